@@ -13,13 +13,15 @@ import { type Schedule, schedulesSchema } from "./time/schedules.ts";
 import { functionSchema, type Tool } from "./tools/tool.ts";
 
 /** Who an agent is. */
-export interface Identity {
+export interface AgentRef {
   readonly address: Address;
+  /** The agent at the top of its tree of sub-agents: itself, unless it has a parent. */
+  readonly root: Address;
   readonly metadata: Metadata;
 }
 
 /** A value, or a function that gives it for one agent. It is asked before each model call, and never stored. */
-type PerAgent<Value> = Value | ((agent: Identity) => Value | Promise<Value>);
+type PerAgent<Value> = Value | ((agent: AgentRef) => Value | Promise<Value>);
 
 export interface AgentDefinition {
   /** The kind: letters, digits, `_` and `-`. It is part of each subject. */
@@ -42,7 +44,7 @@ export interface AgentDefinition {
   readonly heartbeat?: Heartbeat;
   readonly hooks?: Hooks;
   /** The names of the channels that it may subscribe itself to. */
-  readonly channels?: readonly string[] | ((agent: Identity) => readonly string[]);
+  readonly channels?: readonly string[] | ((agent: AgentRef) => readonly string[]);
   /** With this it gets `reply_to_user`, `send_card`, `send_notification` and `ask_user`. */
   readonly messaging?: Messaging;
   readonly limits?: Partial<Limits>;

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { type Address, keyOf, PLAIN_NAME } from "../bus/address.ts";
 import { readOptions } from "../bus/format.ts";
-import { addressSchema } from "../machines/context.ts";
 import { messageOf, SafepointError } from "../machines/error.ts";
+import { addressSchema } from "../machines/event.ts";
 import { type Budget, budgetSchema } from "./agent/budget.ts";
-import type { AgentDefinition, Identity } from "./definition.ts";
+import type { AgentDefinition, AgentRef } from "./definition.ts";
 import type { Model } from "./models/model.ts";
 import type { Tool } from "./tools/tool.ts";
 
@@ -64,7 +64,7 @@ type Parts = {
 export async function resolvePart<Part extends keyof Parts>(
   definition: AgentDefinition,
   part: Part,
-  identify: () => Identity,
+  identify: () => AgentRef,
 ): Promise<Parts[Part]> {
   const defaults = {
     instructions: "",

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { addressSchema } from "../machines/context.ts";
 import { messageOf } from "../machines/error.ts";
 import {
   type AgentEvent,
+  addressSchema,
   type EventType,
   eventTypeSchema,
   type Metadata,
@@ -109,7 +109,11 @@ export const envelopeSchema = tolerant(
       .optional()
       .describe("It reports on this open task of the agent's."),
     parent: z
-      .strictObject({ task: z.string().min(1), depth: z.int().min(1).optional() })
+      .strictObject({
+        task: z.string().min(1),
+        depth: z.int().min(1).optional(),
+        root: addressSchema.optional(),
+      })
       .optional()
       .describe("Set by the runtime when a parent writes to its sub-agent."),
     subscribed: z.boolean().optional().describe("Set by a channel, for an agent that has subscribed itself."),

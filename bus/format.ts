@@ -51,6 +51,8 @@ export function readRecord<Schema extends z.ZodType>(schema: Schema, record: unk
   );
 }
 
+export const BLOB_NAME = /^[0-9a-f]{64}$/;
+
 export const blobName = (bytes: Uint8Array): string => createHash("sha256").update(bytes).digest("hex");
 
 /** Checks options that a developer wrote. */

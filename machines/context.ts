@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { eventSchema, metadataSchema, routeSchema, strategySchema } from "./event.ts";
+import { addressSchema, eventSchema, metadataSchema, routeSchema, strategySchema } from "./event.ts";
 
 export const stateSchema = z.enum(["idle", "thinking", "tool-running", "interrupted"]);
 export type AgentState = z.infer<typeof stateSchema>;
@@ -45,8 +45,6 @@ const openSchema = z.object({
 const taskStateSchema = z.enum(["running", "completed", "failed", "cancelled"]);
 export type TaskState = z.infer<typeof taskStateSchema>;
 
-export const addressSchema = z.object({ kind: z.string(), name: z.string() });
-
 const remoteSchema = z.object({
   /** Milliseconds since the Unix epoch. */
   deadline: z.number(),
@@ -62,6 +60,8 @@ const parentSchema = addressSchema.extend({
   /** The id of the parent's task, which this agent carries out. */
   task: z.string(),
   depth: z.int(),
+  /** The top of the tree, unless that is the parent. */
+  root: addressSchema.optional(),
   state: z.enum(["working", "stopping", "reported", "cancelled"]),
   /** What it will report if nothing follows its last reply. */
   report: z.union([z.object({ content: z.json() }), z.object({ problem: z.string() })]).optional(),

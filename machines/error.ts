@@ -26,6 +26,7 @@ export type ErrorCode =
   // The outside world's.
   | "channel_failed"
   | "transport_failed"
+  | "sandbox_failed"
   // The bus's.
   | "bus_unreachable"
   | "bus_locked"

@@ -63,6 +63,8 @@ export const taskNewsSchema = z.object({
 });
 export type TaskNews = z.infer<typeof taskNewsSchema>;
 
+export const addressSchema = z.object({ kind: z.string(), name: z.string() });
+
 export const eventSchema = z.object({
   id: z.string(),
   type: eventTypeSchema,
@@ -78,7 +80,9 @@ export const eventSchema = z.object({
   /** It reports on this task of the agent's. */
   task: taskNewsSchema.extend({ name: z.string().optional(), answered: z.boolean().optional() }).optional(),
   /** Its sender is the agent's parent, and this is the parent's task. `depth` marks a spawn or a halt. */
-  parent: z.object({ task: z.string(), depth: z.int().optional() }).optional(),
+  parent: z
+    .object({ task: z.string(), depth: z.int().optional(), root: addressSchema.optional() })
+    .optional(),
   /** How many messages between agents have led to it. */
   hops: z.int().optional(),
   /** It comes by a subscription that the agent made itself, and is refused once that has ended. */

@@ -1,5 +1,5 @@
 import type { AgentContext, Call, CancelMode, Chore, Note, Parent, Remote, Verdict } from "./context.ts";
-import type { AgentEvent, CallStatus, Metadata, Route, TaskNews } from "./event.ts";
+import type { AgentEvent, Attachment, CallStatus, Metadata, Route, TaskNews } from "./event.ts";
 import type { Json } from "./message.ts";
 import type { OutputBody } from "./output.ts";
 import type { AssistantEntry, Entry } from "./trajectory.ts";
@@ -36,7 +36,13 @@ export type ChartEvent =
   | { type: "journal.done"; calls: string[]; now: number }
   | { type: "inbox.done" }
   | { type: "grace.over" }
-  | { type: "tool.done"; id: string; status: Exclude<CallStatus, "background" | "aborted">; text: string }
+  | {
+      type: "tool.done";
+      id: string;
+      status: Exclude<CallStatus, "background" | "aborted">;
+      text: string;
+      images?: Attachment[] | undefined;
+    }
   | { type: "tool.notice"; id: string; text: string }
   | { type: "tool.progress"; id: string; text: string }
   | { type: "tool.deferred"; id: string; remote: Remote }
@@ -47,7 +53,7 @@ export type ChartEvent =
   | { type: "chore.drop"; id: string }
   // From the inbox, beside the strategies.
   | ({ type: "task.news"; content: Json } & TaskNews)
-  | { type: "adopted"; parent: Pick<Parent, "kind" | "name" | "task" | "depth"> }
+  | { type: "adopted"; parent: Pick<Parent, "kind" | "name" | "task" | "depth" | "root"> }
   | { type: "alarm"; now: number }
   | { type: "approval.given"; id: string; approved: boolean; reason?: string | undefined }
   | { type: "created" }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { noteSchema } from "./context.ts";
-import { type Attachment, callStatusSchema, eventSchema, textOf } from "./event.ts";
-import { isImage, PLACEHOLDERS, renderBatch, renderStop, renderSummary } from "./markers.ts";
+import { type Attachment, attachmentSchema, callStatusSchema, eventSchema, textOf } from "./event.ts";
+import { isImage, PLACEHOLDERS, renderBatch, renderImages, renderStop, renderSummary } from "./markers.ts";
 import { type Message, nativeSchema, toolCallSchema } from "./message.ts";
 import { clipTokens, tokensInEvent, tokensOf } from "./size.ts";
 
@@ -24,7 +24,13 @@ export const entrySchema = z.discriminatedUnion("type", [
     items: z.array(z.object({ event: eventSchema, note: noteSchema.optional() })),
   }),
   assistantSchema,
-  z.object({ type: z.literal("result"), callId: z.string(), status: callStatusSchema, text: z.string() }),
+  z.object({
+    type: z.literal("result"),
+    callId: z.string(),
+    status: callStatusSchema,
+    text: z.string(),
+    images: z.array(attachmentSchema).optional(),
+  }),
   z.object({ type: z.literal("stop"), mode: z.enum(["halt", "cancel"]), tasks: tasksSchema }),
   z.object({ type: z.literal("failure"), code: z.string(), message: z.string() }),
   // The time at which the model first read the events before it.
@@ -120,7 +126,7 @@ export class Trajectory {
         this.#addAssistant(entry);
         break;
       case "result":
-        this.#addResult(entry.callId, entry.text);
+        this.#addResult(entry);
         break;
       case "stop":
         this.#addGroup({ role: "user", text: renderStop(entry.mode, entry.tasks) });
@@ -163,10 +169,14 @@ export class Trajectory {
     );
   }
 
-  #addResult(callId: string, text: string): void {
+  #addResult({ callId, text, images }: Extract<Entry, { type: "result" }>): void {
     const slot = this.#slots.get(callId);
     this.#slots.delete(callId);
-    if (slot !== undefined) this.#replace(slot, { role: "tool", callId, text });
+    if (slot === undefined) return;
+    this.#replace(slot, { role: "tool", callId, text });
+    if (!images) return;
+    // It joins the group of its call, which is the last while any of its results is awaited.
+    this.#replace(this.#messages.length, imagesOf(callId, images));
   }
 
   #addTime(time: string): void {
@@ -242,3 +252,10 @@ export function messageFor(items: Items): TrajectoryMessage {
   const images = items.flatMap(({ event }) => event.attachments?.filter(isImage) ?? []);
   return { role: "user", text: renderBatch(items).toWellFormed(), ...(images.length > 0 && { images }) };
 }
+
+/** Servers take images only from the user, so a tool's follow the results in a message of their own. */
+export const imagesOf = (callId: string, images: readonly Attachment[]): TrajectoryMessage => ({
+  role: "user",
+  text: renderImages(callId),
+  images,
+});

@@ -1,9 +1,16 @@
 import { keyOf } from "../../bus/address.ts";
 import type { InboxMessage } from "../../bus/bus.ts";
 import { type Decoded, decodeBody } from "../../bus/envelope.ts";
-import { addressSchema, type CancelMode, cancelModeSchema } from "../../machines/context.ts";
+import { type CancelMode, cancelModeSchema } from "../../machines/context.ts";
 import { messageOf } from "../../machines/error.ts";
-import { type AgentEvent, isFirstParty, type Metadata, type Route, textOf } from "../../machines/event.ts";
+import {
+  type AgentEvent,
+  addressSchema,
+  isFirstParty,
+  type Metadata,
+  type Route,
+  textOf,
+} from "../../machines/event.ts";
 import { clip } from "../../machines/markers.ts";
 import { refusalOf, route } from "../../machines/routing.ts";
 import type { ChartEvent } from "../../machines/step.ts";
@@ -47,8 +54,8 @@ export function admit(agent: Scope, message: InboxMessage): void {
   const chosen = ahead ? { strategy: ahead.strategy, rule: ahead.rule } : routeNow(agent, event);
   journal.publish({ type: "input", id, event, ...chosen });
   if (event.parent?.depth && !agent.context().parent) {
-    const { task, depth } = event.parent;
-    agent.send({ type: "adopted", parent: { ...addressSchema.parse(event.source), task, depth } });
+    const { depth } = event.parent;
+    agent.send({ type: "adopted", parent: { ...addressSchema.parse(event.source), ...event.parent, depth } });
     // A halt may be right behind the spawn, and then the child must never start.
     agent.inbox.readFirst();
   }

@@ -4,7 +4,7 @@ import type { Lease } from "../../bus/bus.ts";
 import { agentChart } from "../../machines/chart.ts";
 import { type AgentContext, isAtRest } from "../../machines/context.ts";
 import type { SafepointError } from "../../machines/error.ts";
-import type { Identity } from "../definition.ts";
+import type { AgentRef } from "../definition.ts";
 import { followSchedules } from "../time/schedules.ts";
 import { admit, preview } from "./admission.ts";
 import { AwaitedChildren } from "./children.ts";
@@ -91,7 +91,11 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
     secrets: new Secrets(jobs),
     drafts: new Set(),
     context,
-    identify: (): Identity => ({ address: { ...address }, metadata: structuredClone(context().metadata) }),
+    identify(): AgentRef {
+      const { metadata, parent } = context();
+      const { kind, name } = parent?.root ?? parent ?? address;
+      return { address: { ...address }, root: { kind, name }, metadata: structuredClone(metadata) };
+    },
     isSuspect: () => (recovering || lease.inherited) && context().turn <= firstTurn,
     send(event) {
       if (agents.has(actor)) actor.send(event);

@@ -5,13 +5,14 @@ import { messageOf } from "../../machines/error.ts";
 import type { CallStatus } from "../../machines/event.ts";
 import type { Json } from "../../machines/message.ts";
 import type { Outcome } from "../../machines/output.ts";
-import type { Identity } from "../definition.ts";
+import type { AgentRef } from "../definition.ts";
+import { resolvePart } from "../parts.ts";
 import { functionSchema, type Tool } from "../tools/tool.ts";
 import { type ChoreType, choreEnded, putChore } from "./chore.ts";
 import type { Scope } from "./scope.ts";
 
 type Hook<Details = object, Result = unknown> = (
-  context: Identity & Details & { id: string; signal: AbortSignal },
+  context: AgentRef & Details & { id: string; signal: AbortSignal },
 ) => Result | Promise<Result>;
 
 /**
@@ -63,13 +64,23 @@ export const hookChore: ChoreType<z.infer<typeof callSchema>> = {
   outlivesTask: true,
   async run(agent, { id, data }, signal) {
     const hook = agent.definition.hooks?.[data.hook] as Hook | undefined;
-    await hook?.({ ...agent.identify(), ...data.details, id, signal });
+    try {
+      await hook?.({ ...agent.identify(), ...data.details, id, signal });
+    } finally {
+      if (data.hook === "onDelete") await cleanUpAfterTools(agent);
+    }
     return {};
   },
 };
 
+async function cleanUpAfterTools({ definition, identify }: Scope): Promise<void> {
+  const tools = await resolvePart(definition, "tools", identify);
+  await Promise.all([...new Set(tools.map(({ onDelete }) => onDelete))].map((each) => each?.(identify())));
+}
+
 export function callHook(agent: Scope, hook: Watcher, details: Record<string, Json> = {}): void {
-  if (!agent.definition.hooks?.[hook]) return;
+  const { hooks, tools } = agent.definition;
+  if (!hooks?.[hook] && !(hook === "onDelete" && tools)) return;
   putChore(agent, hookChore, { id: `${hook}:${randomUUID()}`, when: "now", data: { hook, details } });
 }
 

@@ -44,10 +44,12 @@ export const commandTo = (to: AgentKey, id: string, command: Command): Mail => (
   body: JSON.stringify(command),
 });
 
-const parentOf = (agent: Scope, call: Call): AgentEvent["parent"] => ({
-  task: call.id,
-  depth: (agent.context().parent?.depth ?? 0) + 1,
-});
+function parentOf(agent: Scope, call: Call): AgentEvent["parent"] {
+  const { parent } = agent.context();
+  return parent
+    ? { task: call.id, depth: parent.depth + 1, root: agent.identify().root }
+    : { task: call.id, depth: 1 };
+}
 
 export function startChild(agent: Scope, { call, metadata }: Effects["startChild"]): void {
   const child = call.remote?.child;

@@ -6,7 +6,7 @@ import type { Clock } from "../../machines/clock.ts";
 import type { AgentContext } from "../../machines/context.ts";
 import type { ChartEvent } from "../../machines/step.ts";
 import type { Channel } from "../channels/channel.ts";
-import type { AgentDefinition, Identity } from "../definition.ts";
+import type { AgentDefinition, AgentRef } from "../definition.ts";
 import type { Limits } from "../limits.ts";
 import type { AwaitedChildren } from "./children.ts";
 import type { Inbox } from "./inbox.ts";
@@ -59,7 +59,7 @@ export interface Scope extends Kind, Pick<Memory, "trajectory" | "seen" | "spent
   /** Inside an effect this is still the context from before the transition. */
   context(): AgentContext;
   /** A copy, since it goes to the developer's code. */
-  identify(): Identity;
+  identify(): AgentRef;
   /** Its last worker may have died of it. Then even a model call waits for the journal, so that a crash counts. */
   isSuspect(): boolean;
   /** It does nothing once the agent has stopped. */

@@ -1,8 +1,8 @@
-import type { AgentEvent } from "../../machines/event.ts";
+import type { AgentEvent, CallStatus } from "../../machines/event.ts";
 import { clip, PLACEHOLDERS, quote } from "../../machines/markers.ts";
 import type { Json, ToolCall } from "../../machines/message.ts";
 import type { OutputBody } from "../../machines/output.ts";
-import { messageFor, type TrajectoryMessage } from "../../machines/trajectory.ts";
+import { imagesOf, messageFor, type TrajectoryMessage } from "../../machines/trajectory.ts";
 import { zoneOf } from "../time/timer-tools.ts";
 import { describeTime } from "../time/zone.ts";
 import { checkCall, execute, type Result, refusal } from "../tools/execute.ts";
@@ -54,12 +54,14 @@ export async function runSideSession(
     if (text) publish({ type: givesUp ? "discarded" : "message", messageId, text });
     if (givesUp) return undefined;
     const results = await Promise.all(
-      calls.map(async (call, index): Promise<TrajectoryMessage> => {
-        const result = await runCall(agent, { call, fault: faults[index], tools, signal, publish });
-        return { role: "tool", callId: call.id, text: result };
-      }),
+      calls.map((call, index) => runCall(agent, { call, fault: faults[index], tools, signal, publish })),
     );
-    messages = [...messages, { role: "assistant", text, calls, native }, ...results];
+    messages = [
+      ...messages,
+      { role: "assistant", text, calls, native },
+      ...results.map(({ callId, text }) => ({ role: "tool", callId, text }) as const),
+      ...results.flatMap(({ callId, images }) => (images ? imagesOf(callId, images) : [])),
+    ];
   }
   return undefined;
 }
@@ -73,7 +75,7 @@ async function runCall(
     signal: AbortSignal;
     publish(output: OutputBody): unknown;
   },
-): Promise<string> {
+): Promise<Pick<Result, "text" | "images"> & { callId: string }> {
   const { call, fault, tools, signal, publish } = options;
   const { jobs, limits } = agent;
   const about = { type: "tool", callId: call.id, name: call.name, parallel: true } as const;
@@ -85,7 +87,7 @@ async function runCall(
     };
   signal.throwIfAborted();
 
-  const result = await new Promise<Result | { status: "timeout" | "aborted"; text: string }>((resolve) => {
+  const result = await new Promise<Omit<Result, "status"> & { status: CallStatus }>((resolve) => {
     if ("fault" in checked) return resolve(refusal(checked.fault));
     const key = `tool ${call.id}`;
     const ms = checked.tool.timeoutMs ?? limits.toolMs;
@@ -108,5 +110,5 @@ async function runCall(
   jobs.abort(`deadline ${call.id}`);
   const text = clip(agent.secrets.mask(result.text), limits.resultChars);
   publish({ ...about, status: result.status, text });
-  return text;
+  return { callId: call.id, text, images: result.images };
 }

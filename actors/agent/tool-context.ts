@@ -1,13 +1,13 @@
 import { z } from "zod";
-import { readOptions } from "../../bus/format.ts";
+import { BLOB_NAME, readOptions } from "../../bus/format.ts";
 import { type Call, isForeground, type Remote, type StoredContext, wakes } from "../../machines/context.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { AgentEvent } from "../../machines/event.ts";
-import { clip, PROGRESS_CHARS } from "../../machines/markers.ts";
+import { clip, isImage, PROGRESS_CHARS } from "../../machines/markers.ts";
 import { subscriptionsOf } from "../channels/subscriptions.ts";
 import { readDraft, tell } from "../messaging/delivery.ts";
 import { timersOf } from "../time/timers.ts";
-import { toText } from "../tools/execute.ts";
+import { Shown, toText } from "../tools/execute.ts";
 import type { Task, Tasks, ToolContext } from "../tools/tool.ts";
 import { childFor } from "./children.ts";
 import { sendMessage } from "./mail.ts";
@@ -82,6 +82,22 @@ export function toolContext(
       checkLive();
       return { ...about, blob: await agent.bus.putBlob(agent.key, data) };
     },
+    async open({ blob }) {
+      const data = BLOB_NAME.test(blob) && (await agent.bus.getBlob(agent.key, blob));
+      if (data) return data;
+      throw new SafepointError(
+        "invalid_request",
+        "There is no such attachment. Give its blob exactly as you saw it.",
+      );
+    },
+    async show(value, images) {
+      const stored = images.map(async ({ mediaType, data }) => {
+        checkImage(agent, { mediaType, data });
+        signal.throwIfAborted();
+        return { mediaType, blob: await agent.bus.putBlob(agent.key, data) };
+      });
+      return images.length > 0 ? new Shown(value, await Promise.all(stored)) : value;
+    },
     async tell(message) {
       const id = tellings++ === 0 ? callId : `${callId}-${tellings}`;
       const draft = await readDraft(agent, agent.secrets.maskJson(message));
@@ -120,6 +136,12 @@ export function toolContext(
       wait: (options) => waitForTasks(agent, { ...options, callId, signal }),
     },
   };
+}
+
+function checkImage({ limits }: Scope, image: { mediaType: string; data: Uint8Array }): void {
+  if (isImage(image) && image.data.length <= limits.attachmentBytes) return;
+  const problem = `An image must be PNG, JPEG, GIF or WebP, of ${limits.attachmentBytes} bytes at most (limits.attachmentBytes).`;
+  throw new SafepointError("invalid_request", problem);
 }
 
 function waitForTasks(

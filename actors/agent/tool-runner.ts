@@ -2,7 +2,7 @@ import type { Call } from "../../machines/context.ts";
 import { asSafepointError, messageOf } from "../../machines/error.ts";
 import { clip, PLACEHOLDERS } from "../../machines/markers.ts";
 import { tell } from "../messaging/delivery.ts";
-import { type Checked, checkCall, execute, refusal } from "../tools/execute.ts";
+import { type Checked, checkCall, execute, type Result, refusal } from "../tools/execute.ts";
 import type { Tool } from "../tools/tool.ts";
 import { type Objection, objectionTo } from "./hooks.ts";
 import type { Scope } from "./scope.ts";
@@ -125,9 +125,9 @@ export class ToolRunner {
     }
   }
 
-  #report(id: string, { status, text }: { status: "ok" | "error"; text: string }): void {
+  #report(id: string, { status, text, images }: Result): void {
     const { send, secrets, limits } = this.#agent();
-    send({ type: "tool.done", id, status, text: clip(secrets.mask(text), limits.resultChars) });
+    send({ type: "tool.done", id, status, text: clip(secrets.mask(text), limits.resultChars), images });
   }
 }
 

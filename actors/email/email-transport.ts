@@ -4,8 +4,8 @@ import { z } from "zod";
 import { readOptions } from "../../bus/format.ts";
 import { SafepointError } from "../../machines/error.ts";
 import { type Failed, type OutgoingMessage, type Transport, TransportError } from "../messaging/transport.ts";
+import { loadSenders } from "./libraries.ts";
 import { MAILER } from "./mail-kind.ts";
-import { loadSenders } from "./peers.ts";
 import { describeFailure, endpointOf, type MailServer, serverSchema } from "./server.ts";
 
 export interface EmailTransportOptions extends MailServer {

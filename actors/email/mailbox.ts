@@ -1,5 +1,5 @@
 import { SafepointError } from "../../machines/error.ts";
-import { loadReaders } from "./peers.ts";
+import { loadReaders } from "./libraries.ts";
 import type { FetchedMail } from "./read-mail.ts";
 import { describeFailure, endpointOf, type MailServer } from "./server.ts";
 

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import type { Address, Attachment, Email } from "postal-mime";
 import type { ChannelEvent } from "../channels/channel.ts";
+import { loadReaders } from "./libraries.ts";
 import { kindOf, type MailKind } from "./mail-kind.ts";
-import { loadReaders } from "./peers.ts";
 
 export interface MailAddress {
   name?: string;

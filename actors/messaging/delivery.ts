@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { z } from "zod";
 import { explain } from "../../bus/envelope.ts";
-import { readOptions } from "../../bus/format.ts";
+import { BLOB_NAME, readOptions } from "../../bus/format.ts";
 import { asSafepointError, SafepointError } from "../../machines/error.ts";
 import { type InboxItem, inboxItemSchema, messageDraftSchema } from "../../machines/inbox-item.ts";
 import { type ChoreType, choresOf, dropChore, putChore, type Sequel } from "../agent/chore.ts";
@@ -43,8 +43,7 @@ export async function readDraft(
   if (!data) return refuse(`Bad message. ${explain(error)}`);
   for (const each of data.attachments ?? []) {
     const stored =
-      !("blob" in each) ||
-      (/^[0-9a-f]{64}$/.test(each.blob) && (await agent.bus.getBlob(agent.key, each.blob)));
+      !("blob" in each) || (BLOB_NAME.test(each.blob) && (await agent.bus.getBlob(agent.key, each.blob)));
     if (!stored)
       refuse(`There is no attachment ${JSON.stringify(each)}. Give its blob exactly as you saw it.`);
   }

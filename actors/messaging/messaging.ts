@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { type Urgency, urgencySchema } from "../../machines/inbox-item.ts";
-import type { Identity } from "../definition.ts";
+import type { AgentRef } from "../definition.ts";
 import { type Hours, hoursSchema } from "../time/recurrence.ts";
 import { functionSchema } from "../tools/tool.ts";
 import type { Transport } from "./transport.ts";
@@ -10,9 +10,9 @@ export interface Messaging {
   /** In the order in which they are tried, unless the person has preferences. */
   transports?: readonly Transport[];
   /** Asked before each step of a delivery, and never stored. The model has no say in it. */
-  person?: Person | ((agent: Identity) => Person | Promise<Person>);
+  person?: Person | ((agent: AgentRef) => Person | Promise<Person>);
   /** A page of yours that shows a message and marks it as read. Transports add it to the text. */
-  link?(message: Identity & { id: string }): string;
+  link?(message: AgentRef & { id: string }): string;
   /** How long an urgent message stays unread before the next transport is tried. Default: 5 minutes. */
   escalateMs?: number;
   /** A task that ran this long, and ends while the person is away, notifies them. Default: 1 minute. */

@@ -4,7 +4,7 @@ import type { AgentEvent } from "../../machines/event.ts";
 import type { ChoreType } from "../agent/chore.ts";
 import type { Scope } from "../agent/scope.ts";
 import { runSideSession } from "../agent/side-session.ts";
-import type { Identity } from "../definition.ts";
+import type { AgentRef } from "../definition.ts";
 import { functionSchema } from "../tools/tool.ts";
 import { readWith } from "./reading.ts";
 import { checkHours, type Hours, hoursSchema, readInterval } from "./recurrence.ts";
@@ -18,7 +18,7 @@ export interface Heartbeat {
   /** Default: all day. */
   activeHours?: Hours;
   /** A cheap test that comes first. If it says no, the model is not called. */
-  check?(agent: Identity & { signal: AbortSignal }): boolean | Promise<boolean>;
+  check?(agent: AgentRef & { signal: AbortSignal }): boolean | Promise<boolean>;
 }
 
 export const heartbeatSchema = z.strictObject({

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { readOptions } from "../../bus/format.ts";
-import type { Identity } from "../definition.ts";
+import type { AgentRef } from "../definition.ts";
 import { defineTool, functionSchema, type Tool } from "../tools/tool.ts";
 import { readDuration, readTime } from "./reading.ts";
 import { nextRun, type Recurrence, readCron, readInterval } from "./recurrence.ts";
@@ -9,13 +9,13 @@ import { describeTime, zoneSchema } from "./zone.ts";
 
 export interface TimerToolsOptions {
   /** The IANA zone that the agent lives in. Default: UTC. */
-  timezone?: string | ((agent: Identity) => string | undefined);
+  timezone?: string | ((agent: AgentRef) => string | undefined);
 }
 
-const zones = new WeakMap<Tool, (agent: Identity) => string>();
+const zones = new WeakMap<Tool, (agent: AgentRef) => string>();
 
 /** The zone of an agent that has the timer tools. */
-export const zoneOf = (tools: readonly Tool[], identify: () => Identity): string | undefined =>
+export const zoneOf = (tools: readonly Tool[], identify: () => AgentRef): string | undefined =>
   tools.map((tool) => zones.get(tool)).find(Boolean)?.(identify());
 
 // Models often fill in every field, with null or "" for those that they do not mean.
@@ -67,7 +67,7 @@ export function timerTools(options: TimerToolsOptions = {}): Tool[] {
     timezone: typeof options.timezone === "function" ? functionSchema : zoneSchema.optional(),
   });
   readOptions("timerTools", schema, options);
-  const zoneFor = (agent: Identity, given?: string | null): string => {
+  const zoneFor = (agent: AgentRef, given?: string | null): string => {
     const own = typeof options.timezone === "function" ? options.timezone(agent) : options.timezone;
     return readOptions("a timer", zoneSchema, given || own || "UTC");
   };

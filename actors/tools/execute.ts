@@ -1,5 +1,6 @@
 import { explain } from "../../bus/envelope.ts";
 import { messageOf } from "../../machines/error.ts";
+import type { Attachment } from "../../machines/event.ts";
 import { clip, quote } from "../../machines/markers.ts";
 import type { Tool, ToolContext } from "./tool.ts";
 
@@ -8,6 +9,18 @@ export interface Result {
   text: string;
   /** What the tool returned. */
   value?: unknown;
+  images?: Attachment[];
+}
+
+/** What `context.show()` returns. */
+export class Shown {
+  readonly value: unknown;
+  readonly images: Attachment[];
+
+  constructor(value: unknown, images: Attachment[]) {
+    this.value = value;
+    this.images = images;
+  }
 }
 
 /** A call that may run, or what to tell the model in place of running it. */
@@ -42,7 +55,9 @@ export const refusal = (fault: string): Result => ({
 export async function execute(tool: Tool, input: unknown, context: ToolContext): Promise<Result> {
   try {
     const value = await tool.run(input, context);
-    return { status: "ok", text: toText(value), value };
+    return value instanceof Shown
+      ? { status: "ok", text: toText(value.value), images: value.images }
+      : { status: "ok", text: toText(value), value };
   } catch (error) {
     return { status: "error", text: `Error: ${messageOf(error)}` };
   }

@@ -4,11 +4,12 @@ import { type Address, PLAIN_NAME } from "../../bus/address.ts";
 import { readOptions } from "../../bus/format.ts";
 import type { TaskState } from "../../machines/context.ts";
 import { messageOf, SafepointError } from "../../machines/error.ts";
-import type { Attachment, Metadata } from "../../machines/event.ts";
+import type { Attachment } from "../../machines/event.ts";
 import type { messageDraftSchema } from "../../machines/inbox-item.ts";
 import type { Json } from "../../machines/message.ts";
 import { tokensIn } from "../../machines/size.ts";
 import type { Subscriptions } from "../channels/subscriptions.ts";
+import type { AgentRef } from "../definition.ts";
 import type { ToolSpec } from "../models/model.ts";
 import type { Timers } from "../time/timers.ts";
 
@@ -34,22 +35,22 @@ export interface ToolOptions<Input extends z.ZodType> {
    */
   run(input: z.output<Input>, context: ToolContext): unknown;
   /** Stops the work of a task that was deferred. If it resolves, the stop is confirmed. It may be called twice. */
-  cancel?(
-    input: z.output<Input>,
-    context: Pick<ToolContext, "signal" | "address" | "metadata" | "callId">,
-  ): unknown;
+  cancel?(input: z.output<Input>, context: AgentRef & Pick<ToolContext, "signal" | "callId">): unknown;
+  /**
+   * Removes what the tool keeps for an agent that is being deleted. It follows the `onDelete` hook, on the same
+   * terms. Tools may share one function, which is then called once.
+   */
+  onDelete?(agent: AgentRef): unknown;
 }
 
 /** A method and not a function type, so that a tool for any input is still a `Tool`. */
 type Decision<Input> = {
-  decide(input: Input, agent: Pick<ToolContext, "address" | "metadata">): boolean | Promise<boolean>;
+  decide(input: Input, agent: AgentRef): boolean | Promise<boolean>;
 }["decide"];
 
-export interface ToolContext {
+export interface ToolContext extends AgentRef {
   /** Aborts on a cancel, a halt, a timeout or `cancel_task`. A preempt leaves it alone. */
   readonly signal: AbortSignal;
-  readonly address: Address;
-  readonly metadata: Metadata;
   /** The same each time that this call runs, after a restart too. Use it as an idempotency key. */
   readonly callId: string;
   /** Sends the agent an event while the call still runs. It wakes an idle agent. */
@@ -78,6 +79,10 @@ export interface ToolContext {
   tell(message: z.input<typeof messageDraftSchema>): Promise<string>;
   /** Stores a file with the agent. Return the reference, and the model can send it on. */
   attach(file: { name: string; mediaType: string; data: Uint8Array }): Promise<Attachment>;
+  /** The bytes of a file that is stored with the agent, such as one that came with an event. */
+  open(attachment: { blob: string }): Promise<Uint8Array>;
+  /** Return what this resolves with, and the model gets `result` and also sees the images. */
+  show(result: unknown, images: readonly { mediaType: string; data: Uint8Array }[]): Promise<unknown>;
   /** The secret answer behind a reference from `ask_user`. It is masked in whatever the tool reports. */
   reveal(reference: string): string;
 }
@@ -132,6 +137,7 @@ const optionsSchema = z.strictObject({
   timeoutMs: z.int().positive().optional(),
   run: functionSchema,
   cancel: functionSchema.optional(),
+  onDelete: functionSchema.optional(),
   needsApproval: z.union([z.boolean(), functionSchema]).optional(),
 });
 

@@ -1,5 +1,5 @@
 import { type Call, isForeground, isWanted, needsReview, type TaskState } from "../context.ts";
-import type { AgentEvent, CallStatus } from "../event.ts";
+import type { AgentEvent, Attachment, CallStatus } from "../event.ts";
 import { PLACEHOLDERS } from "../markers.ts";
 import type { Json } from "../message.ts";
 import { type Step, upsert } from "../step.ts";
@@ -11,6 +11,8 @@ const FINISHED_TASKS = 20;
 export interface Result {
   status: CallStatus;
   text: string;
+  /** What the tool showed the model. */
+  images?: Attachment[] | undefined;
 }
 
 export const find = (step: Step, id: string): Call | undefined =>
@@ -74,7 +76,10 @@ export function finish(step: Step, call: Call, result: Result): void {
   const succeeded = result.status === "ok";
   retire(step, call, { task: succeeded ? "completed" : "failed", content: result.text });
   if (call.remote?.owner && isWanted(call)) return;
-  const event = newsOf(call, result.status, result.text);
+  const event = {
+    ...newsOf(call, result.status, result.text),
+    ...(result.images && { attachments: result.images }),
+  };
   if (isWanted(call) || (succeeded && !call.halted)) step.raise({ type: "queue", event });
   else step.raise({ type: "record", event, note: { type: "quiet" } });
 }

@@ -3,11 +3,11 @@ import type { ChartEventOf, Step } from "../step.ts";
 import { abandon, announce, find, finish, newsOf, review, timeOut, update } from "./calls.ts";
 import { awaitStop, confirmStop } from "./stop.ts";
 
-export function recordResult(step: Step, { id, status, text }: ChartEventOf<"tool.done">): void {
+export function recordResult(step: Step, { id, status, text, images }: ChartEventOf<"tool.done">): void {
   const call = find(step, id);
   if (!call || call.phase === "over") return;
   if (status !== "timeout") {
-    finish(step, call, { status, text });
+    finish(step, call, images ? { status, text, images } : { status, text });
     if (status !== "unknown") confirmStop(step, id);
   } else if (call.phase === "running") timeOut(step, call, text);
   review(step);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { loadPeers } from "../../../actors/email/peers.ts";
 import { endpointOf } from "../../../actors/email/server.ts";
+import { loadPeers } from "../../../actors/peers.ts";
 
 test.each([
   ["imap", { host: "mail.example.com" }, 993, "implicit"],
