@@ -8,6 +8,7 @@ export default defineConfig({
   resolve: {
     alias: {
       "safepoint/email": source("actors/email/index.ts"),
+      "safepoint/sandbox": source("actors/sandbox/index.ts"),
       "safepoint/simulator": source("simulator/index.ts"),
       safepoint: source("index.ts"),
     },

@@ -21,7 +21,7 @@ export interface AgentRef {
 }
 
 /** A value, or a function that gives it for one agent. It is asked before each model call, and never stored. */
-type PerAgent<Value> = Value | ((agent: AgentRef) => Value | Promise<Value>);
+export type PerAgent<Value> = Value | ((agent: AgentRef) => Value | Promise<Value>);
 
 export interface AgentDefinition {
   /** The kind: letters, digits, `_` and `-`. It is part of each subject. */

@@ -1,30 +1,12 @@
 import { constants, type Stats } from "node:fs";
 import { lstat, open, readdir, realpath } from "node:fs/promises";
-import { extname, join } from "node:path";
+import { join } from "node:path";
 
 /** Dot-files, and what editors, office suites and downloads leave beside the real file. */
 const TEMPORARY =
   /^(\.|~\$|#.*#$|4913$|Thumbs\.db$|desktop\.ini$)|(~|___jb_\w+___|\.(sw[a-px]|te?mp|part|partial|crdownload))$/i;
 
-const MEDIA_TYPES: Record<string, string> = {
-  ".png": "image/png",
-  ".jpg": "image/jpeg",
-  ".jpeg": "image/jpeg",
-  ".gif": "image/gif",
-  ".webp": "image/webp",
-  ".pdf": "application/pdf",
-  ".zip": "application/zip",
-  ".json": "application/json",
-  ".csv": "text/csv",
-  ".html": "text/html",
-  ".md": "text/markdown",
-  ".txt": "text/plain",
-};
-
 export const isIgnored = (name: string): boolean => TEMPORARY.test(name);
-
-export const mediaTypeOf = (name: string): string =>
-  MEDIA_TYPES[extname(name).toLowerCase()] ?? "application/octet-stream";
 
 /** It leaves out ctime and the inode, which a chown or a restore changes for every file at once. */
 export const versionOf = ({ size, mtimeMs }: Stats): string => `${size}@${mtimeMs}`;

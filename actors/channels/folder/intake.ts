@@ -2,10 +2,11 @@ import { createHash } from "node:crypto";
 import type { Stats } from "node:fs";
 import { basename, relative, sep } from "node:path";
 import PQueue from "p-queue";
+import { mediaTypeOf } from "../../media-type.ts";
 import type { ChannelEvent, ChannelLink } from "../channel.ts";
 import { textIn } from "../payload.ts";
 import { isHopeless, retryMs } from "../retry.ts";
-import { mediaTypeOf, readVersion, statFile, versionOf } from "./files.ts";
+import { readVersion, statFile, versionOf } from "./files.ts";
 
 /** The content of an event from a folder. */
 export interface FileContent {

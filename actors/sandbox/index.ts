@@ -1,0 +1,4 @@
+export type { AuditRecord } from "../../sandbox/audit.ts";
+export type { Network, SandboxLimits, SandboxOptions } from "./options.ts";
+export { sandboxTools } from "./sandbox-tools.ts";
+export { openWorkspace, type Workspace } from "./workspace.ts";

@@ -1,0 +1,90 @@
+// Files are read and written by a program in the sandbox, where no link and no race can lead to the host's.
+import { posix } from "node:path";
+import type { Running } from "./isolation/isolation.ts";
+import { type Sandbox, WORKSPACE } from "./sandbox.ts";
+
+const LONGEST_PATH = 4000;
+
+const RESOLVE = `
+fail() { printf '%s\\n' "$*" >&2; exit 1; }
+path=$(realpath -m -- "$1") || exit
+case $path/ in ${WORKSPACE}/*) ;; *) fail "$1 leads out of ${WORKSPACE}." ;; esac
+[ -d "$path" ] && fail "$1 is a folder."
+`;
+
+const READ = `${RESOLVE}
+[ -e "$path" ] || fail "There is no file $1."
+[ -f "$path" ] || fail "$1 is not a regular file."
+exec cat -- "$path"
+`;
+
+/** The old file stays whole until all of the new one has arrived. */
+const WRITE = `${RESOLVE}
+mkdir -p -- "\${path%/*}" || exit
+part=\${path%/*}/.part-$3
+trap 'rm -f -- "$part"' EXIT
+cat >"$part" && [ "$(wc -c <"$part")" = "$2" ] || fail "$1 could not be written."
+[ -f "$path" ] && chmod --reference="$path" -- "$part"
+mv -fT -- "$part" "$path"
+`;
+
+/** A path as the sandbox sees it. One that is relative, or starts with `~`, starts from the workspace. */
+export function workspacePath(given: string): string {
+  if (given.length > LONGEST_PATH) throw new Error(`A path may have ${LONGEST_PATH} characters.`);
+  const path = posix.resolve(WORKSPACE, given.replace(/^~(?=\/|$)/, WORKSPACE));
+  if (`${path}/`.startsWith(`${WORKSPACE}/`)) return path;
+  throw new Error(`${given} is outside ${WORKSPACE}.`);
+}
+
+interface Transfer {
+  path: string;
+  signal?: AbortSignal | undefined;
+}
+
+/** Runs a script until its output has been read, or the reader leaves. */
+async function* outputOf(running: Running, signal: AbortSignal | undefined): AsyncGenerator<Buffer> {
+  signal?.addEventListener("abort", running.kill);
+  try {
+    signal?.throwIfAborted();
+    yield* running.stdout;
+    if ((await running.ended).exitCode === 0) return;
+    signal?.throwIfAborted();
+    throw new Error(await running.complaints);
+  } finally {
+    signal?.removeEventListener("abort", running.kill);
+    running.stdout.destroy();
+    running.kill();
+    await running.ended;
+  }
+}
+
+export async function* streamFile(sandbox: Sandbox, { path, signal }: Transfer): AsyncGenerator<Buffer> {
+  yield* outputOf(await sandbox.start({ argv: ["sh", "-c", READ, "read", workspacePath(path)] }), signal);
+}
+
+export async function readFile(sandbox: Sandbox, transfer: Transfer & { maxBytes: number }): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of streamFile(sandbox, transfer)) {
+    size += chunk.length;
+    if (size > transfer.maxBytes)
+      throw new Error(`${transfer.path} is larger than the limit of ${transfer.maxBytes} bytes.`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+/** Makes or replaces a file, and the folders above it. Returns its full path. */
+export async function writeFile(
+  sandbox: Sandbox,
+  transfer: Transfer & { data: Uint8Array },
+): Promise<string> {
+  const { data, signal } = transfer;
+  const path = workspacePath(transfer.path);
+  const argv = ["sh", "-c", WRITE, "write", path, `${data.length}`, crypto.randomUUID()];
+  const running = await sandbox.start({ argv });
+  if (!signal?.aborted) running.stdin.end(data);
+  // It writes nothing, so this is its end.
+  await outputOf(running, signal).next();
+  return path;
+}

@@ -1,0 +1,131 @@
+import { lstatSync, readlinkSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import type { Isolation, Mount, Program, ResourceLimits, Running } from "./isolation.ts";
+import { findProgram, launch, succeeds, untilItWorks } from "./launch.ts";
+import { watchMemory } from "./memory-watch.ts";
+
+/** Programs and what they need to run. `/usr/src`, `/usr/local/etc` and most of `/etc` may hold secrets. */
+export const SYSTEM_PATHS = [
+  ...["bin", "sbin", "lib", "lib64"].flatMap((name) => [`/${name}`, `/usr/${name}`]),
+  ...["libexec", "include", "share"].map((name) => `/usr/${name}`),
+  ...["bin", "lib", "include", "share"].map((name) => `/usr/local/${name}`),
+  ...["alternatives", "ld.so.cache", "fonts", "ssl/certs", "pki/tls/certs", "pki/ca-trust"].map(
+    (name) => `/etc/${name}`,
+  ),
+];
+
+/** What a program finds in place of the host's own. */
+const STAND_INS = ["passwd", "group", "hosts"].map(
+  (name): Mount => ({
+    source: fileURLToPath(new URL(`assets/${name}`, import.meta.url)),
+    target: `/etc/${name}`,
+  }),
+);
+
+const NOBODY = { uid: 65534, gid: 65534 };
+
+const INSTALL =
+  "Install bubblewrap 0.8 or later (apt install bubblewrap), or set the `container` option to use Docker or Podman.";
+
+const TRIAL: Program = {
+  argv: ["true"],
+  cwd: "/",
+  env: { PATH: "/usr/bin:/bin" },
+  secrets: {},
+  mounts: [],
+  limits: { memoryBytes: 2 ** 28, processes: 8, fileBytes: 0 },
+};
+
+/** Isolates with Linux namespaces. Each program has its own, so nothing runs between commands. */
+export function bubblewrap(): Isolation {
+  const owner = process.getuid?.() === 0 ? NOBODY : undefined;
+  const prepare = untilItWorks(async () => {
+    const bwrap = process.platform === "linux" ? findProgram("bwrap") : undefined;
+    if (!bwrap) throw new Error(`There is no sandbox here, so nothing ran. ${INSTALL}`);
+    const system = SYSTEM_PATHS.flatMap(exposing);
+    const start = (program: Program): Running => {
+      const mounts = [...STAND_INS, ...program.mounts];
+      const staged = owner ? asNobody(bwrap, mounts) : { argv: [bwrap], mounts };
+      const argv = [...staged.argv, ...system, ...confining({ ...program, mounts: staged.mounts })];
+      return withinMemory(launch(argv, { ...program.env, ...program.secrets }), program.limits.memoryBytes);
+    };
+    await succeeds(start(TRIAL)).catch((cause: Error) => {
+      const remedy = `It needs user namespaces, which a container or AppArmor may forbid. ${INSTALL}`;
+      throw new Error(`bubblewrap does not work here, so nothing ran: ${cause.message}\n${remedy}`, {
+        cause,
+      });
+    });
+    return start;
+  });
+  return { owner, prepare };
+}
+
+function exposing(path: string): string[] {
+  const found = lstatSync(path, { throwIfNoEntry: false });
+  if (!found) return [];
+  return found.isSymbolicLink() ? ["--symlink", readlinkSync(path), path] : ["--ro-bind", path, path];
+}
+
+function confining({ argv, cwd, mounts, limits, nests }: Program): string[] {
+  const scratch = (path: string): string[] => [
+    "--size",
+    `${Math.ceil(limits.memoryBytes / 4)}`,
+    "--tmpfs",
+    path,
+  ];
+  return [
+    ...["--unshare-all", "--unshare-user", ...(nests ? [] : ["--disable-userns"])],
+    ...["--uid", "1000", "--gid", "1000", "--hostname", "sandbox"],
+    ...["--die-with-parent", "--new-session", "--as-pid-1"],
+    ...["--proc", "/proc", "--dev", "/dev", ...scratch("/dev/shm"), ...scratch("/tmp")],
+    ...mounts.flatMap(({ source, target, writable }) => [writable ? "--bind" : "--ro-bind", source, target]),
+    // Both are in memory, with no limit on their size.
+    ...["--remount-ro", "/", "--remount-ro", "/dev", "--chdir", cwd],
+    ...["--", "/bin/bash", "--norc", "-pc", entry(limits), "sandbox", ...argv],
+  ];
+}
+
+/**
+ * The first thing to run inside. It closes the worker's open files, which LevelDB for one leaves to any child.
+ * Set from inside, the limit on processes counts only this sandbox's.
+ */
+const entry = ({ processes, memoryBytes, fileBytes }: ResourceLimits): string => `
+for fd in /proc/self/fd/*; do fd=\${fd##*/}; ((fd > 2)) && exec {fd}>&-; done
+ulimit -c 0 -u ${processes} -d ${Math.ceil(memoryBytes / 1024)} -f ${Math.ceil(fileBytes / 1024)} && exec -- "$@"
+`;
+
+/**
+ * A sandbox that root starts would write files as root, and escape the limit on processes. So root only puts
+ * the mounts where `nobody` can reach them, and `nobody` starts the sandbox as any other user would.
+ */
+function asNobody(bwrap: string, mounts: readonly Mount[]): { argv: string[]; mounts: Mount[] } {
+  const stage = (index: number): string => `/tmp/${index}`;
+  return {
+    argv: [
+      ...[bwrap, "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", "/tmp"],
+      ...mounts.flatMap(({ source }, index) => ["--bind", source, stage(index)]),
+      ...["--ro-bind", bwrap, "/tmp/bwrap", "--chdir", "/", "--"],
+      ...[
+        "/usr/bin/setpriv",
+        `--reuid=${NOBODY.uid}`,
+        `--regid=${NOBODY.gid}`,
+        "--clear-groups",
+        "/tmp/bwrap",
+      ],
+    ],
+    mounts: mounts.map((mount, index) => ({ ...mount, source: stage(index) })),
+  };
+}
+
+function withinMemory(running: ReturnType<typeof launch>, limit: number): Running {
+  if (running.pid === undefined) return running;
+  let outOfMemory = false;
+  const endWatch = watchMemory(running.pid, limit, () => {
+    outOfMemory = true;
+    running.kill();
+  });
+  return {
+    ...running,
+    ended: running.ended.then((ending) => ({ ...ending, outOfMemory })).finally(endWatch),
+  };
+}

@@ -1,0 +1,65 @@
+import type { Readable, Writable } from "node:stream";
+
+/** A folder or a file of the host's, and where a program finds it. */
+export interface Mount {
+  source: string;
+  target: string;
+  writable?: boolean;
+}
+
+export interface ResourceLimits {
+  /** The memory of all its processes together. `/tmp` may hold a quarter as much again. */
+  memoryBytes: number;
+  /** Processes and threads at once. */
+  processes: number;
+  /** The size of any one file that it writes. */
+  fileBytes: number;
+}
+
+export interface Program {
+  argv: readonly string[];
+  /** The working folder, as the program sees it. */
+  cwd: string;
+  env: Readonly<Record<string, string>>;
+  /** More of its environment, which must show in no command line on the host. */
+  secrets: Readonly<Record<string, string>>;
+  /** In order: a later one may lie within an earlier one. */
+  mounts: readonly Mount[];
+  limits: ResourceLimits;
+  /** It may make namespaces of its own, as a browser does to contain its pages. */
+  nests?: boolean | undefined;
+}
+
+export interface Ending {
+  /** 128 plus the signal's number, if one ended it. */
+  exitCode: number;
+  outOfMemory: boolean;
+}
+
+export interface Running {
+  /** It closes when the worker dies. A write to a program that has ended is dropped. */
+  readonly stdin: Writable;
+  readonly stdout: Readable;
+  /** Resolves with the end of what it, or the back end, wrote to its standard error. */
+  readonly complaints: Promise<string>;
+  /** Resolves once no process of it is left, and `stdout` has been read or destroyed. It never rejects. */
+  readonly ended: Promise<Ending>;
+  /** Kills all its processes at once. */
+  kill(): void;
+  /** Lets the worker exit while it runs. */
+  unref(): void;
+}
+
+/**
+ * Runs programs apart from the host. A program sees the system's programs, its mounts and an empty `/tmp`.
+ * It has no network and no other process. It runs as process 1, so whatever it starts ends with it.
+ */
+export interface Isolation {
+  /** Who must own what a program writes to, if that is not the worker's own user. */
+  readonly owner?: { uid: number; gid: number } | undefined;
+  /**
+   * Resolves with the function that starts programs. If it cannot isolate them it rejects, saying what to
+   * install: a program never runs on the host instead.
+   */
+  prepare(): Promise<(program: Program) => Running>;
+}

@@ -1,0 +1,72 @@
+import { spawn } from "node:child_process";
+import { accessSync, constants } from "node:fs";
+import type { Socket } from "node:net";
+import { constants as system } from "node:os";
+import { delimiter, resolve } from "node:path";
+import type { Running } from "./isolation.ts";
+
+const COMPLAINT_CHARS = 2000;
+
+/** The full path of a program on the host's PATH. */
+export function findProgram(name: string): string | undefined {
+  const paths = (process.env.PATH ?? "").split(delimiter).map((folder) => resolve(folder, name));
+  return paths.find((path) => {
+    try {
+      accessSync(path, constants.X_OK);
+      return true;
+    } catch {
+      return false;
+    }
+  });
+}
+
+/** Starts a back end's own program on the host. */
+export function launch(
+  [program = "", ...args]: readonly string[],
+  env: NodeJS.ProcessEnv,
+): Running & { pid: number | undefined } {
+  // In a session of its own, a Ctrl-C that is meant for the worker does not reach it.
+  const child = spawn(program, args, { env, detached: process.platform !== "win32" });
+  const { stdin, stdout, stderr, pid } = child;
+  let said = "";
+  const note = (text: string): void => {
+    said = (said + text).slice(-COMPLAINT_CHARS);
+  };
+  child.on("error", ({ message }) => note(message));
+  stderr.setEncoding("utf8").on("data", note);
+  stdin.on("error", () => {});
+  const ended = new Promise<Awaited<Running["ended"]>>((resolve) =>
+    child.on("close", (code, signal) =>
+      resolve({ exitCode: signal ? 128 + system.signals[signal] : (code ?? 1), outOfMemory: false }),
+    ),
+  );
+  return {
+    pid,
+    stdin,
+    stdout,
+    ended,
+    complaints: ended.then(() => said.trim()),
+    kill: () => void child.kill("SIGKILL"),
+    unref() {
+      for (const handle of [child, stdin, stdout, stderr]) (handle as Socket).unref();
+    },
+  };
+}
+
+/** Waits for a program that takes no input, and rejects with its complaints if it fails. */
+export async function succeeds(running: Running): Promise<void> {
+  running.stdin.end();
+  running.stdout.resume();
+  const { exitCode } = await running.ended;
+  if (exitCode !== 0) throw new Error((await running.complaints) || `It ended with exit code ${exitCode}.`);
+}
+
+/** Remembers a success. A failure is tried again, since its cause may have been mended. */
+export function untilItWorks<Value>(attempt: () => Promise<Value>): () => Promise<Value> {
+  let result: Promise<Value> | undefined;
+  return () =>
+    (result ??= attempt().catch((error: unknown) => {
+      result = undefined;
+      throw error;
+    }));
+}

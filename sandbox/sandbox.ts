@@ -1,0 +1,162 @@
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { lchown, mkdir, rm } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { type Action, type AuditRecord, appendRecord, readRecords } from "./audit.ts";
+import type { Isolation, Mount, Program, ResourceLimits, Running } from "./isolation/isolation.ts";
+import { succeeds } from "./isolation/launch.ts";
+import { Mask } from "./mask.ts";
+import type { Gateway } from "./network/gateway.ts";
+
+export const WORKSPACE = "/workspace";
+export const OUTPUT = `${WORKSPACE}/output`;
+
+export interface SandboxSettings {
+  /** An absolute path. It holds a folder for each sandbox. */
+  dir: string;
+  name: string;
+  /** The sandbox whose shared folder this one has. It may be itself. */
+  sharesWith: string;
+  isolation: Isolation;
+  limits: ResourceLimits;
+  /** More of the host that its programs may read. */
+  mounts: readonly Mount[];
+  env: Readonly<Record<string, string>>;
+  /** Its commands find these in their environment. */
+  credentials: Readonly<Record<string, string>>;
+  /** Opens its way to the network, if it has one. */
+  openGateway?: ((sandbox: Sandbox) => Promise<Gateway>) | undefined;
+}
+
+export interface StartOptions extends Partial<Pick<Program, "env" | "mounts" | "nests" | "secrets">> {
+  argv: readonly string[];
+  limits?: Partial<ResourceLimits>;
+  /** It gets the network, if the sandbox has one. It then finds the proxy in `http_proxy`. */
+  online?: boolean;
+  /** It sees no workspace: only its own `mounts`. */
+  bare?: boolean;
+}
+
+const ENV = { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: WORKSPACE, USER: "agent", LANG: "C.UTF-8" };
+
+/** What runs in this process, by the folder of its sandbox. */
+const live = new Map<string, Set<Running>>();
+
+/** Readable, and yet different for any two names on a file system that ignores case. */
+const folderName = (name: string): string =>
+  `${name.replace(/[^\w-]+/g, "-").slice(0, 48)}-${createHash("sha256").update(name).digest("hex").slice(0, 32)}`;
+
+/**
+ * One computer. The object is cheap and holds nothing: all that lasts is in its folder.
+ *
+ * Programs may put anything under `files/`, links included, so the host never opens a path below the folders
+ * that it has made there. Whatever touches those files runs in the sandbox.
+ */
+export class Sandbox {
+  /** Its folder on the host. */
+  readonly path: string;
+  readonly mask: Mask;
+  readonly #settings: SandboxSettings;
+  #made: Promise<unknown> | undefined;
+
+  constructor(settings: SandboxSettings) {
+    this.path = join(settings.dir, folderName(settings.name));
+    this.mask = new Mask(settings.credentials);
+    this.#settings = settings;
+  }
+
+  get credentials(): SandboxSettings["credentials"] {
+    return this.#settings.credentials;
+  }
+
+  /** Starts a program. It gets no credentials unless they are among its `secrets`. */
+  async start({ argv, online, bare, mounts = [], ...own }: StartOptions): Promise<Running> {
+    const { isolation, limits, env, openGateway, mounts: extra } = this.#settings;
+    if (argv.some((word) => word.includes("\0")))
+      throw new Error("A NUL character cannot be passed to a program.");
+    const start = await isolation.prepare();
+    const workspace = bare ? [] : [...extra, ...(await this.#workspace())];
+    const gateway = online ? await openGateway?.(this) : undefined;
+    try {
+      const running = start({
+        argv: [...(gateway?.argv ?? []), ...argv],
+        cwd: bare ? "/" : WORKSPACE,
+        // The developer's variables could make a program of ours load code from the workspace.
+        env: { ...ENV, ...own.env, ...gateway?.env, ...(own.secrets && env) },
+        secrets: own.secrets ?? {},
+        mounts: [...workspace, ...mounts, ...(gateway?.mounts ?? [])],
+        limits: { ...limits, ...own.limits },
+        nests: own.nests,
+      });
+      const all = live.get(this.path) ?? new Set();
+      const ended = running.ended.finally(() => {
+        if (all.delete(tracked) && all.size === 0) live.delete(this.path);
+        return gateway?.close();
+      });
+      const tracked = { ...running, ended };
+      live.set(this.path, all.add(tracked));
+      return tracked;
+    } catch (error) {
+      await gateway?.close();
+      throw error;
+    }
+  }
+
+  /** Makes a folder that its programs may write to, if it is mounted. Returns its path on the host. */
+  async folder(name: string, of = this.path): Promise<string> {
+    await this.#settings.isolation.prepare();
+    const path = join(of, "files", name);
+    await mkdir(of, { recursive: true, mode: 0o700 });
+    for (const each of [dirname(path), path]) {
+      await mkdir(each, { recursive: true });
+      await this.give(each);
+    }
+    return path;
+  }
+
+  /** Lets its programs use a file that the host has made. */
+  async give(path: string): Promise<void> {
+    const { owner } = this.#settings.isolation;
+    if (owner) await lchown(path, owner.uid, owner.gid);
+  }
+
+  /** Adds to its audit log, which none of its programs can see. */
+  async audit(action: Action): Promise<void> {
+    this.#made ??= mkdir(this.path, { recursive: true, mode: 0o700 });
+    await this.#made;
+    await appendRecord(join(this.path, "audit.jsonl"), this.mask.json(action));
+  }
+
+  records(): AsyncGenerator<AuditRecord> {
+    return readRecords(join(this.path, "audit.jsonl"));
+  }
+
+  /** Kills what runs in it here, and removes all that it has. */
+  async remove(): Promise<void> {
+    const running = [...(live.get(this.path) ?? [])];
+    for (const each of running) each.kill();
+    await Promise.all(running.map(({ ended }) => ended));
+    const source = join(this.path, "files");
+    if (existsSync(source)) {
+      const argv = ["sh", "-c", "chmod -R u+rwX /files; find /files -mindepth 1 -delete"];
+      await succeeds(
+        await this.start({ argv, bare: true, mounts: [{ source, target: "/files", writable: true }] }),
+      );
+    }
+    await rm(this.path, { recursive: true, force: true });
+  }
+
+  async #workspace(): Promise<Mount[]> {
+    const { dir, sharesWith } = this.#settings;
+    const [home, shared, output] = await Promise.all([
+      this.folder("home"),
+      this.folder("shared", join(dir, folderName(sharesWith))),
+      this.folder("output"),
+    ]);
+    return [
+      { source: home, target: WORKSPACE, writable: true },
+      { source: shared, target: `${WORKSPACE}/shared`, writable: true },
+      { source: output, target: OUTPUT },
+    ];
+  }
+}

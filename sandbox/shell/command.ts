@@ -1,0 +1,108 @@
+import type { Sandbox } from "../sandbox.ts";
+import type { Output } from "./output.ts";
+
+export interface CommandOptions {
+  command: string;
+  output: Output;
+  signal: AbortSignal;
+  timeoutMs: number;
+  /** From SIGTERM to SIGKILL. */
+  graceMs: number;
+  /** The command is stopped once it has written this much. */
+  outputBytes: number;
+  /** Takes each piece of output, masked. No more is read until it resolves. */
+  onText?(text: string): unknown;
+}
+
+export interface Outcome {
+  exitCode: number;
+  /** Why it did not end by itself. */
+  stopped?: "cancel" | "time" | "output" | "memory" | undefined;
+}
+
+const TICK_MS = 20;
+
+/** A supervisor that cannot fork, or that the command has stalled, is killed this long after the grace period. */
+const BACKSTOP_MS = 500;
+
+/**
+ * Process 1. It ends when the command does, and kills whatever the command has left. The end of its input tells
+ * it to stop: the worker closes that, and so does the worker's death, under any back end.
+ * Output passes through `cat`, because ours is a socket, which a program cannot open as `/dev/stdout`.
+ */
+const SUPERVISOR = `
+trap '' TERM
+exec 3<&0 4> >(exec cat) </dev/null >/dev/null 2>&1
+relay=$!
+signal() {
+  local path none=1
+  for path in /proc/[0-9]*; do
+    case \${path##*/} in 1 | "$relay") ;; *) kill "$1" "\${path##*/}" && none=0 ;; esac
+  done
+  return $none
+}
+finish() {
+  trap '' USR1
+  kill -STOP -1; signal -KILL; kill -CONT "$relay"
+  exec 4>&-
+  wait "$relay"
+  exit "$1"
+}
+stop() {
+  kill -TERM -1
+  for ((tick = 0; tick < $1; tick++)); do signal -0 && sleep ${TICK_MS / 1000} || break; done
+  finish 143
+}
+trap 'stop "$2"' USR1
+(trap - INT QUIT TERM; exec bash -c -- "$1" bash >&4 2>&4 3<&- 4>&-) &
+command=$!
+{ read -r _ <&3; kill -USR1 1; } &
+wait "$command"
+finish $?
+`;
+
+/** With no terminal, programs should neither wait for one nor hold their output back. */
+const ENV = { TERM: "dumb", PAGER: "cat", PYTHONUNBUFFERED: "1", GIT_TERMINAL_PROMPT: "0" };
+
+/** Runs a command with bash, and resolves once none of its processes is left. It rejects if the sandbox fails. */
+export async function runCommand(sandbox: Sandbox, options: CommandOptions): Promise<Outcome> {
+  const { command, output, signal, timeoutMs, graceMs, outputBytes, onText } = options;
+  signal.throwIfAborted();
+  const running = await sandbox.start({
+    // Bash reads its startup file if its input is a socket.
+    argv: ["bash", "--norc", "-c", SUPERVISOR, "supervisor", command, `${Math.ceil(graceMs / TICK_MS)}`],
+    env: ENV,
+    secrets: sandbox.credentials,
+    online: true,
+  });
+  let stopped: Outcome["stopped"];
+  let timer = setTimeout(() => stop("time"), timeoutMs);
+  function stop(reason: Outcome["stopped"]): void {
+    if (stopped) return;
+    stopped = reason;
+    running.stdin.end();
+    clearTimeout(timer);
+    timer = setTimeout(running.kill, graceMs + BACKSTOP_MS);
+  }
+  const cancel = (): void => stop("cancel");
+  signal.addEventListener("abort", cancel);
+  if (signal.aborted) cancel();
+
+  try {
+    for await (const text of sandbox.mask.stream(running.stdout.setEncoding("utf8"))) {
+      if (output.bytes > outputBytes) continue;
+      await output.add(text);
+      await onText?.(text);
+      if (output.bytes > outputBytes) stop("output");
+    }
+    const { exitCode, outOfMemory } = await running.ended;
+    const complaints = await running.complaints;
+    if (exitCode !== 0 && complaints && !stopped) throw new Error(`The sandbox failed. ${complaints}`);
+    return { exitCode, stopped: outOfMemory ? "memory" : stopped };
+  } finally {
+    signal.removeEventListener("abort", cancel);
+    clearTimeout(timer);
+    running.kill();
+    await output.close();
+  }
+}

@@ -1,0 +1,132 @@
+import { readdirSync, utimesSync, writeFileSync } from "node:fs";
+import { describe, expect, test } from "vitest";
+import { until } from "../support/harness.ts";
+import { auditOf, needs, processesWith, uniqueSeconds, withSandbox } from "../support/sandbox.ts";
+
+const { there, title } = needs("run_shell", "bwrap");
+const MIB = 2 ** 20;
+
+describe.skipIf(!there)(title, () => {
+  test("gives the exit code, and both streams in their order", async () => {
+    const { shell } = await withSandbox();
+    expect(await shell("echo one; echo two >/dev/stderr; echo 三 >/dev/stdout; exit 3")).toBe(
+      "Exit code 3.\none\ntwo\n三\n",
+    );
+    expect(await shell("--version")).toMatch(/^Exit code 127\./);
+    expect(await shell("cat; echo no input")).toBe("Exit code 0.\nno input\n");
+  });
+
+  test("keeps the workspace between commands, and nothing else", async () => {
+    const { shell } = await withSandbox();
+    await shell("echo kept >note; echo lost >/tmp/note; export LOST=1");
+    expect(await shell('cat note; ls /tmp; echo "$LOST$PWD"')).toBe("Exit code 0.\nkept\n/workspace\n");
+  });
+
+  test("leaves every signal at its default", async () => {
+    const { shell } = await withSandbox();
+    expect(await shell("grep SigIgn /proc/self/status")).toMatch(/\t0+\n$/);
+  });
+
+  test("puts large output in a file, and gives the model its ends and the path", async () => {
+    const { shell } = await withSandbox({ limits: { shownChars: 200 } });
+    const result = await shell("seq 100000");
+    expect(result).toMatch(/^Exit code 0.\n1\n2\n.*characters left out.*\n100000\n$/s);
+    expect(result.length).toBeLessThan(400);
+    const [path] = /\/workspace\/output\/\w+\.log/.exec(result);
+    expect(await shell(`seq 100000 | cmp - ${path} && ! touch ${path} 2>/dev/null`)).toBe("Exit code 0.");
+  });
+
+  test("is finished when the command exits, although that leaves a child in the background", async () => {
+    const { shell } = await withSandbox();
+    const seconds = uniqueSeconds();
+    expect(await shell(`sleep ${seconds} & setsid nohup sleep ${seconds} & echo done`)).toBe(
+      "Exit code 0.\ndone\n",
+    );
+    expect(processesWith(seconds)).toEqual([]);
+  });
+
+  test("on a cancel gives children a grace period, kills the one that ignores it, and returns partial output", async () => {
+    const { agent, news, workspace } = await withSandbox({ limits: { graceMs: 1000 } });
+    const seconds = uniqueSeconds();
+    const command = `
+      echo partial
+      setsid bash -c 'trap "" TERM; touch stubborn; exec sleep ${seconds}' &
+      bash -c 'trap "sleep 0.1; echo tidied; exit" TERM; touch tidy; sleep ${seconds} & wait' &
+      until [ -e stubborn -a -e tidy ]; do sleep 0.01; done; touch ready; wait`;
+    await agent.send(`Call run_shell ${JSON.stringify({ command })}`);
+    await until(() => workspace.read("ready").catch(() => {}));
+    await agent.interrupt();
+    expect((await news.next("stopped")).confirmed).toHaveLength(1);
+    expect(processesWith(seconds)).toEqual([]);
+    expect((await news.next("tool", { status: "error" })).text).toMatch(/cancelled.*\npartial\ntidied\n$/s);
+  });
+
+  test("stops a command whose time is up", async () => {
+    const { use } = await withSandbox();
+    const seconds = uniqueSeconds();
+    const result = await use("run_shell", { command: `sleep ${seconds}`, timeoutSeconds: 0.2 });
+    expect(result).toMatch(/^Error: The command was stopped, because it ran for 0.2 s/);
+    expect(processesWith(seconds)).toEqual([]);
+  });
+
+  test("stops a command that writes too much", async () => {
+    const { shell } = await withSandbox({ limits: { outputBytes: MIB } });
+    expect(await shell("yes")).toMatch(/^Error: .* wrote over 1048576 bytes/);
+    expect(Number(/\d+$/.exec((await shell("cat output/* | wc -c")).trim()))).toBeLessThan(2 * MIB);
+  });
+
+  test("limits the memory of one process, and of all together", async () => {
+    const { shell } = await withSandbox({ limits: { memoryBytes: 64 * MIB } });
+    expect(await shell("dd if=/dev/zero of=/dev/null bs=100M count=1")).toMatch(
+      /^Exit code 1.*memory exhausted/s,
+    );
+    const hog = "dd if=/dev/zero bs=30M count=1 | sleep 100";
+    expect(await shell(`for n in 1 2 3 4; do ${hog} & done; wait`)).toMatch(/^Error: .* bytes of memory/);
+  });
+
+  test("limits processes, the size of a file, and what the folders in memory hold", async () => {
+    const { shell } = await withSandbox({
+      limits: { processes: 16, fileBytes: 24 * MIB, memoryBytes: 64 * MIB },
+    });
+    expect(await shell("sh -c 'for n in $(seq 30); do sleep 100 & done; echo all'")).toMatch(
+      /Cannot fork\n$/,
+    );
+    expect(await shell("head -c 30M /dev/zero >big; wc -c <big")).toContain(`${24 * MIB}`);
+    for (const folder of ["/tmp", "/dev/shm"])
+      expect(await shell(`head -c 20M /dev/zero >${folder}/big`)).toContain("No space left");
+  });
+
+  test("refuses a command that Linux could not take, and says why", async () => {
+    const { shell } = await withSandbox();
+    expect(await shell(`echo ${"é".repeat(60_000)}`)).toContain("a command may have 100000 bytes");
+    expect(await shell("echo \0")).toContain("A NUL character");
+  });
+
+  test("keeps the newest hundred output files", async () => {
+    const { shell, options } = await withSandbox({ limits: { shownChars: 100 } });
+    await shell("true");
+    const [folder] = readdirSync(options.dir);
+    for (let age = 1; age <= 100; age++) {
+      const path = `${options.dir}/${folder}/files/output/${age}.log`;
+      writeFileSync(path, "");
+      utimesSync(path, 1000 - age, 1000 - age);
+    }
+    await shell("seq 1000");
+    expect(await shell("ls output | wc -l; ls output/99.log output/100.log 2>/dev/null")).toMatch(
+      /\n100\noutput\/99.log\n$/,
+    );
+  });
+
+  test("logs each action before it runs, and how it ended", async () => {
+    const { shell, use, workspace } = await withSandbox();
+    await shell("exit 7");
+    await use("write_file", { path: "/etc/passwd", content: "private words" });
+    expect(await auditOf(workspace)).toMatchObject([
+      { v: 1, action: "run_shell", input: { command: "exit 7" } },
+      { v: 1, action: "exit", exitCode: 7 },
+      { v: 1, action: "end", ok: true },
+      { v: 1, action: "write_file", input: { path: "/etc/passwd", bytes: 13 } },
+      { v: 1, action: "end", ok: false, error: "/etc/passwd is outside /workspace." },
+    ]);
+  });
+});
