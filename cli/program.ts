@@ -135,6 +135,16 @@ function addCommands(program: Command, start: Start): void {
       start((await import("./commands/history.ts")).history, { kind, name, ...flags }),
     );
 
+  command("doctor", "say which parts of the sandbox work here, and how to get the rest", [
+    "safepoint doctor",
+    "safepoint doctor --image debian:12 --engine podman",
+  ])
+    .option("--image <name>", "try a container of this image, in place of bubblewrap")
+    .addOption(
+      new Option("--engine <name>", "the container engine (default: docker)").choices(["docker", "podman"]),
+    )
+    .action(async (flags) => start((await import("./commands/doctor.ts")).doctor, flags));
+
   for (const each of [serve, chat, send, interrupt, watch, history]) withPlace(each);
 }
 

@@ -49,6 +49,21 @@ else
   echo "Dovecot cannot be installed from here. Put it on the PATH, or the IMAP tests are skipped." >&2
 fi
 
+# Each is a program, and the Debian package that has it. The tests that need one are skipped without it.
+sandbox_packages=()
+for pair in bwrap:bubblewrap socat:socat curl:curl gnuplot:gnuplot-nox adb:adb \
+  Xvfb:xvfb x11vnc:x11vnc xdotool:xdotool; do
+  command -v "${pair%:*}" >/dev/null || sandbox_packages+=("${pair#*:}")
+done
+if [ ${#sandbox_packages[@]} = 0 ]; then
+  echo "The sandbox's programs are installed already."
+elif command -v apt-get >/dev/null; then
+  echo "Installing ${sandbox_packages[*]} with apt, for the sandbox."
+  apt_install --no-install-recommends "${sandbox_packages[@]}"
+else
+  echo "The sandbox's tests need Linux and these, which cannot be installed from here: ${sandbox_packages[*]}" >&2
+fi
+
 # Neither Debian 12 nor Homebrew on macOS has the ntfy server. test/support/ntfy-server.ts looks in this folder.
 ntfy_home="$HOME/.cache/safepoint/ntfy"
 if PATH="$PATH:$ntfy_home/bin" ntfy serve --help 2>/dev/null | grep -- --listen-http >/dev/null; then

@@ -22,4 +22,6 @@ jobs:
           node-version: ${{ matrix.node }}
           cache: npm
       - uses: mamba-org/setup-micromamba@v2
+      # Ubuntu keeps user namespaces, which the sandbox is made of, from unprivileged programs.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run

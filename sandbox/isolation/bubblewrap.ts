@@ -14,13 +14,13 @@ export const SYSTEM_PATHS = [
   ),
 ];
 
-/** What a program finds in place of the host's own. */
-const STAND_INS = ["passwd", "group", "hosts"].map(
-  (name): Mount => ({
-    source: fileURLToPath(new URL(`assets/${name}`, import.meta.url)),
-    target: `/etc/${name}`,
-  }),
-);
+/** What a program finds in place of the host's own. They share one mount, since each mount takes time. */
+const STAND_INS: Mount = { source: fileURLToPath(new URL("assets", import.meta.url)), target: "/run/etc" };
+const LINKS = ["passwd", "group", "hosts"].flatMap((name) => [
+  "--symlink",
+  `/run/etc/${name}`,
+  `/etc/${name}`,
+]);
 
 const NOBODY = { uid: 65534, gid: 65534 };
 
@@ -42,9 +42,9 @@ export function bubblewrap(): Isolation {
   const prepare = untilItWorks(async () => {
     const bwrap = process.platform === "linux" ? findProgram("bwrap") : undefined;
     if (!bwrap) throw new Error(`There is no sandbox here, so nothing ran. ${INSTALL}`);
-    const system = SYSTEM_PATHS.flatMap(exposing);
+    const system = [...SYSTEM_PATHS.flatMap(exposing), ...LINKS];
     const start = (program: Program): Running => {
-      const mounts = [...STAND_INS, ...program.mounts];
+      const mounts = [STAND_INS, ...program.mounts];
       const staged = owner ? asNobody(bwrap, mounts) : { argv: [bwrap], mounts };
       const argv = [...staged.argv, ...system, ...confining({ ...program, mounts: staged.mounts })];
       return withinMemory(launch(argv, { ...program.env, ...program.secrets }), program.limits.memoryBytes);

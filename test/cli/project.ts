@@ -16,6 +16,7 @@ export function useBuild() {
     built = mkdtempSync(join(tmpdir(), "safepoint-build-"));
     const flags = ["-p", inRepo("tsconfig.build.json"), "--noCheck", "--declaration", "false"];
     execFileSync(inRepo("node_modules/.bin/tsc"), [...flags, "--outDir", join(built, "dist")]);
+    execFileSync(inRepo("node_modules/.bin/tsx"), [inRepo("scripts/copy-assets.ts"), join(built, "dist")]);
     copyFileSync(inRepo("package.json"), join(built, "package.json"));
     symlinkSync(inRepo("node_modules"), join(built, "node_modules"));
   });

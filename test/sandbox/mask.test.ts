@@ -1,0 +1,35 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { Mask } from "../../sandbox/mask.ts";
+
+async function through(mask, pieces) {
+  const all = [];
+  for await (const piece of mask.stream(pieces)) all.push(piece);
+  return all;
+}
+
+test("a value is masked as it is, in JSON and in a URL", () => {
+  const mask = new Mask({ KEY: 'a"b/(c)$&\n', LONGER: 'a"b/(c)$&more' });
+  expect(mask.text('a"b/(c)$& a\\"b/(c)$& a%22b%2F(c)%24%26 a"b/(c)$&more')).toBe(
+    "[credential KEY] [credential KEY] [credential KEY] [credential LONGER]",
+  );
+});
+
+test("a stream is masked as its whole would be, however it is cut", async () => {
+  const text = (minLength) => fc.string({ unit: fc.constantFrom("a", "b"), minLength, maxLength: 7 });
+  await fc.assert(
+    fc.asyncProperty(text(2), text(2), fc.array(text(0)), async (ONE, TWO, pieces) => {
+      const mask = new Mask({ ONE, TWO });
+      expect((await through(mask, pieces)).join("")).toBe(mask.text(pieces.join("")));
+    }),
+    { seed: 5, numRuns: 2000 },
+  );
+});
+
+test("only what may be the start of a value is held back", async () => {
+  expect(await through(new Mask({ KEY: "hunter2" }), ["line\n", "a hun", "t\n"])).toEqual([
+    "line\n",
+    "a ",
+    "hunt\n",
+  ]);
+});
