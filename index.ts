@@ -14,6 +14,7 @@ export type { AgentHandle, SendOptions } from "./actors/client/handle.ts";
 export type { HistoryMessage, HistoryOptions } from "./actors/client/history.ts";
 export type { Envelope } from "./actors/client/letter.ts";
 export { type AgentDefinition, defineAgent } from "./actors/definition.ts";
+export type { Identity } from "./actors/identity/identity.ts";
 export type { Limits } from "./actors/limits.ts";
 export type { Messaging, Person } from "./actors/messaging/messaging.ts";
 export { type OutgoingMessage, type Transport, TransportError } from "./actors/messaging/transport.ts";

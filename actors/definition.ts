@@ -4,6 +4,7 @@ import { readOptions } from "../bus/format.ts";
 import type { Metadata } from "../machines/event.ts";
 import type { Budget } from "./agent/budget.ts";
 import { type Hooks, hooksSchema } from "./agent/hooks.ts";
+import type { Identity } from "./identity/identity.ts";
 import { type Limits, limitsSchema } from "./limits.ts";
 import { type Messaging, messagingSchema } from "./messaging/messaging.ts";
 import type { Model } from "./models/model.ts";
@@ -12,7 +13,7 @@ import { type Heartbeat, heartbeatSchema } from "./time/heartbeat.ts";
 import { type Schedule, schedulesSchema } from "./time/schedules.ts";
 import { functionSchema, type Tool } from "./tools/tool.ts";
 
-/** Who an agent is. */
+/** Which agent it is. */
 export interface AgentRef {
   readonly address: Address;
   /** The agent at the top of its tree of sub-agents: itself, unless it has a parent. */
@@ -28,6 +29,8 @@ export interface AgentDefinition {
   readonly name: string;
   /** The system prompt. */
   readonly instructions?: PerAgent<string>;
+  /** Its name and mail address. The model, tools and transports are told, and mail to the address finds it. */
+  readonly identity?: PerAgent<Identity>;
   readonly model: PerAgent<Model>;
   /** Decides what a user's message does to a busy agent. Default: `model`. With `false`, the message queues. */
   readonly router?: PerAgent<Model> | false;

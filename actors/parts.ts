@@ -5,6 +5,7 @@ import { messageOf, SafepointError } from "../machines/error.ts";
 import { addressSchema } from "../machines/event.ts";
 import { type Budget, budgetSchema } from "./agent/budget.ts";
 import type { AgentDefinition, AgentRef } from "./definition.ts";
+import { type Identity, identitySchema } from "./identity/identity.ts";
 import type { Model } from "./models/model.ts";
 import type { Tool } from "./tools/tool.ts";
 
@@ -44,6 +45,7 @@ export const passes =
 
 export const partsSchema = z.object({
   instructions: z.string().optional(),
+  identity: identitySchema.optional(),
   model: modelSchema.optional(),
   router: z.union([z.literal(false), modelSchema], "expected a model, or false").optional(),
   tools: toolsSchema.optional(),
@@ -53,6 +55,7 @@ export const partsSchema = z.object({
 
 type Parts = {
   instructions: string;
+  identity: Identity;
   model: Model;
   router: Model;
   tools: readonly Tool[];
@@ -68,6 +71,7 @@ export async function resolvePart<Part extends keyof Parts>(
 ): Promise<Parts[Part]> {
   const defaults = {
     instructions: "",
+    identity: {},
     tools: [],
     peers: [],
     budget: undefined,

@@ -117,6 +117,11 @@ export const envelopeSchema = tolerant(
       .optional()
       .describe("Set by the runtime when a parent writes to its sub-agent."),
     subscribed: z.boolean().optional().describe("Set by a channel, for an agent that has subscribed itself."),
+    addressedTo: z
+      .string()
+      .min(1)
+      .optional()
+      .describe("Set by a channel, for an agent that has declared this address."),
     hops: z.int().min(0).optional().describe("How many messages between agents have led to it."),
     attachments: z.array(attachmentSchema).max(32).optional(),
   }),

@@ -87,6 +87,8 @@ export const eventSchema = z.object({
   hops: z.int().optional(),
   /** It comes by a subscription that the agent made itself, and is refused once that has ended. */
   subscribed: z.boolean().optional(),
+  /** It comes by this declared address, and is refused if that is no longer the agent's. */
+  addressedTo: z.string().optional(),
   /** The agent's timer that fired. No envelope can set it. */
   timer: z.string().optional(),
   /** The runtime wrote it, for the model. No envelope can set it. */

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { keyOf } from "../../bus/address.ts";
 import type { InboxMessage } from "../../bus/bus.ts";
 import { type Decoded, decodeBody } from "../../bus/envelope.ts";
@@ -15,6 +16,7 @@ import { clip } from "../../machines/markers.ts";
 import { refusalOf, route } from "../../machines/routing.ts";
 import type { ChartEvent } from "../../machines/step.ts";
 import { isSubscribed, stillSubscribed } from "../channels/subscriptions.ts";
+import { followIdentity } from "../identity/addresses.ts";
 import { childName } from "./children.ts";
 import { obey, welcome } from "./control.ts";
 import type { Urgency } from "./inbox.ts";
@@ -40,13 +42,9 @@ export function admit(agent: Scope, message: InboxMessage): void {
     if (message.lane === "interrupt") agent.send({ type: "cancel", mode: "halt", again });
     return;
   }
-  if (decoded.event.subscribed && !stillSubscribed(agent, decoded.event.channel ?? "")) {
-    journal.publish({
-      type: "settled",
-      id,
-      status: "rejected",
-      text: "The agent is not subscribed to that channel.",
-    });
+  const misdirected = whyMisdirected(agent, message, decoded.event);
+  if (misdirected) {
+    journal.publish({ type: "settled", id, status: "rejected", text: misdirected });
     return;
   }
   const { metadata } = decoded;
@@ -62,7 +60,7 @@ export function admit(agent: Scope, message: InboxMessage): void {
   if (metadata && !isFirstParty(event)) {
     const problem = `The metadata of event ${id} was ignored: only the user, a supervisor and the system may set it.`;
     journal.publish({ type: "error", code: "invalid_event", message: problem });
-  } else if (metadata && chosen.rule !== "expired") agent.send({ type: "metadata", metadata });
+  } else if (metadata && chosen.rule !== "expired") setMetadata(agent, metadata);
 
   if (event.content !== undefined) welcome(agent);
 
@@ -72,6 +70,20 @@ export function admit(agent: Scope, message: InboxMessage): void {
   if (event.task && chosen.rule !== "expired") {
     agent.send({ type: "task.news", ...event.task, content: decoded.event.content ?? null });
   }
+}
+
+/** A channel finds agents in a directory, which may be behind. */
+function whyMisdirected(agent: Scope, message: InboxMessage, event: AgentEvent): string | undefined {
+  if (event.addressedTo) return agent.addressCheck.refusalOf(message, event.addressedTo);
+  if (event.subscribed && !stillSubscribed(agent, event.channel ?? ""))
+    return "The agent is not subscribed to that channel.";
+  return undefined;
+}
+
+function setMetadata(agent: Scope, metadata: Metadata): void {
+  const before = agent.context().metadata;
+  agent.send({ type: "metadata", metadata });
+  if (agent.definition.identity && !isDeepStrictEqual(before, metadata)) followIdentity(agent);
 }
 
 /** Looks at a message that is still behind a backlog. If it will cancel the work, that is stopped now. */
@@ -84,6 +96,8 @@ export function preview(agent: Scope, message: InboxMessage): Urgency {
   if (agent.seen.has(decoded.id) || ("problem" in decoded && message.lane !== "interrupt")) return "none";
   const event = "event" in decoded ? decoded.event : undefined;
   if (event?.subscribed && !isSubscribed(agent, event.channel ?? "")) return "none";
+  // It may turn out not to be for this agent.
+  if (event?.addressedTo) return "none";
   // Whatever the state is now, the agent will be busy with the backlog.
   const chosen: Route = event
     ? routeNow(agent, event, "thinking")

@@ -1,13 +1,14 @@
 import { type AnyActorRef, createActor } from "xstate";
 import { addressOf } from "../../bus/address.ts";
-import type { Lease } from "../../bus/bus.ts";
+import type { InboxMessage, Lease } from "../../bus/bus.ts";
 import { agentChart } from "../../machines/chart.ts";
 import { type AgentContext, isAtRest } from "../../machines/context.ts";
 import type { SafepointError } from "../../machines/error.ts";
 import type { AgentRef } from "../definition.ts";
-import { followSchedules } from "../time/schedules.ts";
+import { AddressCheck } from "../identity/address-check.ts";
 import { admit, preview } from "./admission.ts";
 import { AwaitedChildren } from "./children.ts";
+import { followDefinition } from "./control.ts";
 import { EFFECTS } from "./effects.ts";
 import type { Inbox } from "./inbox.ts";
 import { Jobs } from "./jobs.ts";
@@ -84,6 +85,7 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
     runner: new ToolRunner(() => agent),
     router: new Router(() => agent),
     awaited: new AwaitedChildren(),
+    addressCheck: new AddressCheck(() => agent),
     trajectory: memory.trajectory,
     seen: memory.seen,
     spent: memory.spent,
@@ -128,7 +130,8 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
 
   const reader = {
     hasRoom,
-    isPaused: () => context().deleting !== null,
+    isPaused: () => context().deleting !== null || agent.addressCheck.isUnderWay,
+    holds: (message: InboxMessage) => agent.addressCheck.holds(message),
     admit: admit.bind(null, agent),
     preview: preview.bind(null, agent),
     fail: onFailure,
@@ -140,7 +143,7 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
     const { crashes } = context();
     if (crashes > 0) jobs.after("stable", STABLE_MS, () => agent.send({ type: "cleared", crashes }));
   }
-  followSchedules(agent);
+  followDefinition(agent);
   // Even with nothing to read there must be an entry, for the bus to learn that the agent rests.
   void inbox.caughtUp().then(() => journal.touch());
   return agent;

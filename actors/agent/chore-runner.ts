@@ -1,10 +1,12 @@
 import { asSafepointError, SafepointError } from "../../machines/error.ts";
-import { subscriptionChore } from "../channels/subscriptions.ts";
+import { subscriptions } from "../channels/subscriptions.ts";
+import { addresses, identityChore } from "../identity/addresses.ts";
 import { messageChore } from "../messaging/delivery.ts";
 import { taskNoticeChore } from "../messaging/task-notice.ts";
 import { heartbeatChore } from "../time/heartbeat.ts";
 import { declarationChore } from "../time/schedules.ts";
 import { timerChore } from "../time/timers.ts";
+import { cleanUpChore } from "../tools/clean-up.ts";
 import { inject } from "./admission.ts";
 import { type ChoreType, choresOf, dropChore, putChore, type Sequel } from "./chore.ts";
 import { hookChore } from "./hooks.ts";
@@ -18,7 +20,10 @@ const typeNamed = (name: string | undefined): ChoreType<unknown> | undefined =>
       declarationChore,
       heartbeatChore,
       hookChore,
-      subscriptionChore,
+      cleanUpChore,
+      subscriptions.chore,
+      addresses.chore,
+      identityChore,
       messageChore,
       taskNoticeChore,
     ] as ChoreType<unknown>[]

@@ -1,5 +1,6 @@
 import type { InboxMessage } from "../../bus/bus.ts";
 import { decodeCommand } from "../../bus/envelope.ts";
+import { followIdentity } from "../identity/addresses.ts";
 import { mark } from "../messaging/delivery.ts";
 import { followSchedules } from "../time/schedules.ts";
 import { inject } from "./admission.ts";
@@ -24,7 +25,7 @@ export function obey(
       send({ type: "alarm", now: Math.max(order.at, agent.clock.now()) });
       break;
     case "follow":
-      followSchedules(agent, order.edition);
+      followDefinition(agent, order.edition);
       break;
     case "create":
       welcome(agent);
@@ -61,7 +62,13 @@ export function obey(
 export function welcome(agent: Scope): void {
   if (agent.context().created) return;
   agent.send({ type: "created" });
-  followSchedules(agent);
+  followDefinition(agent);
+}
+
+/** Brings what the agent has stored of its definition up to date. `announced` is an edition that it is told of. */
+export function followDefinition(agent: Scope, announced = 0): void {
+  followSchedules(agent, announced);
+  followIdentity(agent);
 }
 
 /** An answer is the user's own word, which news of a task from anyone else never is. */

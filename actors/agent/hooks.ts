@@ -6,7 +6,7 @@ import type { CallStatus } from "../../machines/event.ts";
 import type { Json } from "../../machines/message.ts";
 import type { Outcome } from "../../machines/output.ts";
 import type { AgentRef } from "../definition.ts";
-import { resolvePart } from "../parts.ts";
+import { cleanUpChore } from "../tools/clean-up.ts";
 import { functionSchema, type Tool } from "../tools/tool.ts";
 import { type ChoreType, choreEnded, putChore } from "./chore.ts";
 import type { Scope } from "./scope.ts";
@@ -64,24 +64,17 @@ export const hookChore: ChoreType<z.infer<typeof callSchema>> = {
   outlivesTask: true,
   async run(agent, { id, data }, signal) {
     const hook = agent.definition.hooks?.[data.hook] as Hook | undefined;
-    try {
-      await hook?.({ ...agent.identify(), ...data.details, id, signal });
-    } finally {
-      if (data.hook === "onDelete") await cleanUpAfterTools(agent);
-    }
+    await hook?.({ ...agent.identify(), ...data.details, id, signal });
     return {};
   },
 };
 
-async function cleanUpAfterTools({ definition, identify }: Scope): Promise<void> {
-  const tools = await resolvePart(definition, "tools", identify);
-  await Promise.all([...new Set(tools.map(({ onDelete }) => onDelete))].map((each) => each?.(identify())));
-}
-
 export function callHook(agent: Scope, hook: Watcher, details: Record<string, Json> = {}): void {
   const { hooks, tools } = agent.definition;
-  if (!hooks?.[hook] && !(hook === "onDelete" && tools)) return;
-  putChore(agent, hookChore, { id: `${hook}:${randomUUID()}`, when: "now", data: { hook, details } });
+  if (hooks?.[hook])
+    putChore(agent, hookChore, { id: `${hook}:${randomUUID()}`, when: "now", data: { hook, details } });
+  if (hook === "onDelete" && tools)
+    putChore(agent, cleanUpChore, { id: "after tools", when: "now", data: null });
 }
 
 /** Resolves once `onCreate` has ended. */

@@ -10,6 +10,8 @@ export interface Reader {
   hasRoom(): boolean;
   /** It can take nothing now, even to reach a cancel. */
   isPaused(): boolean;
+  /** Whether it must first find something out for this message. It is then paused until it calls `resume`. */
+  holds(message: InboxMessage): boolean;
   /** Takes each message once, in order. */
   admit(message: InboxMessage): void;
   /** Looks at a message ahead of its turn. If it is a cancel, this stops the work now. */
@@ -120,7 +122,7 @@ export class Inbox {
         await this.#preview(reader, "interrupt");
       } else if (!this.isEmpty && mayAdmit()) {
         for (const message of await this.#page("any", this.cursor)) {
-          if (!this.#reader || !mayAdmit()) break;
+          if (!this.#reader || !mayAdmit() || reader.holds(message)) break;
           this.cursor = message.seq;
           this.#readSinceInterrupt++;
           reader.admit(message);

@@ -14,6 +14,7 @@ import { resolvePart } from "../parts.ts";
 import type { Tool } from "../tools/tool.ts";
 import { checkBudget, spend } from "./budget.ts";
 import { withImages } from "./images.ts";
+import { instructionsOf } from "./instructions.ts";
 import type { Draft, Scope } from "./scope.ts";
 
 const ALPHABET = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
@@ -47,7 +48,7 @@ export async function callModel(agent: Scope, request: Request): Promise<Generat
   const { definition, journal, clock, identify } = agent;
   const [model, instructions, messages, budget] = await Promise.all([
     resolvePart(definition, purpose === "router" ? "router" : "model", identify),
-    request.instructions ?? resolvePart(definition, "instructions", identify),
+    request.instructions ?? instructionsOf(agent, signal),
     withImages(agent, request.messages),
     definition.budget && resolvePart(definition, "budget", identify),
   ]);

@@ -7,6 +7,7 @@ import type { AgentContext } from "../../machines/context.ts";
 import type { ChartEvent } from "../../machines/step.ts";
 import type { Channel } from "../channels/channel.ts";
 import type { AgentDefinition, AgentRef } from "../definition.ts";
+import type { AddressCheck } from "../identity/address-check.ts";
 import type { Limits } from "../limits.ts";
 import type { AwaitedChildren } from "./children.ts";
 import type { Inbox } from "./inbox.ts";
@@ -25,7 +26,7 @@ export interface Kind {
   readonly limits: Limits;
   readonly clock: Clock;
   readonly bus: BusConnection;
-  /** Of the definition's schedules. */
+  /** Of the definition's schedules and identity. */
   readonly edition: number;
   /** Those that this worker runs. */
   readonly channels: readonly Channel[];
@@ -54,6 +55,7 @@ export interface Scope extends Kind, Pick<Memory, "trajectory" | "seen" | "spent
   readonly runner: ToolRunner;
   readonly router: Router;
   readonly awaited: AwaitedChildren;
+  readonly addressCheck: AddressCheck;
   readonly secrets: Secrets;
   readonly drafts: Set<Draft>;
   /** Inside an effect this is still the context from before the transition. */

@@ -5,6 +5,7 @@ import { SafepointError } from "../../machines/error.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import { clip, isImage, PROGRESS_CHARS } from "../../machines/markers.ts";
 import { subscriptionsOf } from "../channels/subscriptions.ts";
+import { identityOf } from "../identity/addresses.ts";
 import { readDraft, tell } from "../messaging/delivery.ts";
 import { timersOf } from "../time/timers.ts";
 import { Shown, toText } from "../tools/execute.ts";
@@ -76,6 +77,7 @@ export function toolContext(
         deadline: options && agent.clock.now() + readOptions("defer", z.int().positive(), options.timeoutMs),
       });
     },
+    identity: () => identityOf(agent),
     now: () => agent.clock.now(),
     reveal: (reference) => agent.secrets.reveal(reference),
     async attach({ data, ...about }) {

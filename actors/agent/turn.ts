@@ -5,12 +5,12 @@ import { messageOf } from "../../machines/error.ts";
 import { clip } from "../../machines/markers.ts";
 import { tokensIn } from "../../machines/size.ts";
 import type { CallTraits, ChartEventOf } from "../../machines/step.ts";
-import { resolvePart } from "../parts.ts";
 import { zoneOf } from "../time/timer-tools.ts";
 import { describeTime } from "../time/zone.ts";
 import { waitTasks } from "../tools/task-tools.ts";
 import type { Tool } from "../tools/tool.ts";
 import { withinWindow } from "./compaction.ts";
+import { instructionsOf } from "./instructions.ts";
 import { checkMail, MAIL_CHARS } from "./mail.ts";
 import { callModel } from "./model-call.ts";
 import type { Scope } from "./scope.ts";
@@ -23,10 +23,7 @@ export type TurnResult = Pick<ChartEventOf<"model.done">, "message" | "traits" |
 /** One model call of the main turn. */
 export async function takeTurn(agent: Scope, signal: AbortSignal): Promise<TurnResult> {
   const { definition } = agent;
-  const [tools, own] = await Promise.all([
-    toolsOf(agent),
-    resolvePart(definition, "instructions", agent.identify),
-  ]);
+  const [tools, own] = await Promise.all([toolsOf(agent), instructionsOf(agent, signal)]);
   const zone = zoneOf(tools, agent.identify);
   // With the events and not in the instructions, which must stay the same for the prompt cache.
   if (zone && !signal.aborted && agent.trajectory.entries.at(-1)?.type === "events") {

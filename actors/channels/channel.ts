@@ -13,6 +13,11 @@ export interface ChannelEvent<Content = unknown> {
   /** Shown to the model. The runtime removes `priority` and `target` from it. */
   context?: Record<string, unknown>;
   attachments?: Envelope["attachments"];
+  /**
+   * Mail addresses, which stand for the agents whose `identity` declares them. If the channel's `to` names no
+   * agent, those of `to` get the event. That of `from` never gets it. The model is not shown these.
+   */
+  parties?: { from?: string; to: readonly string[] };
 }
 
 /** A method and not a function type, so that a channel of any content is still a `Channel`. */
@@ -57,6 +62,8 @@ export interface ChannelLink<Content = unknown> {
    * source give it again, unless the code is `invalid_event`, which no retry would mend.
    */
   deliver(event: ChannelEvent<Content>): Promise<void>;
+  /** Whether any agent's `identity` declares this mail address. */
+  isDeclared(email: string): Promise<boolean>;
   /** Reports a failure that the channel gets over by itself. */
   report(error: unknown): void;
   /** Small values that outlive the process, such as a cursor. All workers share them, and the last write wins. */

@@ -8,9 +8,11 @@ import { clip } from "../../machines/markers.ts";
 import type { Client } from "../client/client.ts";
 import { type Envelope, type Posting, toPosting } from "../client/letter.ts";
 import { sleep, within } from "../clock.ts";
+import { agentsAt } from "../identity/addresses.ts";
 import type { Limits } from "../limits.ts";
 import { toText } from "../tools/execute.ts";
 import { functionSchema } from "../tools/tool.ts";
+import { addresseesOf } from "./addressees.ts";
 import type { Channel, ChannelEvent, ChannelLink } from "./channel.ts";
 import { subscribersTo } from "./subscriptions.ts";
 
@@ -73,7 +75,8 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
         clock,
         report,
         ready: hasStarted,
-        deliver: (event) => deliver(channel, event, host),
+        deliver: (event) => deliver(channel, event, { ...host, report }),
+        isDeclared: async (email) => (await agentsAt(client.bus, email)).length > 0,
         state: {
           get: async (key) => client.bus.shared.get(group, key),
           set: async (key, value) => client.bus.shared.set(group, key, value),
@@ -103,12 +106,14 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
   return { started: inTime("started", started), stop: () => inTime("stopped", stopped) };
 }
 
-async function deliver(channel: Channel, event: ChannelEvent, { client, limitsOf }: Host): Promise<void> {
+async function deliver(channel: Channel, event: ChannelEvent, host: Host): Promise<void> {
+  const { client, limitsOf } = host;
   if (channel.filter && !(await channel.filter(event))) return;
-  const [address, urgent, subscribers] = await Promise.all([
+  const [address, urgent, subscribers, senders] = await Promise.all([
     typeof channel.to === "function" ? channel.to(event) : channel.to,
     channel.urgent?.(event),
     subscribersTo(client.bus, channel.name, event),
+    event.parties?.from ? agentsAt(client.bus, event.parties.from) : undefined,
   ]);
   const routed = address && keyOf(address);
   // Any letter case, since the envelope's reader takes any.
@@ -121,16 +126,17 @@ async function deliver(channel: Channel, event: ChannelEvent, { client, limitsOf
     context: Object.fromEntries(urgent ? [...context, ["priority", "urgent"]] : context),
     attachments: event.attachments,
   };
-  const agents = new Set([...(routed ? [routed] : []), ...subscribers]);
+  // An agent that is found in two ways gets both, since either may be stale. It drops the second as a repeat.
+  const ways = [
+    ...(routed ? [{ agent: routed }] : await addresseesOf(event.parties?.to ?? [], host)),
+    ...subscribers.filter((agent) => agent !== routed).map((agent) => ({ agent, subscribed: true })),
+  ];
   await Promise.all(
-    [...agents].map((agent) => {
-      const { write } = fit(
-        { ...envelope, ...(agent !== routed && { subscribed: true }) },
-        agent,
-        limitsOf(kindOf(agent)),
-      );
-      return client.post(agent, write);
-    }),
+    ways
+      .filter(({ agent }) => !senders?.includes(agent))
+      .map(({ agent, ...way }) =>
+        client.post(agent, fit({ ...envelope, ...way }, agent, limitsOf(kindOf(agent))).write),
+      ),
   );
 }
 

@@ -2,9 +2,9 @@ import { z } from "zod";
 import type { AgentKey } from "../../bus/address.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import { SafepointError } from "../../machines/error.ts";
-import { type ChoreType, choreEnded, choresOf, dropChore, putChore } from "../agent/chore.ts";
 import type { Scope } from "../agent/scope.ts";
 import type { ChannelEvent } from "./channel.ts";
+import { Directory } from "./directory.ts";
 
 /** Plain tests and no patterns, since a model writes them. An event must pass all. */
 export const filterSchema = z
@@ -17,26 +17,13 @@ export const filterSchema = z
   .max(10);
 type Filter = z.infer<typeof filterSchema>;
 
-const subscriptionSchema = z.object({ channel: z.string(), filter: filterSchema });
-const entrySchema = z.object({ agent: z.string(), filter: filterSchema });
-
-const RETRY_MS = 60_000;
-
-const groupOf = (channel: string): string => `subscribers ${channel}`;
-const idOf = (channel: string): string => `subscription:${channel}`;
-
-/** The agent's own record is the truth. The bus has a copy, by which a channel finds its subscribers. */
-export const subscriptionChore: ChoreType<z.infer<typeof subscriptionSchema>> = {
+export const subscriptions = new Directory({
   name: "subscription",
-  errorCode: "channel_failed",
-  schema: subscriptionSchema,
-  afterFailure: (agent) => agent.clock.now() + RETRY_MS,
-  async run({ bus, key }, { data: { channel, filter } }) {
-    await bus.shared.set(groupOf(channel), key, { agent: key, filter });
-    return { when: "never" };
-  },
-  end: ({ bus, key }, { channel }) => bus.shared.set(groupOf(channel), key, undefined),
-};
+  group: "subscribers",
+  schema: z.object({ channel: z.string(), filter: filterSchema }),
+  keyOf: ({ channel }) => channel,
+  detailsOf: ({ filter }) => ({ filter }),
+});
 
 export function offeredTo(agent: Scope): readonly string[] {
   const { channels = [] } = agent.definition;
@@ -45,7 +32,7 @@ export function offeredTo(agent: Scope): readonly string[] {
 
 /** The copy on the bus may be behind, and the developer may have withdrawn the offer. */
 export const isSubscribed = (agent: Scope, channel: string): boolean =>
-  choresOf(agent, subscriptionChore, idOf(channel)).some(({ ending }) => !ending) &&
+  subscriptions.entriesOf(agent).some((each) => each.channel === channel) &&
   offeredTo(agent).includes(channel);
 
 /** The same, and if it is not, this clears up whatever made the channel think so. */
@@ -55,14 +42,8 @@ export function stillSubscribed(agent: Scope, channel: string): boolean {
   return false;
 }
 
-function unsubscribe(agent: Scope, channel: string): void {
-  putChore(agent, subscriptionChore, {
-    id: idOf(channel),
-    when: "now",
-    ending: true,
-    data: { channel, filter: [] },
-  });
-}
+const unsubscribe = (agent: Scope, channel: string): void =>
+  subscriptions.remove(agent, { channel, filter: [] });
 
 /** The channels that the agent has subscribed itself to. */
 export interface Subscriptions {
@@ -80,12 +61,10 @@ export const subscriptionsOf = (agent: Scope, checkLive: () => void): Subscripti
       const problem = `There is no channel ${JSON.stringify(channel)} for you. You may connect to: ${offered.join(", ") || "none"}.`;
       throw new SafepointError("invalid_request", problem);
     }
-    const chore = { id: idOf(channel), when: "now", data: { channel, filter } } as const;
-    dropChore(agent, chore.id);
-    putChore(agent, subscriptionChore, chore);
+    subscriptions.add(agent, { channel, filter });
     // The caller counts on every event from now on. The chore is put a moment later if the tool has only just started.
     await agent.journal.sync();
-    await choreEnded(agent, ({ id }) => id === chore.id);
+    await subscriptions.copied(agent);
   },
   disconnect(channel) {
     checkLive();
@@ -111,6 +90,6 @@ export async function subscribersTo(
       .toLowerCase()
       .includes(contains.toLowerCase());
   };
-  const entries = (await bus.shared.values(groupOf(channel))).map((value) => entrySchema.parse(value));
-  return entries.filter(({ filter }) => filter.every(passes)).map(({ agent }) => agent as AgentKey);
+  const entries = await subscriptions.find(bus, channel);
+  return entries.filter(({ filter }) => filterSchema.parse(filter).every(passes)).map(({ agent }) => agent);
 }

@@ -32,6 +32,8 @@ export interface Envelope {
   task?: string | { id: string; status?: "running" | "completed" | "failed" | "cancelled" };
   /** Only the runtime sets it, for a channel that the agent has subscribed itself to. */
   subscribed?: boolean;
+  /** Only the runtime sets it, for an event that found the agent by its declared address. */
+  addressedTo?: string;
   /** Images reach the model. Bytes are stored beside the event. */
   attachments?: readonly (Attachment | { mediaType: string; name?: string; data: Uint8Array })[];
 }

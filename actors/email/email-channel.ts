@@ -3,6 +3,7 @@ import { z } from "zod";
 import { readOptions } from "../../bus/format.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "../channels/channel.ts";
+import { LoopGuard, MAILS_PER_DAY } from "./loop-guard.ts";
 import { MAIL_KINDS, type MailKind, QUIET_KINDS } from "./mail-kind.ts";
 import { type Arrival, type Mailbox, openMailbox } from "./mailbox.ts";
 import { type Mail, readMail } from "./read-mail.ts";
@@ -15,7 +16,7 @@ export interface EmailChannelOptions extends ChannelOptions<Mail>, MailServer {
   mailbox?: string;
   /** What the very first run does with the mail that is there already. Default: `skip`. */
   backlog?: "skip" | "deliver";
-  /** Mail from these addresses is the agent's own. Default: `user`. */
+  /** The mailbox's own addresses. Mail from them is the agent's own, as is mail from a declared one. Default: `user`. */
   self?: readonly string[];
   /** The kinds that wake nobody. Default: `own`, `auto-reply` and `bounce`. */
   ignore?: readonly MailKind[];
@@ -63,8 +64,13 @@ export function emailChannel(options: EmailChannelOptions): Channel<Mail> {
   const key = `cursor-${account.slice(0, 16)}`;
   // It outlives a run, because a server may drop the connection over a mail that it cannot read.
   let stuck = { id: "", attempts: 0 };
+  const loops = new LoopGuard();
 
-  async function read(mailbox: Mailbox, arrival: Arrival): Promise<ChannelEvent<Mail> | undefined> {
+  async function read(
+    mailbox: Mailbox,
+    arrival: Arrival,
+    link: ChannelLink<Mail>,
+  ): Promise<ChannelEvent<Mail> | undefined> {
     const id = `${account}:${mailbox.validity}:${arrival.uid}`;
     if (stuck.id !== id) stuck = { id, attempts: 0 };
     if (stuck.attempts >= FETCH_ATTEMPTS) {
@@ -75,12 +81,28 @@ export function emailChannel(options: EmailChannelOptions): Channel<Mail> {
     stuck.attempts++;
     const fetched = await mailbox.fetch(arrival, settings.maxMailBytes);
     stuck.attempts = 0;
-    return fetched && readMail(fetched, reading);
+    return fetched && readMail(fetched, { ...reading, isDeclared: (email) => link.isDeclared(email) });
+  }
+
+  /** Leaves out the agents that have had too much mail from this one, and gives nothing if that is all of them. */
+  function withoutLoops(event: ChannelEvent<Mail>, link: ChannelLink<Mail>): ChannelEvent<Mail> | undefined {
+    const { id, parties } = event;
+    const from = parties?.from;
+    if (!from) return event;
+    const to = parties.to.filter((to) => {
+      if (loops.allows({ id, from, to }, link.clock.now())) return true;
+      const problem = `A mail from ${from} did not wake ${to}: over ${MAILS_PER_DAY} in a day may be a loop.`;
+      link.report(new SafepointError("channel_failed", `${problem} Let the agents write as \`peers\`.`));
+      return false;
+    });
+    return to.length > 0 ? { ...event, parties: { from, to } } : undefined;
   }
 
   async function handle(mailbox: Mailbox, arrival: Arrival, link: ChannelLink<Mail>): Promise<void> {
-    const event = await read(mailbox, arrival);
-    if (!event || settings.ignore.includes(event.content.kind)) return;
+    const mail = await read(mailbox, arrival, link);
+    if (!mail || settings.ignore.includes(mail.content.kind)) return;
+    const event = withoutLoops(mail, link);
+    if (!event) return;
     try {
       await link.deliver(event);
     } catch (error) {

@@ -3,19 +3,18 @@ import { Readable } from "node:stream";
 import { z } from "zod";
 import { readOptions } from "../../bus/format.ts";
 import { SafepointError } from "../../machines/error.ts";
+import { type Identity, MAIL_ADDRESS } from "../identity/identity.ts";
 import { type Failed, type OutgoingMessage, type Transport, TransportError } from "../messaging/transport.ts";
 import { loadSenders } from "./libraries.ts";
 import { MAILER } from "./mail-kind.ts";
 import { describeFailure, endpointOf, type MailServer, serverSchema } from "./server.ts";
 
 export interface EmailTransportOptions extends MailServer {
-  /** `agent@example.com`, or `Assistant <agent@example.com>`. */
-  from: string;
+  /** `agent@example.com`, or `Assistant <agent@example.com>`. An agent's own `identity` wins over it. */
+  from?: string;
   /** Default: `email`. */
   name?: string;
 }
-
-const ADDRESS = /^[^\s\p{Cc}@<>(),;:"]+@[^\s\p{Cc}@<>(),;:"]+$/u;
 
 const senderSchema = z
   .string()
@@ -23,13 +22,14 @@ const senderSchema = z
     const [, name = "", address = from] = /^"?(.*?)"?\s*<(.*)>$/.exec(from) ?? [];
     return { name, address };
   })
-  .refine(({ address }) => ADDRESS.test(address), "expected one such as Assistant <agent@example.com>");
+  .refine(({ address }) => MAIL_ADDRESS.test(address), "expected one such as Assistant <agent@example.com>");
 
 const optionsSchema = serverSchema
-  .extend({ from: senderSchema, name: z.string().min(1).default("email") })
+  .extend({ from: senderSchema.optional(), name: z.string().min(1).default("email") })
   .refine(({ user, password }) => !user === !password, "expected both user and password, or neither");
 
 type Settings = z.output<typeof optionsSchema>;
+type Sender = z.output<typeof senderSchema>;
 
 /**
  * Sends each message as a plain-text mail, over an SMTP connection of its own.
@@ -41,12 +41,13 @@ export function emailTransport(options: EmailTransportOptions): Transport {
   const settings = readOptions("emailTransport", optionsSchema, options);
   return {
     name: settings.name,
-    async send(message, { address, signal }) {
-      if (!ADDRESS.test(address))
+    async send(message, { address, from: identity = {}, signal }) {
+      if (!MAIL_ADDRESS.test(address))
         throw new TransportError("refused", "The recipient is not one email address.");
+      const from = senderOf(identity, settings.from);
       let begun = false;
       try {
-        const mail = await compose(message, { from: settings.from, to: address });
+        const mail = await compose(message, { from, to: address });
         // nodemailer's errors do not say how far it got, but it reads this only once DATA is accepted.
         const body = new Readable({
           read() {
@@ -55,7 +56,7 @@ export function emailTransport(options: EmailTransportOptions): Transport {
             this.push(null);
           },
         });
-        await submit(settings, { to: address, body, size: mail.length, signal });
+        await submit(settings, { from, to: address, body, size: mail.length, signal });
         return "sent";
       } catch (error) {
         const problem = `SMTP ${settings.host}: ${describeFailure(error, settings)}`;
@@ -65,6 +66,17 @@ export function emailTransport(options: EmailTransportOptions): Transport {
   };
 }
 
+function senderOf({ name, email }: Identity, fallback: Sender | undefined): Sender {
+  const address = email ?? fallback?.address;
+  if (address === undefined) {
+    const remedy = "Give the agent an `identity` with an `email`, or give emailTransport a `from`.";
+    throw new TransportError("refused", `The mail has no sender. ${remedy}`);
+  }
+  if (!MAIL_ADDRESS.test(address))
+    throw new TransportError("refused", "The sender is not one email address.");
+  return { name: name ?? fallback?.name ?? "", address };
+}
+
 function outcomeOf(error: unknown, begun: boolean): Failed {
   const { responseCode, code } = Object(error);
   if (responseCode >= 400) return responseCode < 500 ? "retry" : "refused";
@@ -72,7 +84,7 @@ function outcomeOf(error: unknown, begun: boolean): Failed {
   return error instanceof SafepointError || code === "EMESSAGE" || code === "EENVELOPE" ? "refused" : "retry";
 }
 
-async function compose(message: OutgoingMessage, { from, to }: { from: Settings["from"]; to: string }) {
+async function compose(message: OutgoingMessage, { from, to }: { from: Sender; to: string }) {
   const [{ default: MailComposer }] = await loadSenders();
   const { id, title, text, urgency, attachments } = message;
   const links = attachments.flatMap((file) => ("url" in file ? [`${file.name}: ${file.url}`] : []));
@@ -105,11 +117,17 @@ async function compose(message: OutgoingMessage, { from, to }: { from: Settings[
 
 async function submit(
   settings: Settings,
-  { to, body, size, signal }: { to: string; body: Readable; size: number; signal: AbortSignal },
+  {
+    from,
+    to,
+    body,
+    size,
+    signal,
+  }: { from: Sender; to: string; body: Readable; size: number; signal: AbortSignal },
 ): Promise<void> {
   const [, { default: SMTPConnection }] = await loadSenders();
   signal.throwIfAborted();
-  const { host, ca, user, password, from } = settings;
+  const { host, ca, user, password } = settings;
   const { port, tls } = endpointOf("smtp", settings);
   const connection = new SMTPConnection({
     host,

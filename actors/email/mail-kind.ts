@@ -1,6 +1,9 @@
-export const MAIL_KINDS = ["personal", "list", "automated", "auto-reply", "bounce", "own"] as const;
+export const MAIL_KINDS = ["personal", "list", "automated", "auto-reply", "bounce", "own", "agent"] as const;
 
-/** What a mail's headers say that it is. `list` includes marketing; `automated` is a receipt or an alert. */
+/**
+ * What a mail's headers say that it is. `list` includes marketing; `automated` is a receipt or an alert; `agent`
+ * is from one agent's declared address to another's.
+ */
 export type MailKind = (typeof MAIL_KINDS)[number];
 
 /** To answer one of these could start a loop, so by default they wake nobody. */
@@ -16,15 +19,22 @@ interface Head {
   subject?: string;
 }
 
-/** `self` holds the agent's own addresses, in lower case. */
-export function kindOf({ headers, from, subject = "" }: Head, self: readonly string[]): MailKind {
+/**
+ * `self` holds the agent's own addresses, in lower case. `declared` says whether only the sender is an agent's
+ * declared address, or one of the other recipients too.
+ */
+export function kindOf(
+  { headers, from, subject = "" }: Head,
+  { self, declared }: { self: readonly string[]; declared?: "sender" | "both" | undefined },
+): MailKind {
   const header = (name: string) => headers.find(({ key }) => key === name)?.value ?? "";
   const sender = from?.address?.toLowerCase() ?? "";
   const submitted = header("auto-submitted");
   const automatic = /^auto-/i.test(submitted);
   const report = /^multipart\/report/i.test(header("content-type"));
 
-  if (self.includes(sender) || (automatic && header("x-mailer") === MAILER)) return "own";
+  const ours = declared || self.includes(sender) || (automatic && header("x-mailer") === MAILER);
+  if (ours && declared !== "both") return "own";
   if (report) return /disposition-notification/i.test(header("content-type")) ? "auto-reply" : "bounce";
   if (/^mailer-daemon(@|$)/.test(sender) || header("x-failed-recipients")) return "bounce";
   if (
@@ -39,6 +49,7 @@ export function kindOf({ headers, from, subject = "" }: Head, self: readonly str
     return "auto-reply";
   }
   if (header("return-path") === "<>") return "bounce";
+  if (declared) return "agent";
   if (header("list-id") || header("list-unsubscribe") || /^(bulk|list|junk)/i.test(header("precedence"))) {
     return "list";
   }

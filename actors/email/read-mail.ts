@@ -3,6 +3,7 @@ import type { Address, Attachment, Email } from "postal-mime";
 import type { ChannelEvent } from "../channels/channel.ts";
 import { loadReaders } from "./libraries.ts";
 import { kindOf, type MailKind } from "./mail-kind.ts";
+import { recipientsOf } from "./recipients.ts";
 
 export interface MailAddress {
   name?: string;
@@ -43,6 +44,8 @@ export interface FetchedMail {
 
 export interface Reading {
   self: readonly string[];
+  /** Default: no address is. */
+  isDeclared?(email: string): Promise<boolean>;
   maxAttachments: number;
   maxAttachmentBytes: number;
 }
@@ -76,6 +79,9 @@ export async function readMail(fetched: FetchedMail, reading: Reading): Promise<
   }
 
   const [from] = addressesOf(email.from && [email.from]);
+  const [to, cc] = [addressesOf(email.to), addressesOf(email.cc)];
+  const named = [...to, ...cc].map(({ address }) => address);
+  const { kind, parties } = await place(email, recipientsOf({ ...email, named }, reading.self), reading);
   return {
     // Not the Message-ID, which anyone can reuse, nor the uid, which changes when a mailbox is rebuilt.
     id: createHash("sha256").update(source).digest("hex"),
@@ -83,12 +89,12 @@ export async function readMail(fetched: FetchedMail, reading: Reading): Promise<
     content: {
       mailbox,
       uid,
-      kind: kindOf(email, reading.self),
+      kind,
       subject: email.subject ?? "",
       from,
       replyTo: email.replyTo && addressesOf(email.replyTo),
-      to: addressesOf(email.to),
-      cc: addressesOf(email.cc),
+      to,
+      cc,
       date: new Date(email.date ?? Number.NaN).toJSON() ?? received?.toJSON(),
       thread: threadOf(email),
       ...(omitted.length > 0 && { omitted }),
@@ -96,7 +102,24 @@ export async function readMail(fetched: FetchedMail, reading: Reading): Promise<
       text,
     },
     attachments,
+    parties,
   };
+}
+
+/** What a mail is, and between whom. */
+async function place(
+  email: Email,
+  recipients: string[],
+  { self, isDeclared }: Reading,
+): Promise<{ kind: MailKind; parties: ChannelEvent["parties"] }> {
+  const from = email.from?.address?.toLowerCase();
+  if (!from || !(await isDeclared?.(from)))
+    return { kind: kindOf(email, { self }), parties: { to: recipients } };
+  const found = await Promise.all(recipients.map((each) => each !== from && isDeclared?.(each)));
+  const others = recipients.filter((_, index) => found[index]);
+  return others.length > 0
+    ? { kind: kindOf(email, { self, declared: "both" }), parties: { from, to: others } }
+    : { kind: kindOf(email, { self, declared: "sender" }), parties: { to: recipients } };
 }
 
 /** The whole mail with its HTML as text, or else its headers alone, or else nothing. */

@@ -7,6 +7,7 @@ import { type InboxItem, inboxItemSchema, messageDraftSchema } from "../../machi
 import { type ChoreType, choresOf, dropChore, putChore, type Sequel } from "../agent/chore.ts";
 import type { Scope } from "../agent/scope.ts";
 import { complain } from "../agent/thinking.ts";
+import { resolvePart } from "../parts.ts";
 import { checkHours } from "../time/recurrence.ts";
 import { personSchema } from "./messaging.ts";
 import { type OutgoingMessage, type Transport, TransportError } from "./transport.ts";
@@ -170,12 +171,16 @@ async function attempt(
   const { transport, address, mostAttempts } = send;
   const delivery = { transport: transport.name, attempts: send.attempts + 1 };
   const message = await toOutgoing(agent, item);
+  const from = agent.definition.identity && {
+    ...(await resolvePart(agent.definition, "identity", agent.identify)),
+  };
+  signal.throwIfAborted();
   record(agent, item.id, { ...delivery, status: "sending" });
   await agent.journal.sync();
   signal.throwIfAborted();
   try {
     const status = await sendInTime(agent, signal, (own) =>
-      transport.send(message, { address, signal: own }),
+      transport.send(message, { address, ...(from && { from }), signal: own }),
     );
     signal.throwIfAborted();
     record(agent, item.id, { ...delivery, status: status === "delivered" ? status : "sent" });

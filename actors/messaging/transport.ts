@@ -1,4 +1,5 @@
 import type { Card, Urgency } from "../../machines/inbox-item.ts";
+import type { Identity } from "../identity/identity.ts";
 
 export type { Card };
 
@@ -23,11 +24,15 @@ export interface Transport {
   readonly name: string;
   /**
    * Makes one attempt, to an address that the developer gave. The runtime owns retries.
+   * `from` is what the agent's definition declares as its `identity`, if anything.
    * It resolves with `delivered` only if the service says that the person's device has the message.
    * It rejects with a `TransportError`, whose message is stored and so must hold no secret. Any other
    * rejection counts as `unknown`.
    */
-  send(message: OutgoingMessage, to: { address: string; signal: AbortSignal }): Promise<"sent" | "delivered">;
+  send(
+    message: OutgoingMessage,
+    to: { address: string; from?: Identity | undefined; signal: AbortSignal },
+  ): Promise<"sent" | "delivered">;
 }
 
 /**

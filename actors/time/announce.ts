@@ -1,4 +1,4 @@
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import PQueue from "p-queue";
 import { z } from "zod";
 import { type AgentKey, keyOf } from "../../bus/address.ts";
@@ -8,11 +8,17 @@ import type { AgentDefinition } from "../definition.ts";
 
 const storedSchema = z.object({ text: z.string(), edition: z.int() });
 
-/** A kind's schedules and heartbeat. Editions count up, so that in a deploy old workers give way to new ones. */
+/** A kind's schedules, heartbeat and address. Editions count up, so that in a deploy old workers give way to new ones. */
 export type Declaration = z.infer<typeof storedSchema> & { isNew: boolean };
 
-const textOf = ({ schedules = [], heartbeat }: Partial<AgentDefinition>): string =>
-  JSON.stringify([schedules, heartbeat?.every]);
+function textOf({ schedules = [], heartbeat, identity }: Partial<AgentDefinition>): string {
+  // A function's source is all that shows a change in it. It may hold a secret, so only its hash is stored.
+  const address =
+    typeof identity === "function"
+      ? createHash("sha256").update(String(identity)).digest("hex")
+      : identity?.email;
+  return JSON.stringify([schedules, heartbeat?.every, ...(address ? [address] : [])]);
+}
 
 export async function readDeclaration({ bus }: Client, definition: AgentDefinition): Promise<Declaration> {
   const stored = await bus.shared.get("schedules", definition.name);
@@ -22,7 +28,7 @@ export async function readDeclaration({ bus }: Client, definition: AgentDefiniti
   return { text, isNew, edition: last.edition + (isNew ? 1 : 0) };
 }
 
-/** An agent takes up its kind's schedules when it is loaded. So when they change, each is woken once. */
+/** An agent takes up its kind's declaration when it is loaded. So when that changes, each is woken once. */
 export async function announce(
   client: Client,
   definition: AgentDefinition,

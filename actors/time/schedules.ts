@@ -47,6 +47,10 @@ export const declarationChore: ChoreType<{ edition: number; retries: number }> =
   },
 };
 
+/** Whether the agent has heard of a newer definition than this worker has. */
+export const isOutdated = (agent: Scope): boolean =>
+  choresOf(agent, declarationChore).some(({ data }) => data.edition > agent.edition);
+
 /** Makes the agent's declared timers and its heartbeat what its definition says, unless a newer one is about. */
 export function followSchedules(agent: Scope, announced = 0): void {
   const { definition, address, clock } = agent;

@@ -10,6 +10,7 @@ import type { Json } from "../../machines/message.ts";
 import { tokensIn } from "../../machines/size.ts";
 import type { Subscriptions } from "../channels/subscriptions.ts";
 import type { AgentRef } from "../definition.ts";
+import type { Identity } from "../identity/identity.ts";
 import type { ToolSpec } from "../models/model.ts";
 import type { Timers } from "../time/timers.ts";
 
@@ -37,8 +38,8 @@ export interface ToolOptions<Input extends z.ZodType> {
   /** Stops the work of a task that was deferred. If it resolves, the stop is confirmed. It may be called twice. */
   cancel?(input: z.output<Input>, context: AgentRef & Pick<ToolContext, "signal" | "callId">): unknown;
   /**
-   * Removes what the tool keeps for an agent that is being deleted. It follows the `onDelete` hook, on the same
-   * terms. Tools may share one function, which is then called once.
+   * Removes what the tool keeps for an agent that is being deleted. It follows the `onDelete` hook, however
+   * that ends, and is called again if its worker dies. Tools may share one function, which is then called once.
    */
   onDelete?(agent: AgentRef): unknown;
 }
@@ -53,6 +54,8 @@ export interface ToolContext extends AgentRef {
   readonly signal: AbortSignal;
   /** The same each time that this call runs, after a restart too. Use it as an idempotency key. */
   readonly callId: string;
+  /** The name and the mail address that the definition declares for this agent. Either may be absent. */
+  identity(): Promise<Identity>;
   /** Sends the agent an event while the call still runs. It wakes an idle agent. */
   notify(content: unknown): void;
   /** Says how far the call is, for `list_tasks` and `status()`. It wakes nobody. */

@@ -4,23 +4,9 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { describeBuses } from "../../support/buses.ts";
 import { bySteps, last } from "../../support/family.ts";
 import { call, peek, start, until } from "../../support/harness.ts";
+import { byHand } from "./by-hand.ts";
 
 const alice = { kind: "assistant", name: "alice" };
-
-/** A channel that the test speaks through. */
-function byHand(options) {
-  const channel = {
-    name: "feed",
-    ...options,
-    async run(link) {
-      channel.link = link;
-      link.ready();
-      await new Promise((resolve) => link.signal.addEventListener("abort", resolve));
-    },
-    say: (id, content, more) => channel.link.deliver({ id, source: { type: "feed" }, content, ...more }),
-  };
-  return channel;
-}
 
 const eventsOf = async (agent) => {
   await agent.ask("Anything?");

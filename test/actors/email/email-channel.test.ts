@@ -64,7 +64,16 @@ describe.skipIf(!hasDovecot)(`emailChannel ${DOVECOT}`, () => {
             events.push(event);
           };
           const report = (error) => reports.push(error);
-          const link = { signal: control.signal, clock: systemClock, ready, deliver, report, state };
+          const isDeclared = async () => false;
+          const link = {
+            signal: control.signal,
+            clock: systemClock,
+            ready,
+            deliver,
+            report,
+            state,
+            isDeclared,
+          };
           ended = channel.run(link).catch((error) => error);
           ended.then(ready);
         });

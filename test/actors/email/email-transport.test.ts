@@ -22,10 +22,10 @@ async function setUp(handlers = {}, options = {}) {
   onTestFinished(smtp.stop);
   const transport = emailTransport({ host: smtp.host, port: smtp.port, from, ...options });
   const control = new AbortController();
-  const send = (message = {}, address = "alice@example.org") =>
+  const send = (message = {}, address = "alice@example.org", identity = undefined) =>
     transport.send(
       { id: "m1", urgency: "normal", text: "Done.\nAll of it.", attachments: [], ...message },
-      { address, signal: control.signal },
+      { address, from: identity, signal: control.signal },
     );
   const hangUp = () => {
     for (const connection of smtp.server.connections) connection._socket.destroy();
@@ -149,4 +149,18 @@ test.each([
 test("bad options are named", () => {
   expect(() => emailTransport({ host: "127.0.0.1", from: "Assistant" })).toThrow(/emailTransport.*from/);
   expect(() => emailTransport({ host: "127.0.0.1", from, user: "agent" })).toThrow(/password/);
+});
+
+test("what an identity leaves out comes from the option, and a mail with no sender is refused", async () => {
+  const { mails, send } = await setUp();
+  for (const identity of [{ name: "Ada" }, { email: "ada@example.com" }]) await send({}, undefined, identity);
+  expect(mails.map(({ from, envelope }) => [from.name, from.address, envelope.mailFrom.address])).toEqual([
+    ["Ada", "agent@example.com", "agent@example.com"],
+    ["Assistant", "ada@example.com", "ada@example.com"],
+  ]);
+  const bare = await setUp({}, { from: undefined });
+  await expect(bare.send({}, undefined, { name: "Ada" })).rejects.toMatchObject({
+    outcome: "refused",
+    message: expect.stringMatching(/no sender.*`identity`.*`from`/),
+  });
 });

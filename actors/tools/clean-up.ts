@@ -1,0 +1,21 @@
+import { z } from "zod";
+import { messageOf } from "../../machines/error.ts";
+import { type ChoreType, choreEnded } from "../agent/chore.ts";
+import { resolvePart } from "../parts.ts";
+
+/** Calls the tools' `onDelete`. It is apart from the hook's chore, so that a hook that hangs leaves no data behind. */
+export const cleanUpChore: ChoreType<null> = {
+  name: "clean-up",
+  schema: z.null(),
+  outlivesTask: true,
+  async run(agent, _, signal) {
+    await choreEnded(agent, ({ id }) => id.startsWith("onDelete:"));
+    const tools = await resolvePart(agent.definition, "tools", agent.identify);
+    signal.throwIfAborted();
+    const cleaners = [...new Set(tools.map(({ onDelete }) => onDelete))];
+    const results = await Promise.allSettled(cleaners.map(async (clean) => clean?.(agent.identify())));
+    const failures = results.flatMap((each) => (each.status === "rejected" ? [each.reason] : []));
+    if (failures.length > 0) throw new AggregateError(failures, failures.map(messageOf).join(" "));
+    return {};
+  },
+};
