@@ -203,17 +203,21 @@ export class Trajectory {
 
   /** One image that the server cannot read (a bad file, a link that has lapsed) would fail every later call. */
   #dropRefusedImages(failure: { code: string; message: string }): void {
-    const newest = this.#messages.findLastIndex((each) => each.role === "user" && each.images);
-    const message = this.#messages[newest];
-    const neverRead = newest > this.#messages.findLastIndex(({ role }) => role === "assistant");
+    const shown = this.#messages.flatMap((each, index) => (each.role === "user" && each.images ? index : []));
+    const lastReply = this.#messages.findLastIndex(({ role }) => role === "assistant");
+    const unread = shown.filter((index) => index > lastReply);
+    const neverRead = unread.length > 0;
     const named = /image/i.test(failure.message);
     const suspect =
       failure.code === "model_rejected"
         ? neverRead || named
         : failure.code === "model_failed" && neverRead && named;
-    if (!message || !suspect) return;
-    const text = `${message.text}\n(Its images are not shown: the model's server refused a request with them.)`;
-    this.#replace(newest, { role: "user", text });
+    if (!suspect) return;
+    // The server does not say which one it refused.
+    for (const index of neverRead ? unread : shown.slice(-1)) {
+      const text = `${this.#messages[index]?.text}\n(Its images are not shown: the model's server refused a request with them.)`;
+      this.#replace(index, { role: "user", text });
+    }
   }
 }
 
