@@ -51,7 +51,7 @@ fi
 
 # Each is a program, and the Debian package that has it. The tests that need one are skipped without it.
 sandbox_packages=()
-for pair in bwrap:bubblewrap socat:socat curl:curl gnuplot:gnuplot-nox adb:adb \
+for pair in bwrap:bubblewrap socat:socat curl:curl git:git gnuplot:gnuplot-nox adb:adb \
   Xvfb:xvfb x11vnc:x11vnc xdotool:xdotool; do
   command -v "${pair%:*}" >/dev/null || sandbox_packages+=("${pair#*:}")
 done

@@ -3,8 +3,9 @@ import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { type CommandOptions, type Outcome, runCommand } from "../../sandbox/shell/command.ts";
 import { compilePattern, Monitor } from "../../sandbox/shell/monitor.ts";
 import { Output } from "../../sandbox/shell/output.ts";
+import type { Identity } from "../identity/identity.ts";
 import { passes } from "../parts.ts";
-import type { Tool } from "../tools/tool.ts";
+import type { Tool, ToolContext } from "../tools/tool.ts";
 import type { SandboxLimits } from "./options.ts";
 import type { DefineSandboxTool } from "./sandbox-tool.ts";
 
@@ -27,11 +28,12 @@ export function shellTools(define: DefineSandboxTool, limits: SandboxLimits): To
 
   /** A command that was stopped is an error, since a value would say that it had succeeded. */
   async function run(
-    { sandbox, callId }: { sandbox: Sandbox; callId: string },
-    options: Omit<CommandOptions, "graceMs" | "outputBytes">,
+    { sandbox, callId, identity }: ToolContext & { sandbox: Sandbox },
+    options: Omit<CommandOptions, "env" | "graceMs" | "outputBytes">,
     epilogue = (): string => "",
   ): Promise<string> {
-    const outcome = await runCommand(sandbox, { ...options, graceMs, outputBytes });
+    const env = envOf(await identity());
+    const outcome = await runCommand(sandbox, { ...options, env, graceMs, outputBytes });
     const report = [verdictOn(outcome, { ...limits, ...options }), epilogue(), `${options.output}`];
     const text = report.filter(Boolean).join("\n");
     if (outcome.stopped) throw new Error(text);
@@ -111,6 +113,15 @@ export function shellTools(define: DefineSandboxTool, limits: SandboxLimits): To
   });
 
   return [runShell, monitorShell];
+}
+
+function envOf({ name, email }: Identity): Record<string, string> {
+  const prefixes = ["AGENT", "GIT_AUTHOR", "GIT_COMMITTER"];
+  const variables = prefixes.flatMap((prefix) => [
+    [`${prefix}_NAME`, name],
+    [`${prefix}_EMAIL`, email],
+  ]);
+  return Object.fromEntries(variables.filter(([, value]) => value));
 }
 
 function verdictOn({ exitCode, stopped }: Outcome, limits: SandboxLimits & { timeoutMs: number }): string {

@@ -3,6 +3,7 @@ import type { Output } from "./output.ts";
 
 export interface CommandOptions {
   command: string;
+  env: Readonly<Record<string, string>>;
   output: Output;
   signal: AbortSignal;
   timeoutMs: number;
@@ -71,7 +72,7 @@ export async function runCommand(sandbox: Sandbox, options: CommandOptions): Pro
   const running = await sandbox.start({
     // Bash reads its startup file if its input is a socket.
     argv: ["bash", "--norc", "-c", SUPERVISOR, "supervisor", command, `${Math.ceil(graceMs / TICK_MS)}`],
-    env: ENV,
+    env: { ...ENV, ...options.env },
     secrets: sandbox.credentials,
     online: true,
   });

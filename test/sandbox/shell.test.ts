@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { until } from "../support/harness.ts";
 import { auditOf, needs, processesWith, uniqueSeconds, withSandbox } from "../support/sandbox.ts";
 
-const { there, title } = needs("run_shell", "bwrap");
+const { there, title } = needs("run_shell", "bwrap", "git");
 const MIB = 2 ** 20;
 
 describe.skipIf(!there)(title, () => {
@@ -20,6 +20,14 @@ describe.skipIf(!there)(title, () => {
     const { shell } = await withSandbox();
     await shell("echo kept >note; echo lost >/tmp/note; export LOST=1");
     expect(await shell('cat note; ls /tmp; echo "$LOST$PWD"')).toBe("Exit code 0.\nkept\n/workspace\n");
+  });
+
+  test("acts under the agent's own name and address", async () => {
+    const { shell } = await withSandbox({
+      definition: { identity: { name: "Ada", email: "ada@example.com" } },
+    });
+    const commit = "git init -q 2>/dev/null; git commit -q --allow-empty -m one; git log --format='%an %ce'";
+    expect(await shell(`${commit}; echo $AGENT_NAME`)).toBe("Exit code 0.\nAda ada@example.com\nAda\n");
   });
 
   test("leaves every signal at its default", async () => {
