@@ -5,7 +5,7 @@ import type { PerAgent } from "../definition.ts";
 export type PhoneOptions = PerAgent<Phone | undefined>;
 
 /** An Android emulator, version 7 or later, that an adb server on this machine knows. */
-export interface Phone {
+interface Phone {
   /** As `adb devices` lists it, such as `emulator-5554`. No other device is ever used. */
   serial: string;
   /** The adb program. Default: `adb`, on the PATH. */

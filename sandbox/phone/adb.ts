@@ -11,7 +11,7 @@ export interface Device {
   port: number;
 }
 
-export interface RunOptions {
+interface RunOptions {
   /** The script's standard input. Unlike the script, it shows in no command line on the host. */
   input?: string;
   /** The most output to take, and what to say when there is more. */
