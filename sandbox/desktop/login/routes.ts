@@ -1,0 +1,91 @@
+import { readdir, readFile } from "node:fs/promises";
+import { extname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { secureHeaders } from "hono/secure-headers";
+import { z } from "zod";
+import type { Login, Pass } from "./login.ts";
+
+const ASSETS = fileURLToPath(new URL("assets", import.meta.url));
+const MEDIA_TYPES: Record<string, string> = {
+  ".html": "text/html",
+  ".css": "text/css",
+  ".js": "text/javascript",
+};
+
+export const passSchema = z.object({ token: z.string().max(100), key: z.string().regex(/^[0-9a-f]{64}$/) });
+const bodySchema = passSchema.extend({ text: z.string().max(2000).default("") });
+
+/** The login that this pass is good for, if it comes from that login's own page. */
+export type Admit = (pass: Pass, origin: string | undefined) => Login | undefined;
+
+/** Each file that is served, by its path in a URL. No path on the disk is ever made from a request. */
+async function filesOf(noVnc: string): Promise<Map<string, string>> {
+  const folders = {
+    "/": ASSETS,
+    "/novnc/core/": join(noVnc, "core"),
+    "/novnc/vendor/": join(noVnc, "vendor"),
+  };
+  const files = new Map([["/", join(ASSETS, "index.html")]]);
+  for (const [prefix, folder] of Object.entries(folders)) {
+    for (const name of await readdir(folder, { recursive: true }))
+      if (extname(name) in MEDIA_TYPES) files.set(prefix + name.replaceAll("\\", "/"), join(folder, name));
+  }
+  return files;
+}
+
+/** The page, and what it asks. No GET changes or reveals anything, so a link's preview is harmless. */
+export function routes({ noVnc, admit }: { noVnc: string; admit: Admit }): Hono {
+  const [none, self] = [["'none'"], ["'self'"]];
+  const app = new Hono();
+  let files: Promise<Map<string, string>> | undefined;
+
+  app.use(
+    secureHeaders({
+      strictTransportSecurity: false,
+      xFrameOptions: "DENY",
+      // Under `no-referrer` a browser may send `Origin: null`.
+      referrerPolicy: "same-origin",
+      contentSecurityPolicy: {
+        ...{ defaultSrc: none, baseUri: none, formAction: none, frameAncestors: none },
+        ...{ scriptSrc: self, styleSrc: self, connectSrc: self, imgSrc: ["data:"] },
+      },
+    }),
+    bodyLimit({ maxSize: 16_384, onError: (c) => c.json({ error: "That is too long." }, 413) }),
+  );
+  // Hono would write the error to the console.
+  app.onError((_, c) => c.json({ error: "That failed. Try again." }, 500));
+
+  app.get("*", async (c) => {
+    files ??= filesOf(noVnc);
+    const file = (await files).get(c.req.path);
+    if (!file) return c.notFound();
+    const headers = {
+      "content-type": `${MEDIA_TYPES[extname(file)]}; charset=utf-8`,
+      "cache-control": "no-store",
+    };
+    return c.body(await readFile(file, "utf8"), 200, headers);
+  });
+
+  app.post("/:verb{(?:look|take|type|done|decline)}", async (c) => {
+    const { data } = bodySchema.safeParse(await c.req.json().catch(() => {}));
+    if (!data) return c.json({ error: "That is not understood." }, 400);
+    const login = admit(data, c.req.header("origin"));
+    if (!login) return c.json({ error: "This link has been used, or has expired." }, 410);
+
+    const verb = c.req.param("verb");
+    if (verb === "take") login.takeControl(data.key);
+    const standing = login.standingOf(data);
+    if (verb === "look" || verb === "take") return c.json({ ...login.describe(), standing });
+    if (verb === "decline") return c.json({ outcome: await login.end("declined") });
+    if (standing !== "in-control") return c.json({ error: "Take control first." }, 409);
+    if (verb === "done") return c.json({ outcome: await login.end("done") });
+    return login.type(data.text).then(
+      () => c.json({}),
+      (error: unknown) =>
+        c.json({ error: error instanceof Error ? error.message : "It was not typed." }, 422),
+    );
+  });
+  return app;
+}

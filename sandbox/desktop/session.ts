@@ -1,0 +1,86 @@
+import { randomUUID } from "node:crypto";
+import { fileURLToPath } from "node:url";
+import type { Running } from "../isolation/isolation.ts";
+import type { Sandbox } from "../sandbox.ts";
+import { Browser } from "./browser.ts";
+import { DevTools } from "./devtools.ts";
+import { Display, isOnKeyboard } from "./display.ts";
+import { PROFILE, SUPERVISOR } from "./supervisor.ts";
+
+/** It includes the wait for another worker's browser to close. */
+const START_MS = 60_000;
+const CLOSE_MS = 10_000;
+/** Threads count, and Chromium has some two hundred with one tab. */
+const PROCESSES = 2048;
+const KEYSTROKES = 500;
+
+const POLICY = {
+  source: fileURLToPath(new URL("assets/policy.json", import.meta.url)),
+  target: "/etc/chromium/policies/managed/safepoint.json",
+};
+
+export interface SessionSettings {
+  width: number;
+  height: number;
+  memoryBytes: number;
+}
+
+/** One run of a desktop, from the start of its browser to the end. It does not keep the process alive. */
+export class Session {
+  readonly display: Display;
+  readonly browser: Browser;
+  /** Resolves once none of its processes is left, whatever the cause. */
+  readonly ended: Promise<unknown>;
+  readonly #running: Running;
+  readonly #devTools: DevTools;
+
+  private constructor(running: Running, display: Display) {
+    this.#running = running;
+    this.#devTools = new DevTools(running);
+    this.browser = new Browser(this.#devTools);
+    this.display = display;
+    this.ended = running.ended;
+  }
+
+  /** Closes any other session on this profile first. If it rejects, it says what to install. */
+  static async start(sandbox: Sandbox, { width, height, memoryBytes }: SessionSettings): Promise<Session> {
+    const socket = { source: await sandbox.folder("display"), target: "/tmp/.X11-unix" };
+    const profile = { source: await sandbox.folder("profile"), target: PROFILE, writable: true };
+    const running = await sandbox.start({
+      argv: ["bash", "--norc", "-c", SUPERVISOR, "desktop", randomUUID(), `${width}x${height}`],
+      env: { DISPLAY: ":0", HOME: "/tmp/home" },
+      mounts: [profile, { ...socket, writable: true }, POLICY],
+      limits: { memoryBytes, processes: PROCESSES },
+      online: true,
+      nests: true,
+    });
+    const session = new Session(running, new Display(sandbox, socket));
+    try {
+      await session.browser.connect(START_MS);
+    } catch (cause) {
+      running.kill();
+      const { outOfMemory } = await running.ended;
+      const why = outOfMemory ? "It needs more desktop.memoryBytes." : await running.complaints;
+      throw new Error(`The desktop did not start. ${why || cause}`, { cause });
+    }
+    running.unref();
+    return session;
+  }
+
+  /** Presses keys, which every page understands, unless the text is long or the keyboard lacks some of it. */
+  async type(given: string, signal?: AbortSignal): Promise<void> {
+    const text = given.replace(/\r\n?/g, "\n").toWellFormed();
+    if (/(?![\n\t])\p{Cc}/u.test(text))
+      throw new Error("A control character cannot be typed. Press its key.");
+    const byKeys = isOnKeyboard(text) && text.length <= KEYSTROKES;
+    if (byKeys || !(await this.browser.insert(text))) await this.display.type(text, signal);
+  }
+
+  /** Lets the browser write its profile. It never rejects. */
+  async close(): Promise<void> {
+    const timer = setTimeout(this.#running.kill, CLOSE_MS);
+    this.#devTools.send("Browser.close").catch(() => {});
+    await this.ended;
+    clearTimeout(timer);
+  }
+}

@@ -1,0 +1,254 @@
+import { once } from "node:events";
+import { readdirSync } from "node:fs";
+import { sandboxTools } from "safepoint/sandbox";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { checkDesktop } from "../../sandbox/desktop/check.ts";
+import { bubblewrap } from "../../sandbox/isolation/bubblewrap.ts";
+import { Sandbox } from "../../sandbox/sandbox.ts";
+import { start, tempDir, until } from "../support/harness.ts";
+import { auditOf } from "../support/sandbox.ts";
+import {
+  browsersIn,
+  FILL,
+  familyOf,
+  filesWith,
+  MIDDLE,
+  needsDesktop,
+  PASSWORD,
+  processesIn,
+  startSite,
+  startWorker,
+  withDesktop,
+} from "./desktop-site.ts";
+
+const { there, title } = needsDesktop("the desktop");
+
+const EDITOR = `<textarea ${FILL} oninput="document.querySelector('pre').textContent = JSON.stringify(value)"
+  ondblclick="document.title = 'double'" oncontextmenu="document.title = 'right'; return false"></textarea><pre></pre>`;
+
+describe("the desktop's options", () => {
+  const namesWith = (desktop) => sandboxTools({ dir: tempDir(), desktop }).map(({ name }) => name);
+
+  test("give no desktop tools unless asked", () => {
+    expect(namesWith(true)).toContain("take_screenshot");
+    expect([...namesWith(undefined), ...namesWith(false)]).not.toContain("take_screenshot");
+  });
+
+  test.each([
+    [{ width: 10 }, /desktop\.width/],
+    [{ login: { host: "0.0.0.0" } }, /HTTPS proxy/],
+    [{ login: { port: 8443, publicUrl: "http://login.example.com" } }, /https:\/\/ URL/],
+    [{ login: { publicUrl: "https://login.example.com" } }, /fixed port/],
+  ])("refuse %j", (desktop, problem) => expect(() => namesWith(desktop)).toThrow(problem));
+});
+
+describe.skipIf(!there)(title, () => {
+  test("starts when first used, shows the model a PNG, and leaves nothing when the agent is deleted", async () => {
+    const { use, shell, agent, transcript, options } = await withDesktop({
+      desktop: { width: 900, height: 600 },
+    });
+    await shell("echo '<title>Chart</title><h1>Sales</h1>' >'a chart.html'");
+    expect(processesIn(options.dir)).toEqual([]);
+    expect(await use("open_url", { url: "/workspace/a chart.html" })).toMatch(/^Opened. The page is "Chart"/);
+    await use("take_screenshot");
+    const [image] = transcript().flatMap(({ images = [] }) => images);
+    const png = Buffer.from(image.url.replace("data:image/png;base64,", ""), "base64");
+    expect([png.toString("latin1", 1, 4), png.readUInt32BE(16), png.readUInt32BE(20)]).toEqual([
+      "PNG",
+      900,
+      600,
+    ]);
+    expect(await use("click", { x: 900, y: 0 })).toMatch(/Invalid arguments/);
+    expect(await use("open_url", { url: "http://127.0.0.1:8000/" })).toMatch(/has no network/);
+
+    // Chromium's own sandbox puts pages in a further namespace, which gives them one more process id.
+    const depthOf = (status) => /^NSpid:(.*)/m.exec(status)[1].split("\t").length;
+    await until(() => new Set(familyOf(browsersIn(options.dir)[0].pid).map(depthOf)).size > 1);
+    await agent.delete();
+    expect([processesIn(options.dir), readdirSync(options.dir)]).toEqual([[], []]);
+  });
+
+  test("clicks, types, presses keys and scrolls, and what the model gives stays text", async () => {
+    const site = await startSite({
+      "/edit": EDITOR,
+      "/long": `<body style="height:9000px" onscroll="document.title = 'at ' + scrollY">`,
+      "/ask": `<button ${FILL} onclick="document.title = confirm('Sure?')"></button>`,
+      "/opener": `<title>Opener</title><button ${FILL} onclick="open('/edit', '', 'width=400,height=400')"></button>`,
+    });
+    const { use } = await withDesktop({ network: site.network });
+    const shows = (pattern) => expect.poll(() => use("read_page")).toMatch(pattern);
+    await use("open_url", { url: `${site.url}/edit` });
+    await use("click", MIDDLE);
+    const typed = ["--help $(id) 'A' \"b\" \\ <>\nexec id", " Éé 三😀\nz"];
+    for (const text of typed) await use("type_text", { text });
+    await shows(JSON.stringify(typed.join("")));
+    for (const key of ["exec", "--help", "a exec id"])
+      expect(await use("press_key", { key })).toMatch(/no key/);
+    for (const key of ["Ctrl+A", "backspace", "B", "space", "minus"]) await use("press_key", { key });
+    await shows('"B -"');
+    await use("click", { ...MIDDLE, count: 2 });
+    await shows('"double"');
+    await use("click", { ...MIDDLE, button: "right" });
+    await shows('"right"');
+
+    await use("open_url", { url: `${site.url}/long` });
+    await use("scroll", { direction: "down", notches: 3 });
+    await shows('"at 360"');
+
+    await use("open_url", { url: `${site.url}/ask` });
+    await use("click", MIDDLE);
+    await shows('dialog "Sure?"');
+
+    await use("open_url", { url: `${site.url}/opener` });
+    await use("click", MIDDLE);
+    await shows("/edit");
+    await use("press_key", { key: "ctrl+w" });
+    await shows('"Opener"');
+  });
+
+  test("runs the calls of one message in their order, and types a credential and a secret unseen", async () => {
+    const site = await startSite({ "/edit": EDITOR });
+    const dir = tempDir();
+    let asked = 0;
+    const credentials = async () => {
+      // The first call is the slowest to reach the desktop.
+      for (let turns = asked++ === 0 ? 200 : 0; turns > 0; turns--) await new Promise(setImmediate);
+      return { BANK: `${PASSWORD}\n` };
+    };
+    const step = (name, input) => ({ name, input });
+    const { agent, news, model, transcript } = await start({
+      router: false,
+      messaging: {},
+      tools: sandboxTools({ dir, desktop: true, network: site.network, credentials }),
+      script: [
+        { calls: [step("ask_user", { question: "The code?", secret: true })] },
+        "Waiting.",
+        ({ messages }) => ({
+          calls: [
+            step("open_url", { url: `${site.url}/edit` }),
+            step("click", MIDDLE),
+            step("type_text", { credential: "BANK" }),
+            step("type_text", { secret: /secret:\w+/.exec(messages.at(-1).text)[0] }),
+            step("type_text", { credential: "toString" }),
+            step("read_page", {}),
+          ],
+        }),
+        "Typed.",
+      ],
+    });
+    onTestFinished(() => agent.delete());
+    await agent.ask("Go.");
+    await agent.answer({ id: (await news.next("outgoing")).message.id, text: "code-918273" });
+    await until(() => model.requests.length === 4);
+    expect(transcript().at(-2).text).toMatch(/no credential "toString". Yours are: BANK/);
+    expect(transcript().at(-1).text).toMatch(/"\[credential BANK\]secret:\w+"/);
+    for (const secret of [PASSWORD, "code-918273"]) {
+      expect(JSON.stringify(model.requests)).not.toContain(secret);
+      expect(filesWith(dir, secret).filter((path) => path.endsWith("audit.jsonl"))).toEqual([]);
+    }
+  });
+
+  test("downloads to the workspace, uploads from it, and reaches only the hosts on the list", async () => {
+    const [site, unlisted] = await Promise.all([
+      startSite({
+        "/report": (response) =>
+          response.writeHead(200, { "content-disposition": "attachment; filename=report.csv" }).end("a,b\n"),
+        "/upload": `<input type="file" ${FILL} onchange="fetch('/uploaded', { method: 'POST', body: files[0] })">`,
+      }),
+      startSite(),
+    ]);
+    const { use, workspace } = await withDesktop({ network: site.network });
+    expect(await use("open_url", { url: `${site.url}/report` })).toMatch(/saved in \/workspace\/downloads/);
+    expect(`${await until(() => workspace.read("downloads/report.csv").catch(() => {}))}`).toBe("a,b\n");
+
+    await use("open_url", { url: `${site.url}/upload` });
+    expect(await use("upload_file", { ...MIDDLE, path: "missing" })).toMatch(/no file/);
+    expect(await use("upload_file", { ...MIDDLE, path: "downloads/report.csv" })).toMatch(/^Done/);
+    expect((await site.asked("/uploaded")).body).toBe("a,b\n");
+
+    expect(await use("open_url", { url: `${unlisted.url}/account` })).toMatch(/status 403/);
+    expect(unlisted.requests).toEqual([]);
+    const hosts = (await auditOf(workspace)).flatMap(({ host }) => host ?? []);
+    expect(new Set(hosts)).toEqual(new Set(["127.0.0.1"]));
+  });
+
+  test("keeps the profile and the display from the shell, and the browser's insides from the agent", async () => {
+    const site = await startSite({ "/plain": "<title>Plain</title>" });
+    const { use, shell } = await withDesktop({ network: site.network });
+    await use("open_url", { url: `${site.url}/plain` });
+    expect(
+      await shell("ls -d /profile /tmp/.X11-unix 2>/dev/null; DISPLAY=:0 xdotool getmouselocation"),
+    ).toMatch(/^Exit code 1.\nError: Can't open display/);
+
+    for (const url of [
+      "file:///profile/claim",
+      "/workspace/../profile/claim",
+      "javascript:1",
+      "chrome://version",
+    ])
+      expect(await use("open_url", { url })).toMatch(/^Error: (Give a URL|.* is outside)/);
+    await shell("ln -s /profile/claim link.txt; ln -s /profile shared/folder");
+    for (const url of ["/workspace/link.txt", "/workspace/shared/folder/claim"])
+      expect(await use("open_url", { url })).toMatch(/did not load/);
+
+    const enter = async (address) => {
+      await use("open_url", { url: `${site.url}/plain` });
+      await use("press_key", { key: "ctrl+l" });
+      await use("type_text", { text: `${address}\n` });
+    };
+    for (const address of ["file:///profile/", "chrome://version", `view-source:${site.url}/plain`]) {
+      await enter(address);
+      await expect.poll(() => use("read_page")).toMatch(/blocked/);
+    }
+    await enter("javascript:void(document.title='Planted')");
+    expect(await use("read_page")).toMatch(/^The page is "Plain"/);
+  });
+
+  test("closes when idle, and starts again with its session", async () => {
+    const site = await startSite({
+      "/enter": (response) => response.writeHead(200, { "set-cookie": "session=ada" }).end("In."),
+    });
+    const { use, options } = await withDesktop({ network: site.network, desktop: { idleMs: 1 } });
+    await use("open_url", { url: `${site.url}/enter` });
+    await until(() => processesIn(options.dir).length === 0);
+    expect(await use("open_url", { url: `${site.url}/account` })).toMatch(/"Account"/);
+    expect(site.requests.filter(({ url }) => url === "/enter")).toHaveLength(1);
+  });
+
+  test("is taken over by another worker, which exits by itself and takes its browser with it", async () => {
+    const site = await startSite({
+      "/enter": (response) => response.writeHead(200, { "set-cookie": "session=ada" }).end("In."),
+    });
+    const { use, options } = await withDesktop({ network: site.network });
+    await use("open_url", { url: `${site.url}/enter` });
+    const worker = startWorker({ options, url: `${site.url}/account` });
+    expect([await once(worker, "close"), worker.said()]).toEqual([
+      [0, null],
+      expect.stringContaining('"Account"'),
+    ]);
+    await until(() => processesIn(options.dir).length === 0);
+    expect(await use("open_url", { url: `${site.url}/account` })).toMatch(/"Account"/);
+  });
+
+  test("ends on one worker when the agent is deleted on another", async () => {
+    const { agent, options } = await withDesktop();
+    await agent.ask("Hello.");
+    const worker = startWorker({ options, url: "/workspace/", login: true });
+    await until(() => worker.said().includes("Take over"));
+    await agent.delete();
+    await until(() => worker.said().includes("The browser closed"));
+    expect([processesIn(options.dir), readdirSync(options.dir)]).toEqual([[], []]);
+  });
+
+  test("can be checked, and says what to install", async () => {
+    const sandboxWith = (mounts) =>
+      new Sandbox({
+        ...{ dir: tempDir(), name: "doctor", sharesWith: "doctor", env: {}, credentials: {}, mounts },
+        isolation: bubblewrap(),
+        limits: { memoryBytes: 2 ** 28, processes: 64, fileBytes: 2 ** 30 },
+      });
+    await checkDesktop(sandboxWith([]));
+    const hidden = ["Xvfb", "scrot"].map((name) => ({ source: "/etc/passwd", target: `/usr/bin/${name}` }));
+    await expect(checkDesktop(sandboxWith(hidden))).rejects.toThrow(/Run: apt install xvfb scrot$/);
+  });
+});

@@ -1,0 +1,291 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { embeddedBus } from "safepoint";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { WebSocket } from "ws";
+import { launchBrowser } from "../support/browser.ts";
+import { tempDir, until } from "../support/harness.ts";
+import { auditOf } from "../support/sandbox.ts";
+import {
+  browsersIn,
+  filesWith,
+  MIDDLE,
+  needsDesktop,
+  PASSWORD,
+  processesIn,
+  startSite,
+  startWorker,
+  withDesktop,
+} from "./desktop-site.ts";
+
+const { there, title } = needsDesktop("request_login");
+const LINK = /http\S+#\S+/;
+const [MINE, THEIRS] = ["a", "b"].map((digit) => digit.repeat(64));
+
+/** Resolves with the link, and a way to wait for what the model is told at the end. */
+async function requestLogin({ agent, turns }, reason = "Log in to the bank, please.") {
+  const before = (await agent.inbox()).length;
+  await agent.ask(`Call request_login ${JSON.stringify({ reason })}`);
+  const { id, text } = await until(async () => (await agent.inbox())[before]);
+  const isEnd = (message) =>
+    message.role === "user" && !message.text.startsWith("Call ") && message.text.includes(id);
+  const ended = async () => (await until(() => turns().at(-1).messages.find(isEnd))).text;
+  return { id, link: LINK.exec(text)[0], ended };
+}
+
+/** What the page does, without a browser. */
+function client(link, { key = MINE, origin = new URL(link).origin, at = link } = {}) {
+  const token = new URL(link).hash.slice(1);
+  return {
+    post: (verb, details) =>
+      fetch(new URL(verb, at), {
+        method: "POST",
+        headers: { origin },
+        body: JSON.stringify({ token, key, ...details }),
+      }).then(
+        ({ status }) => status,
+        () => "closed",
+      ),
+    async watch() {
+      const socket = new WebSocket(new URL("screen", at), `${token}.${key}`, { origin });
+      const closed = new Promise((resolve) => socket.on("close", resolve));
+      const [greeting] = await once(socket, "message");
+      return { greeting: `${greeting}`, closed };
+    },
+  };
+}
+
+async function takenPort() {
+  const server = createServer();
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  return { port: server.address().port, free: () => once(server.close(), "close") };
+}
+
+describe.skipIf(!there)(title, { timeout: 120_000 }, () => {
+  let browser;
+  beforeAll(async () => {
+    browser = await launchBrowser();
+  });
+  afterAll(() => browser?.close());
+
+  async function visit(link, options) {
+    const page = await browser.newPage(options);
+    const problems = [];
+    page.on("pageerror", ({ message }) => problems.push(message));
+    page.on("console", (message) => /Content Security/.test(message.text()) && problems.push(message.text()));
+    page.on(
+      "request",
+      (request) => /^(data:|http:\/\/127.0.0.1)/.test(request.url()) || problems.push(request.url()),
+    );
+    onTestFinished(() => page.close());
+    await page.goto(link);
+    const press = (name) => page.getByRole("button", { name, exact: true }).click();
+    const reads = (text) => page.getByText(text).filter({ visible: true }).waitFor();
+    return { page, problems, press, reads };
+  }
+
+  test("a person logs in through noVNC, and the agent reads the page, again after a restart", async () => {
+    const site = await startSite();
+    const [store, errors] = [tempDir(), []];
+    const first = await withDesktop({
+      network: site.network,
+      definition: { bus: embeddedBus({ dir: store }), errors },
+    });
+    const { use, options, workspace } = first;
+    expect(await use("open_url", { url: `${site.url}/account` })).toMatch(/"Log in"/);
+    const reason = 'Log in to the bank. <img src="x" onerror="document.title=1"><b>Now</b>';
+    const { link, ended } = await requestLogin(first, reason);
+
+    const preview = await visit(link);
+    await preview.reads("Take control");
+    const { page, problems, press, reads } = await visit(link);
+    await reads(reason);
+    await press("Take control");
+    await reads("You have control.");
+    await preview.press("Take control");
+    await preview.reads("This link no longer works");
+    await page.reload();
+    await reads("You have control.");
+    await reads(reason);
+
+    const attempts = {
+      ...{
+        take_screenshot: {},
+        read_page: {},
+        click: MIDDLE,
+        type_text: { text: "x" },
+        press_key: { key: "a" },
+      },
+      ...{ scroll: { direction: "up" }, open_url: { url: site.url } },
+      upload_file: { ...MIDDLE, path: await workspace.write("file", "") },
+    };
+    for (const [name, input] of Object.entries(attempts))
+      expect(await use(name, input)).toMatch(/^Error: The desktop is with the user/);
+
+    await page.locator("#screen canvas").click();
+    await site.asked("/focused");
+    await page.keyboard.type(PASSWORD);
+    await site.asked(`/typed/${PASSWORD.length}`);
+    await page.keyboard.press("Enter");
+    const views = () => site.requests.filter(({ url }) => url === "/account").length;
+    await until(() => views() === 3);
+    await press("Done");
+    await reads("Thank you");
+    expect(await ended()).toMatch(/pressed Done/);
+    expect(await use("read_page")).toMatch(/Balance: 42 crowns/);
+    expect([views(), problems]).toEqual([3, []]);
+    expect(await client(link).post("take")).not.toBe(200);
+    expect(processesIn(options.dir).filter(({ command }) => /^(x11vnc|socat -t 2 )/.test(command))).toEqual(
+      [],
+    );
+
+    await first.runtime.close();
+    process.kill(browsersIn(options.dir)[0].pid, "SIGTERM");
+    await until(() => processesIn(options.dir).length === 0);
+    // Before the store is opened again its log is not yet compressed, as the reason's presence shows.
+    expect(filesWith(store, "Log in to the bank.")).not.toEqual([]);
+    expect([...filesWith(store, PASSWORD), ...filesWith(options.dir, PASSWORD), ...errors]).toEqual([]);
+    const token = new URL(link).hash.slice(1);
+    expect(filesWith(options.dir, token)).toEqual([]);
+    expect((await auditOf(workspace)).map(({ action }) => action)).toContain("login_control");
+
+    const second = await withDesktop({ ...options, definition: { bus: embeddedBus({ dir: store }) } });
+    await second.use("open_url", { url: `${site.url}/account` });
+    expect(await second.use("read_page")).toMatch(/Balance: 42 crowns/);
+    const seen = JSON.stringify([first.model.requests, second.model.requests]);
+    expect([seen.includes(PASSWORD), seen.includes(token)]).toEqual([false, false]);
+  });
+
+  test("a login from a phone lasts, although the worker is killed straight after Done", async () => {
+    const site = await startSite();
+    const options = { dir: tempDir(), desktop: true, network: site.network };
+    const worker = startWorker({ options, url: `${site.url}/account`, login: true });
+    const [link] = await until(() => LINK.exec(worker.said()));
+
+    const phone = {
+      viewport: { width: 390, height: 760 },
+      hasTouch: true,
+      isMobile: true,
+      colorScheme: "dark",
+    };
+    const { page, press, reads } = await visit(link, phone);
+    await press("Take control");
+    await reads("You have control.");
+    await page.locator("#screen canvas").tap();
+    await site.asked("/focused");
+    await page.getByLabel("Text to type").fill(PASSWORD);
+    await press("Type it");
+    await site.asked(`/typed/${PASSWORD.length}`);
+    await press("Enter");
+    await until(() => site.requests.some(({ method }) => method === "POST"));
+    await press("Done");
+    await reads("Thank you");
+    worker.kill("SIGKILL");
+    await until(() => processesIn(options.dir).length === 0);
+
+    const { use } = await withDesktop(options);
+    expect(await use("open_url", { url: `${site.url}/account` })).toMatch(/"Account"/);
+  });
+
+  test("the page connects again when its connection drops, and a decline closes the half-filled form", async () => {
+    const site = await startSite();
+    const started = await withDesktop({ network: site.network });
+    await started.use("open_url", { url: `${site.url}/account` });
+    const { link, ended } = await requestLogin(started);
+    const { page, press, reads } = await visit(link);
+    await press("Take control");
+    await reads("You have control.");
+    process.kill(
+      processesIn(started.options.dir).find(({ command }) => command.startsWith("x11vnc")).pid,
+      "SIGKILL",
+    );
+    await reads("Connecting again");
+    await reads("You have control.");
+    await page.locator("#screen canvas").click();
+    await site.asked("/focused");
+    await page.keyboard.type("half");
+    await site.asked("/typed/4");
+    await press("Decline");
+    await reads("You have declined");
+    expect(await ended()).toMatch(/The user declined/);
+    expect(await started.use("read_page")).toMatch(/about:blank/);
+  });
+
+  test("a link admits one person, from its own page, until the task is cancelled", async () => {
+    const { port, free } = await takenPort();
+    const publicUrl = "https://agents.example.com/worker-1";
+    const started = await withDesktop({ desktop: { login: { port, publicUrl } } });
+    await started.agent.ask('Call request_login {"reason":"Too soon."}');
+    expect((await started.news.next("tool", { status: "error" })).text).toMatch(
+      /EADDRINUSE.*desktop.login.port/,
+    );
+    await free();
+    await started.idle();
+
+    const { id, link } = await requestLogin(started);
+    expect(link).toMatch(/^https:\/\/agents.example.com\/worker-1\/#[\w-]{43}$/);
+    const at = `http://127.0.0.1:${port}/`;
+    expect((await fetch(at)).headers.get("content-security-policy")).toMatch(/default-src 'none'/);
+    expect((await fetch(`${at}novnc/package.json`)).status).toBe(404);
+    const [me, other] = [client(link, { at }), client(link, { at, key: THEIRS })];
+    const elsewhere = client(link, { at, origin: "https://other.example.com" });
+    expect([await elsewhere.post("take"), await client(`${link}x`, { at }).post("take")]).toEqual([410, 410]);
+    expect([await me.post("done"), await me.post("type"), await me.post("take", { key: "" })]).toEqual([
+      409, 409, 400,
+    ]);
+    await expect(me.watch()).rejects.toThrow(/403/);
+    expect([await me.post("take"), await me.post("take")]).toEqual([200, 200]);
+    for (const verb of ["look", "take", "type", "done", "decline"]) expect(await other.post(verb)).toBe(410);
+    for (const stranger of [other, elsewhere]) await expect(stranger.watch()).rejects.toThrow(/403/);
+
+    const replaced = await me.watch();
+    const { greeting, closed } = await me.watch();
+    expect([greeting, await replaced.closed]).toEqual(["RFB 003.008\n", 4001]);
+    await started.agent.ask(`Call cancel_task ${JSON.stringify({ task: id })}`);
+    expect(await closed).toBe(4000);
+    expect((await started.news.next("tool", { callId: id, status: "error" })).text).toMatch(/cancelled/);
+    await expect.poll(() => me.post("look")).toBe("closed");
+  });
+
+  test("a link expires, while another agent's on the same port goes on until its browser dies", async () => {
+    const [patient, hasty] = await Promise.all([
+      withDesktop(),
+      withDesktop({ desktop: { login: { linkMs: 1 } } }),
+    ]);
+    const pending = await requestLogin(patient);
+    const expired = await requestLogin(hasty);
+    expect(await expired.ended()).toMatch(/expired before the user took control/);
+    expect([await client(expired.link).post("take"), await client(pending.link).post("take")]).toEqual([
+      410, 200,
+    ]);
+    await (await visit(expired.link)).reads("This link no longer works");
+    expect(await hasty.use("take_screenshot")).toMatch(/^The page is/);
+
+    const { closed } = await client(pending.link).watch();
+    process.kill(browsersIn(patient.options.dir)[0].pid, "SIGKILL");
+    expect(await pending.ended()).toMatch(/browser closed before the login was finished/);
+    await closed;
+    await expect.poll(() => client(pending.link).post("look")).toBe("closed");
+  });
+
+  test("an agent that cannot reach its person is told so, and keeps its desktop", async () => {
+    const { agent, news, use, idle } = await withDesktop({ definition: { messaging: undefined } });
+    await agent.ask('Call request_login {"reason":"Log in."}');
+    expect((await news.next("tool", { status: "error" })).text).toMatch(/no `messaging`/);
+    await idle();
+    expect(await use("read_page")).toMatch(/^The page is/);
+  });
+
+  test("a halt withdraws the link, and control runs out", async () => {
+    const started = await withDesktop({ desktop: { login: { controlMs: 1 } } });
+    const halted = await requestLogin(started);
+    await started.agent.interrupt();
+    expect((await started.news.next("stopped")).confirmed).toHaveLength(1);
+    expect(await client(halted.link).post("take")).not.toBe(200);
+
+    const { link, ended } = await requestLogin(started);
+    expect(await client(link).post("take")).toBe(200);
+    expect(await ended()).toMatch(/time ran out before they pressed Done/);
+  });
+});
