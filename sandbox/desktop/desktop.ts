@@ -2,7 +2,7 @@ import PQueue from "p-queue";
 import type { Sandbox } from "../sandbox.ts";
 import { Session, type SessionSettings } from "./session.ts";
 
-export interface DesktopSettings extends SessionSettings {
+interface DesktopSettings extends SessionSettings {
   /** The browser is closed once it has gone unused this long. */
   idleMs: number;
 }

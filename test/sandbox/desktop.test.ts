@@ -230,6 +230,15 @@ describe.skipIf(!there)(title, () => {
     expect(await use("open_url", { url: `${site.url}/account` })).toMatch(/"Account"/);
   });
 
+  test("dies with a worker that is killed", async () => {
+    const dir = tempDir();
+    const worker = startWorker({ options: { dir, desktop: true }, url: "/workspace/", login: true });
+    await until(() => worker.said().includes("Take over"));
+    expect(browsersIn(dir)).toHaveLength(1);
+    worker.kill("SIGKILL");
+    await until(() => processesIn(dir).length === 0);
+  });
+
   test("ends on one worker when the agent is deleted on another", async () => {
     const { agent, options } = await withDesktop();
     await agent.ask("Hello.");

@@ -181,6 +181,12 @@ describe.skipIf(!there)(title, { timeout: 120_000 }, () => {
     await until(() => site.requests.some(({ method }) => method === "POST"));
     await press("Done");
     await reads("Thank you");
+    // As in a power cut, the browser gets no moment to write.
+    process.kill(browsersIn(options.dir)[0].pid, "SIGSTOP");
+    process.kill(
+      processesIn(options.dir).find(({ command }) => command.startsWith("bash --norc -c")).pid,
+      "SIGKILL",
+    );
     worker.kill("SIGKILL");
     await until(() => processesIn(options.dir).length === 0);
 

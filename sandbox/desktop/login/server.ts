@@ -9,7 +9,7 @@ import { type Admit, passSchema, routes } from "./routes.ts";
 /** Time for the answer to "Done" to leave, before its connection is cut. */
 const LAST_ANSWER_MS = 2000;
 
-export interface Place {
+interface Place {
   host: string;
   /** 0: any that is free. */
   port: number;
