@@ -41,25 +41,31 @@ interface Transfer {
   signal?: AbortSignal | undefined;
 }
 
-/** Runs a script until its output has been read, or the reader leaves. */
-async function* outputOf(running: Running, signal: AbortSignal | undefined): AsyncGenerator<Buffer> {
-  signal?.addEventListener("abort", running.kill);
-  try {
-    signal?.throwIfAborted();
-    yield* running.stdout;
-    if ((await running.ended).exitCode === 0) return;
-    signal?.throwIfAborted();
-    throw new Error(await running.complaints);
-  } finally {
-    signal?.removeEventListener("abort", running.kill);
-    running.stdout.destroy();
-    running.kill();
-    await running.ended;
-  }
+/** Waits for a script's end. `stop` is how an abort brings that about. */
+async function endOf(
+  running: Running,
+  { signal, stop }: Pick<Transfer, "signal"> & { stop(): void },
+): Promise<void> {
+  if (signal?.aborted) stop();
+  signal?.addEventListener("abort", stop);
+  const { exitCode } = await running.ended;
+  signal?.removeEventListener("abort", stop);
+  if (exitCode === 0) return;
+  signal?.throwIfAborted();
+  throw new Error(await running.complaints);
 }
 
 export async function* streamFile(sandbox: Sandbox, { path, signal }: Transfer): AsyncGenerator<Buffer> {
-  yield* outputOf(await sandbox.start({ argv: ["sh", "-c", READ, "read", workspacePath(path)] }), signal);
+  const running = await sandbox.start({ argv: ["sh", "-c", READ, "read", workspacePath(path)] });
+  const ended = endOf(running, { signal, stop: running.kill });
+  const settled = ended.catch(() => {});
+  try {
+    yield* running.stdout;
+    await ended;
+  } finally {
+    running.kill();
+    await settled;
+  }
 }
 
 export async function readFile(sandbox: Sandbox, transfer: Transfer & { maxBytes: number }): Promise<Buffer> {
@@ -81,10 +87,15 @@ export async function writeFile(
 ): Promise<string> {
   const { data, signal } = transfer;
   const path = workspacePath(transfer.path);
+  if (transfer.path.endsWith("/"))
+    throw new Error(`${transfer.path} names a folder. Give the path of a file.`);
+  signal?.throwIfAborted();
   const argv = ["sh", "-c", WRITE, "write", path, `${data.length}`, crypto.randomUUID()];
   const running = await sandbox.start({ argv });
-  if (!signal?.aborted) running.stdin.end(data);
-  // It writes nothing, so this is its end.
-  await outputOf(running, signal).next();
+  running.stdout.resume();
+  // With its input cut short it removes what it has written, which a kill would leave.
+  const ended = endOf(running, { signal, stop: () => running.stdin.destroy() });
+  running.stdin.end(data);
+  await ended;
   return path;
 }

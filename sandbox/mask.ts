@@ -7,8 +7,7 @@ export class Mask {
     for (const [name, given] of Object.entries(credentials)) {
       // One that was read from a file ends in a line end, which most programs drop.
       const value = given.trim().toWellFormed();
-      for (const spelling of [value, JSON.stringify(value).slice(1, -1), encodeURIComponent(value)])
-        this.#labels.set(spelling, `[credential ${name}]`);
+      for (const spelling of spellingsOf(value)) this.#labels.set(spelling, `[credential ${name}]`);
     }
     const longestFirst = [...this.#labels.keys()].sort((a, b) => b.length - a.length);
     const literals = longestFirst.map((spelling) => spelling.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
@@ -52,4 +51,21 @@ export class Mask {
     }
     return earliest;
   }
+}
+
+/** Libraries differ in what they escape in a URL. */
+function spellingsOf(value: string): string[] {
+  const loose = encodeURIComponent(value);
+  const strict = loose.replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
+  const urls = [loose, strict].flatMap((url) => [
+    url,
+    url.replaceAll("%2F", "/"),
+    url.replaceAll("%20", "+"),
+  ]);
+  return [
+    value,
+    JSON.stringify(value).slice(1, -1),
+    ...urls,
+    `${new URLSearchParams({ "": value })}`.slice(1),
+  ];
 }

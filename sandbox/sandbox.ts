@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import { existsSync } from "node:fs";
-import { lchown, mkdir, rm } from "node:fs/promises";
+import { existsSync, statSync } from "node:fs";
+import { chmod, lchown, mkdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { type Action, type AuditRecord, appendRecord, readRecords } from "./audit.ts";
 import type { Isolation, Mount, Program, ResourceLimits, Running } from "./isolation/isolation.ts";
@@ -9,7 +9,7 @@ import { Mask } from "./mask.ts";
 import type { Gateway } from "./network/gateway.ts";
 
 export const WORKSPACE = "/workspace";
-export const OUTPUT = `${WORKSPACE}/output`;
+export const OUTPUT = `${WORKSPACE}/.logs`;
 
 export interface SandboxSettings {
   /** An absolute path. It holds a folder for each sandbox. */
@@ -21,7 +21,6 @@ export interface SandboxSettings {
   limits: ResourceLimits;
   /** More of the host that its programs may read. */
   mounts: readonly Mount[];
-  env: Readonly<Record<string, string>>;
   /** Its commands find these in their environment. */
   credentials: Readonly<Record<string, string>>;
   /** Opens its way to the network, if it has one. */
@@ -69,9 +68,19 @@ export class Sandbox {
     return this.#settings.credentials;
   }
 
+  /** A credential as it is typed. One that was read from a file ends in a line end, which would submit a form. */
+  credential(name: string): string {
+    const { credentials } = this;
+    const value = Object.hasOwn(credentials, name) ? credentials[name] : undefined;
+    if (value !== undefined) return value.replace(/[\r\n]+$/, "");
+    throw new Error(
+      `You have no credential ${name}. You have: ${Object.keys(credentials).join(", ") || "none"}.`,
+    );
+  }
+
   /** Starts a program. It gets no credentials unless they are among its `secrets`. */
   async start({ argv, online, bare, mounts = [], ...own }: StartOptions): Promise<Running> {
-    const { isolation, limits, env, openGateway, mounts: extra } = this.#settings;
+    const { isolation, limits, openGateway, mounts: extra } = this.#settings;
     if (argv.some((word) => word.includes("\0")))
       throw new Error("A NUL character cannot be passed to a program.");
     const start = await isolation.prepare();
@@ -81,8 +90,7 @@ export class Sandbox {
       const running = start({
         argv: [...(gateway?.argv ?? []), ...argv],
         cwd: bare ? "/" : WORKSPACE,
-        // The developer's variables could make a program of ours load code from the workspace.
-        env: { ...ENV, ...own.env, ...gateway?.env, ...(own.secrets && env) },
+        env: { ...ENV, ...own.env, ...gateway?.env },
         secrets: own.secrets ?? {},
         mounts: [...workspace, ...mounts, ...(gateway?.mounts ?? [])],
         limits: { ...limits, ...own.limits },
@@ -106,10 +114,14 @@ export class Sandbox {
   async folder(name: string, of = this.path): Promise<string> {
     await this.#settings.isolation.prepare();
     const path = join(of, "files", name);
+    const found = statSync(path, { throwIfNoEntry: false });
+    const { owner } = this.#settings.isolation;
+    if (found && (found.mode & 0o700) === 0o700 && (!owner || found.uid === owner.uid)) return path;
     await mkdir(of, { recursive: true, mode: 0o700 });
     for (const each of [dirname(path), path]) {
       await mkdir(each, { recursive: true });
-      await this.give(each);
+      // A program may have locked itself out.
+      await Promise.all([this.give(each), chmod(each, 0o755)]);
     }
     return path;
   }
@@ -151,7 +163,7 @@ export class Sandbox {
     const [home, shared, output] = await Promise.all([
       this.folder("home"),
       this.folder("shared", join(dir, folderName(sharesWith))),
-      this.folder("output"),
+      this.folder("logs"),
     ]);
     return [
       { source: home, target: WORKSPACE, writable: true },

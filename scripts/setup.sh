@@ -52,7 +52,7 @@ fi
 # Each is a program, and the Debian package that has it. The tests that need one are skipped without it.
 sandbox_packages=()
 for pair in bwrap:bubblewrap socat:socat curl:curl git:git gnuplot:gnuplot-nox adb:adb \
-  Xvfb:xvfb x11vnc:x11vnc xdotool:xdotool; do
+  Xvfb:xvfb x11vnc:x11vnc xdotool:xdotool scrot:scrot matchbox-window-manager:matchbox-window-manager; do
   command -v "${pair%:*}" >/dev/null || sandbox_packages+=("${pair#*:}")
 done
 if [ ${#sandbox_packages[@]} = 0 ]; then

@@ -5,6 +5,7 @@ import type { ErrorCode } from "../../machines/error.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import type { Json } from "../../machines/message.ts";
 import type { Scope } from "./scope.ts";
+import { whenContext } from "./when-context.ts";
 
 export type ChoreOf<Data> = Omit<Chore, "data" | "type"> & { data: Data };
 
@@ -58,16 +59,5 @@ export const choresOf = <Data>(
     .map((chore) => ({ ...chore, data: readRecord(type.schema, chore.data) }));
 
 /** Resolves once no chore that `matches` is running. */
-export function choreEnded(
-  { actor, context }: Scope,
-  matches: (chore: Chore) => boolean,
-): Promise<void> | undefined {
-  const runs = (): boolean => context().chores.some((chore) => chore.when === "now" && matches(chore));
-  if (!runs()) return undefined;
-  return new Promise((resolve) => {
-    const subscription = actor.subscribe({
-      next: () => runs() || resolve(subscription.unsubscribe()),
-      error() {},
-    });
-  });
-}
+export const choreEnded = (agent: Scope, matches: (chore: Chore) => boolean): Promise<void> | undefined =>
+  whenContext(agent, ({ chores }) => !chores.some((chore) => chore.when === "now" && matches(chore)));

@@ -15,10 +15,17 @@ interface Head {
  * and a shared mailbox gets a copy for each recipient. One that names the mailbox itself tells nothing.
  */
 export function recipientsOf({ headers, named }: Head, self: readonly string[]): string[] {
+  // A mailbox's user name may have no domain.
+  const isOwn = (email: string): boolean => self.includes(email) || self.includes(email.replace(/@.*/, ""));
   const stamped = headers
     .filter(({ key }) => STAMPS.has(key))
-    .map(({ value }) => value.split(/[\s,<>]+/).filter((word) => word.includes("@")))
-    .find((emails) => emails.some((email) => !self.includes(email.toLowerCase())));
-  const emails = (stamped ?? named).filter(Boolean).map((email) => email.toLowerCase());
+    .map(({ value }) =>
+      value
+        .toLowerCase()
+        .split(/[\s,<>]+/)
+        .filter((word) => word.includes("@")),
+    )
+    .find((emails) => !emails.every(isOwn));
+  const emails = stamped ?? named.filter(Boolean).map((email) => email.toLowerCase());
   return [...new Set(emails)].slice(0, MOST_RECIPIENTS);
 }

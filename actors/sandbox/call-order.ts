@@ -1,28 +1,26 @@
-// The calls of one message start together, and each is logged before it runs, which can reorder them.
-// On a desktop a click must still come before the typing that follows it.
-import { keyOf } from "../../bus/address.ts";
-import type { Tool, ToolContext } from "../tools/tool.ts";
+// The calls of one message start together. But a click must come before the typing that follows it, and a file
+// must be written before the command that runs it.
+import { once } from "node:events";
 
-const lastOf = new Map<string, Promise<void>>();
-const releases = new WeakMap<ToolContext, () => void>();
+const lastOf = new Map<string, Promise<unknown>>();
 
-/** The tool, with each call waiting for the agent's earlier calls of such tools. */
-export const inCallOrder = (tool: Tool, dir: string): Tool => ({
-  ...tool,
-  async run(input, context) {
-    const line = `${dir} ${keyOf(context.address)}`;
-    const before = lastOf.get(line);
-    const mine = new Promise<void>((resolve) => releases.set(context, resolve));
-    lastOf.set(line, mine);
-    void mine.then(() => lastOf.get(line) === mine && lastOf.delete(line));
-    await before;
-    try {
-      return await tool.run(input, context);
-    } finally {
-      letNextCallIn(context);
-    }
-  },
-});
+interface Place {
+  /** Resolves once all earlier calls have stepped aside, or rejects when the signal aborts. */
+  turn: Promise<void>;
+  stepAside(): void;
+}
 
-/** For a call that goes on for long. */
-export const letNextCallIn = (context: ToolContext): void => releases.get(context)?.();
+/** Takes the last place in a line. */
+export function joinLine(line: string, signal: AbortSignal): Place {
+  const before = lastOf.get(line);
+  const left = new AbortController();
+  const mine = Promise.all([before, once(left.signal, "abort")]).then(() => {
+    if (lastOf.get(line) === mine) lastOf.delete(line);
+  });
+  lastOf.set(line, mine);
+  const aborted = once(signal, "abort", { signal: left.signal }).catch(() => {});
+  return {
+    turn: Promise.race([before, aborted]).then(() => signal.throwIfAborted()),
+    stepAside: () => left.abort(),
+  };
+}

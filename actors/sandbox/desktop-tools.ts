@@ -6,31 +6,25 @@ import { useDesktop } from "../../sandbox/desktop/desktop.ts";
 import type { Session } from "../../sandbox/desktop/session.ts";
 import { streamFile, workspacePath } from "../../sandbox/files.ts";
 import { type Sandbox, WORKSPACE } from "../../sandbox/sandbox.ts";
-import type { Tool, ToolContext } from "../tools/tool.ts";
-import { inCallOrder } from "./call-order.ts";
+import type { Tool } from "../tools/tool.ts";
 import { loginTool } from "./login-tool.ts";
 import type { Settings } from "./options.ts";
-import type { DefineSandboxTool } from "./sandbox-tool.ts";
-
-type Context = ToolContext & { sandbox: Sandbox };
+import type { DefineSandboxTool, SandboxContext } from "./sandbox-tool.ts";
 
 /** A call may have to start the browser, and then wait for a page. */
 const timeoutMs = 150_000;
 const LABEL_CHARS = 300;
 
-export function desktopTools(
-  define: DefineSandboxTool,
-  { desktop: settings, limits, dir }: Settings,
-): Tool[] {
+export function desktopTools(define: DefineSandboxTool, { desktop: settings, limits }: Settings): Tool[] {
   if (!settings) return [];
   const { width, height } = settings;
   const point = z.object({ x: z.int().min(0).lt(width), y: z.int().min(0).lt(height) });
 
-  const use = <Result>({ sandbox, signal }: Context, work: (session: Session) => Promise<Result>) =>
+  const use = <Result>({ sandbox, signal }: SandboxContext, work: (session: Session) => Promise<Result>) =>
     useDesktop({ sandbox, settings, signal }, work);
 
   /** Once the action has had its effect the call succeeds, even if that effect was to close the browser. */
-  const act = (context: Context, action: (session: Session) => Promise<unknown>): Promise<string> =>
+  const act = (context: SandboxContext, action: (session: Session) => Promise<unknown>): Promise<string> =>
     use(context, async (session) => {
       const { browser } = session;
       const said = await action(session);
@@ -116,7 +110,8 @@ export function desktopTools(
     timeoutMs,
     run({ text, credential, secret }, context) {
       const value =
-        text ?? (secret === undefined ? credentialOf(context.sandbox, credential) : context.reveal(secret));
+        text ??
+        (secret === undefined ? context.sandbox.credential(credential ?? "") : context.reveal(secret));
       return act(context, (session) => session.type(value, context.signal));
     },
   });
@@ -158,8 +153,7 @@ export function desktopTools(
     },
   });
 
-  const tools = [screenshot, read, open, click, type, press, scroll, upload, loginTool(define, settings)];
-  return tools.map((tool) => inCallOrder(tool, dir));
+  return [screenshot, read, open, click, type, press, scroll, upload, loginTool(define, settings)];
 }
 
 function describe({ url, title, dialog, status }: Page, { mask }: Sandbox): string {
@@ -187,13 +181,4 @@ function withAdvice(error: Error): never {
   if (/INTERNET_DISCONNECTED|NAME_NOT_RESOLVED|CONNECTION_REFUSED/.test(error.message))
     error.message += ". Your sandbox has no network.";
   throw error;
-}
-
-function credentialOf({ credentials }: Sandbox, name = ""): string {
-  const value = Object.hasOwn(credentials, name) ? credentials[name] : undefined;
-  // One that was read from a file ends in a line end, which would press Enter.
-  if (value !== undefined) return value.replace(/[\r\n]+$/, "");
-  throw new Error(
-    `You have no credential ${quote(name)}. Yours are: ${Object.keys(credentials).join(", ") || "none"}.`,
-  );
 }

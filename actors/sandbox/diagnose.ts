@@ -3,16 +3,19 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { readOptions } from "../../bus/format.ts";
 import { messageOf } from "../../machines/error.ts";
+import { checkDesktop } from "../../sandbox/desktop/check.ts";
 import { succeeds } from "../../sandbox/isolation/launch.ts";
+import { checkAdb } from "../../sandbox/phone/adb.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
+import { loadPeers } from "../peers.ts";
 import { optionsSchema, type SandboxOptions } from "./options.ts";
 import { Sandboxes } from "./sandboxes.ts";
 
-type Part = "shell" | "network";
+type Part = "shell" | "network" | "desktop" | "phone";
 
 export type Finding = { part: Part } & ({ works: true } | { works: false; remedy: string });
 
-/** Each trial really runs its part, and rejects with what the tools themselves would say. */
+/** Each trial really runs its part (for the phone, only adb), and rejects with what the tools themselves would say. */
 const TRIALS: readonly { part: Part; needs?: Part; run(sandbox: Sandbox): Promise<unknown> }[] = [
   {
     part: "shell",
@@ -22,6 +25,15 @@ const TRIALS: readonly { part: Part; needs?: Part; run(sandbox: Sandbox): Promis
     part: "network",
     needs: "shell",
     run: async (sandbox) => succeeds(await sandbox.start({ argv: ["true"], online: true })),
+  },
+  { part: "desktop", needs: "shell", run: checkDesktop },
+  {
+    part: "phone",
+    async run() {
+      const { ok, detail } = await checkAdb();
+      if (!ok) throw new Error(detail);
+      await loadPeers("fast-xml-parser", import("../../sandbox/phone/ui-tree.ts"));
+    },
   },
 ];
 

@@ -66,15 +66,21 @@ async function readText(
   { offset, chars, ...file }: { path: string; signal: AbortSignal; offset: number; chars: number },
 ): Promise<string> {
   async function* decoded(): AsyncGenerator<string> {
-    const decoder = new TextDecoder();
-    for await (const bytes of streamFile(sandbox, file)) yield decoder.decode(bytes, { stream: true });
-    yield decoder.decode();
+    const decoder = new TextDecoder("utf-8", { fatal: true });
+    const decode = (bytes?: Buffer): string => {
+      try {
+        if (!bytes?.includes(0)) return decoder.decode(bytes, { stream: bytes !== undefined });
+      } catch {
+        // The same reason serves.
+      }
+      throw new Error(`${file.path} is not UTF-8 text. Use a program on it, with run_shell.`);
+    };
+    for await (const bytes of streamFile(sandbox, file)) yield decode(bytes);
+    yield decode();
   }
   let seen = 0;
   let text = "";
   for await (const piece of sandbox.mask.stream(decoded())) {
-    if (piece.includes("\0"))
-      throw new Error(`${file.path} is not UTF-8 text. Use a program on it, with run_shell.`);
     text += piece.slice(Math.max(offset - seen, 0));
     seen += piece.length;
     if (text.length <= chars) continue;

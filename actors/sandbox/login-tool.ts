@@ -3,7 +3,6 @@ import { lendDesktop } from "../../sandbox/desktop/desktop.ts";
 import { Login, type Outcome } from "../../sandbox/desktop/login/login.ts";
 import { loadLoginServer } from "../../sandbox/desktop/login/peers.ts";
 import type { Tool } from "../tools/tool.ts";
-import { letNextCallIn } from "./call-order.ts";
 import type { DesktopConfig } from "./desktop-options.ts";
 import type { DefineSandboxTool } from "./sandbox-tool.ts";
 
@@ -61,7 +60,7 @@ export function loginTool(define: DefineSandboxTool, settings: DesktopConfig): T
           await cancel();
         }
       });
-      letNextCallIn(context);
+      context.stepAside();
       const outcome = await lent;
       if (outcome === "done") return REPORTS.done;
       throw new Error(`${REPORTS[outcome]}${taken ? " Your tabs are closed." : ""}`);

@@ -7,6 +7,8 @@ import { readRule } from "../../sandbox/network/allow-list.ts";
 import type { PerAgent } from "../definition.ts";
 import { passes } from "../parts.ts";
 import { functionSchema } from "../tools/tool.ts";
+import { type DesktopOptions, desktopSchema } from "./desktop-options.ts";
+import { type PhoneOptions, phoneSchema } from "./phone-options.ts";
 
 export interface SandboxOptions {
   /** It holds a folder for each agent. Several workers need it on a volume that they share. */
@@ -21,6 +23,10 @@ export interface SandboxOptions {
   expose?: readonly string[];
   /** Default: none. */
   network?: PerAgent<Network | undefined>;
+  /** A browser on a virtual screen, in which a person can log in. Default: none. */
+  desktop?: DesktopOptions;
+  /** An Android emulator that you supply. Default: none. */
+  phone?: PhoneOptions;
   limits?: Partial<SandboxLimits>;
 }
 
@@ -126,6 +132,8 @@ export const optionsSchema = z.strictObject({
     )
     .default([]),
   network: perAgent(networkSchema),
+  desktop: desktopSchema.optional(),
+  phone: phoneSchema.optional(),
   limits: limitsSchema.prefault({}),
 });
 export type Settings = z.output<typeof optionsSchema>;

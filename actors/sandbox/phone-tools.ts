@@ -7,7 +7,6 @@ import { KEYS, type Key, press, swipe, tap, typeSecret, typeText } from "../../s
 import { dumpWindow, screenshot } from "../../sandbox/phone/screen.ts";
 import { pull, push } from "../../sandbox/phone/transfer.ts";
 import { takeTurn } from "../../sandbox/phone/turns.ts";
-import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { loadPeers } from "../peers.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
 import type { SandboxLimits, Settings } from "./options.ts";
@@ -113,7 +112,7 @@ function inputTools(define: DefineSandboxTool, onPhone: OnPhone): Tool[] {
         await onPhone(context, (shell) => typeText(shell, text));
         return "Typed the text.";
       }
-      const value = credential ? credentialOf(context.sandbox, credential) : context.reveal(secret);
+      const value = credential ? context.sandbox.credential(credential) : context.reveal(secret);
       await onPhone(context, (shell) => typeSecret(shell, value));
       return `Typed the ${credential ? `credential ${credential}` : "secret"}.`;
     },
@@ -172,13 +171,4 @@ function transferTools(define: DefineSandboxTool, onPhone: OnPhone, limits: Sand
   });
 
   return [toPhone, fromPhone];
-}
-
-/** One that was read from a file ends in a line end, which would submit the form. */
-function credentialOf({ credentials }: Sandbox, name: string): string {
-  const value = Object.hasOwn(credentials, name) ? credentials[name] : undefined;
-  if (value !== undefined) return value.replace(/\r?\n$/, "");
-  throw new Error(
-    `You have no credential ${name}. You have: ${Object.keys(credentials).join(", ") || "none"}.`,
-  );
 }

@@ -1,7 +1,9 @@
 import { readOptions } from "../../bus/format.ts";
 import type { Tool } from "../tools/tool.ts";
+import { desktopTools } from "./desktop-tools.ts";
 import { fileTools } from "./file-tools.ts";
 import { optionsSchema, type SandboxOptions } from "./options.ts";
+import { phoneTools } from "./phone-tools.ts";
 import { toolsIn } from "./sandbox-tool.ts";
 import { Sandboxes } from "./sandboxes.ts";
 import { shellTools } from "./shell-tools.ts";
@@ -17,5 +19,10 @@ export function sandboxTools(options: SandboxOptions): Tool[] {
   const settings = readOptions("sandboxTools", optionsSchema, options);
   const { limits } = settings;
   const define = toolsIn(new Sandboxes(settings));
-  return [...shellTools(define, limits), ...fileTools(define, limits)];
+  return [
+    ...shellTools(define, settings),
+    ...fileTools(define, limits),
+    ...desktopTools(define, settings),
+    ...phoneTools(define, settings),
+  ];
 }

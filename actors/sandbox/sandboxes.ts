@@ -58,9 +58,9 @@ export class Sandboxes {
   }
 
   #common({ address, root }: { address: Address; root: Address }): Omit<SandboxSettings, "credentials"> {
-    const { dir, container, limits, env, expose } = this.#settings;
+    const { dir, container, limits, expose } = this.#settings;
     const isolation = isolationFor(container);
-    return { dir, name: keyOf(address), sharesWith: keyOf(root), isolation, limits, env, mounts: expose };
+    return { dir, name: keyOf(address), sharesWith: keyOf(root), isolation, limits, mounts: expose };
   }
 }
 

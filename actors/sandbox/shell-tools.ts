@@ -1,13 +1,12 @@
 import { z } from "zod";
-import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { type CommandOptions, type Outcome, runCommand } from "../../sandbox/shell/command.ts";
 import { compilePattern, Monitor } from "../../sandbox/shell/monitor.ts";
 import { Output } from "../../sandbox/shell/output.ts";
 import type { Identity } from "../identity/identity.ts";
 import { passes } from "../parts.ts";
-import type { Tool, ToolContext } from "../tools/tool.ts";
-import type { SandboxLimits } from "./options.ts";
-import type { DefineSandboxTool } from "./sandbox-tool.ts";
+import type { Tool } from "../tools/tool.ts";
+import type { SandboxLimits, Settings } from "./options.ts";
+import type { DefineSandboxTool, SandboxContext } from "./sandbox-tool.ts";
 
 /** Linux takes 128 KiB in one argument. */
 const COMMAND_BYTES = 100_000;
@@ -23,16 +22,17 @@ const command = z
     `a command may have ${COMMAND_BYTES} bytes: put a longer one in a file with write_file`,
   );
 
-export function shellTools(define: DefineSandboxTool, limits: SandboxLimits): Tool[] {
+export function shellTools(define: DefineSandboxTool, { limits, env: given }: Settings): Tool[] {
   const { commandMs, monitorMs, graceMs, burstMs, silenceMs, outputBytes, shownChars } = limits;
 
   /** A command that was stopped is an error, since a value would say that it had succeeded. */
   async function run(
-    { sandbox, callId, identity }: ToolContext & { sandbox: Sandbox },
+    { sandbox, callId, identity, stepAside }: SandboxContext,
     options: Omit<CommandOptions, "env" | "graceMs" | "outputBytes">,
     epilogue = (): string => "",
   ): Promise<string> {
-    const env = envOf(await identity());
+    stepAside();
+    const env = { ...envOf(await identity()), ...given };
     const outcome = await runCommand(sandbox, { ...options, env, graceMs, outputBytes });
     const report = [verdictOn(outcome, { ...limits, ...options }), epilogue(), `${options.output}`];
     const text = report.filter(Boolean).join("\n");

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { messageOf } from "../../machines/error.ts";
 import { type ChoreType, choreEnded } from "../agent/chore.ts";
+import { whenContext } from "../agent/when-context.ts";
 import { resolvePart } from "../parts.ts";
 
 /** Calls the tools' `onDelete`. It is apart from the hook's chore, so that a hook that hangs leaves no data behind. */
@@ -10,6 +11,8 @@ export const cleanUpChore: ChoreType<null> = {
   outlivesTask: true,
   async run(agent, _, signal) {
     await choreEnded(agent, ({ id }) => id.startsWith("onDelete:"));
+    // Calls and children that are still stopping may yet write to what is about to be removed.
+    await whenContext(agent, ({ stop }) => stop === null);
     const tools = await resolvePart(agent.definition, "tools", agent.identify);
     signal.throwIfAborted();
     const cleaners = [...new Set(tools.map(({ onDelete }) => onDelete))];

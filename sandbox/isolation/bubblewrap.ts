@@ -1,17 +1,16 @@
-import { lstatSync, readlinkSync } from "node:fs";
+import { lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import type { Isolation, Mount, Program, ResourceLimits, Running } from "./isolation.ts";
 import { findProgram, launch, succeeds, untilItWorks } from "./launch.ts";
-import { watchMemory } from "./memory-watch.ts";
+import { canWatchMemory, watchMemory } from "./memory-watch.ts";
 
 /** Programs and what they need to run. `/usr/src`, `/usr/local/etc` and most of `/etc` may hold secrets. */
 export const SYSTEM_PATHS = [
   ...["bin", "sbin", "lib", "lib64"].flatMap((name) => [`/${name}`, `/usr/${name}`]),
   ...["libexec", "include", "share"].map((name) => `/usr/${name}`),
   ...["bin", "lib", "include", "share"].map((name) => `/usr/local/${name}`),
-  ...["alternatives", "ld.so.cache", "fonts", "ssl/certs", "pki/tls/certs", "pki/ca-trust"].map(
-    (name) => `/etc/${name}`,
-  ),
+  ...["alternatives", "ld.so.cache", "fonts", "os-release", "services"].map((name) => `/etc/${name}`),
+  ...["ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust"].map((name) => `/etc/${name}`),
 ];
 
 /** What a program finds in place of the host's own. They share one mount, since each mount takes time. */
@@ -42,7 +41,17 @@ export function bubblewrap(): Isolation {
   const prepare = untilItWorks(async () => {
     const bwrap = process.platform === "linux" ? findProgram("bwrap") : undefined;
     if (!bwrap) throw new Error(`There is no sandbox here, so nothing ran. ${INSTALL}`);
-    const system = [...SYSTEM_PATHS.flatMap(exposing), ...LINKS];
+    if (!canWatchMemory())
+      throw new Error("The sandbox needs a kernel with CONFIG_PROC_CHILDREN, to limit memory.");
+    // A JDK does not start without its settings.
+    const java = readdirSync("/etc").flatMap((name) => (/^java(-|$)/.test(name) ? `/etc/${name}` : []));
+    const system = [
+      ...[...SYSTEM_PATHS, ...java].flatMap(exposing),
+      ...LINKS,
+      "--symlink",
+      "/tmp",
+      "/var/tmp",
+    ];
     const start = (program: Program): Running => {
       const mounts = [STAND_INS, ...program.mounts];
       const staged = owner ? asNobody(bwrap, mounts) : { argv: [bwrap], mounts };
@@ -89,9 +98,9 @@ function confining({ argv, cwd, mounts, limits, nests }: Program): string[] {
  * The first thing to run inside. It closes the worker's open files, which LevelDB for one leaves to any child.
  * Set from inside, the limit on processes counts only this sandbox's.
  */
-const entry = ({ processes, memoryBytes, fileBytes }: ResourceLimits): string => `
+const entry = ({ processes, fileBytes }: ResourceLimits): string => `
 for fd in /proc/self/fd/*; do fd=\${fd##*/}; ((fd > 2)) && exec {fd}>&-; done
-ulimit -c 0 -u ${processes} -d ${Math.ceil(memoryBytes / 1024)} -f ${Math.ceil(fileBytes / 1024)} && exec -- "$@"
+ulimit -c 0 -u ${processes} -f ${Math.ceil(fileBytes / 1024)} && exec -- "$@"
 `;
 
 /**
@@ -105,6 +114,8 @@ function asNobody(bwrap: string, mounts: readonly Mount[]): { argv: string[]; mo
       ...[bwrap, "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", "/tmp"],
       ...mounts.flatMap(({ source }, index) => ["--bind", source, stage(index)]),
       ...["--ro-bind", bwrap, "/tmp/bwrap", "--chdir", "/", "--"],
+      // The signal that tells of a parent's death needs the right to send it, which bubblewrap has given up.
+      ...["/bin/sh", "-c", '"$@"; exit', "stage"],
       ...[
         "/usr/bin/setpriv",
         `--reuid=${NOBODY.uid}`,

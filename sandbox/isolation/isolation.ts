@@ -30,7 +30,7 @@ export interface Program {
   nests?: boolean | undefined;
 }
 
-export interface Ending {
+interface Ending {
   /** 128 plus the signal's number, if one ended it. */
   exitCode: number;
   outOfMemory: boolean;

@@ -26,7 +26,8 @@ export function launch(
   env: NodeJS.ProcessEnv,
 ): Running & { pid: number | undefined } {
   // In a session of its own, a Ctrl-C that is meant for the worker does not reach it.
-  const child = spawn(program, args, { env, detached: process.platform !== "win32" });
+  const grouped = process.platform !== "win32";
+  const child = spawn(program, args, { env, detached: grouped });
   const { stdin, stdout, stderr, pid } = child;
   let said = "";
   const note = (text: string): void => {
@@ -46,7 +47,11 @@ export function launch(
     stdout,
     ended,
     complaints: ended.then(() => said.trim()),
-    kill: () => void child.kill("SIGKILL"),
+    kill() {
+      if (pid === undefined || child.exitCode !== null || child.signalCode !== null) return;
+      // The whole group: a child that bubblewrap is still setting up would wait for its dead parent for ever.
+      process.kill(grouped ? -pid : pid, "SIGKILL");
+    },
     unref() {
       for (const handle of [child, stdin, stdout, stderr]) (handle as Socket).unref();
     },

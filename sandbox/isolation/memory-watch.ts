@@ -1,31 +1,60 @@
-import { readdir, readFile } from "node:fs/promises";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 
 const INTERVAL_MS = 250;
 
-const read = (path: string): Promise<string> => readFile(path, "utf8").catch(() => "");
-const list = (path: string): Promise<string[]> => readdir(path).catch(() => []);
-
-/** The memory of a process and its descendants. Pages that they share count once for each. */
-async function bytesIn(pid: number): Promise<number> {
-  const [status, threads] = await Promise.all([read(`/proc/${pid}/status`), list(`/proc/${pid}/task`)]);
-  const children = await Promise.all(threads.map((thread) => read(`/proc/${pid}/task/${thread}/children`)));
-  const own = [...status.matchAll(/^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)/gm)].map(
-    ([, kB]) => 1024 * Number(kB),
-  );
-  const theirs = await Promise.all((children.join(" ").match(/\d+/g) ?? []).map(Number).map(bytesIn));
-  return [...own, ...theirs].reduce((sum, bytes) => sum + bytes, 0);
+/** For the files that the kernel makes at once, a trip to the thread pool costs more than the read. */
+function ifAlive<Value>(read: () => Value): Value | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
 }
+
+function treeOf(pid: number): number[] {
+  const threads = ifAlive(() => readdirSync(`/proc/${pid}/task`)) ?? [];
+  const children = threads.map((thread) =>
+    ifAlive(() => readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8")),
+  );
+  return [pid, ...(children.join(" ").match(/\d+/g) ?? []).map(Number).flatMap(treeOf)];
+}
+
+const sum = (numbers: number[]): number => numbers.reduce((total, each) => total + each, 0);
+
+const bytesIn = (text: string, fields: RegExp): number =>
+  sum([...text.matchAll(fields)].map(([, kB]) => 1024 * Number(kB)));
+
+/** Cheap, but pages that processes share count once for each. */
+const atMost = (pid: number): number =>
+  bytesIn(
+    ifAlive(() => readFileSync(`/proc/${pid}/status`, "utf8")) ?? "",
+    /^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)/gm,
+  );
+
+/** Slow, and a process can keep it from being read. */
+async function exactly(pid: number): Promise<number> {
+  const rollup = await readFile(`/proc/${pid}/smaps_rollup`, "utf8").catch(() => "");
+  return bytesIn(rollup, /^(?:Pss_Anon|Pss_Shmem|SwapPss):\s*(\d+)/gm) || atMost(pid);
+}
+
+async function exceeds(pid: number, limit: number): Promise<boolean> {
+  const tree = treeOf(pid);
+  return sum(tree.map(atMost)) > limit && sum(await Promise.all(tree.map(exactly))) > limit;
+}
+
+export const canWatchMemory = (): boolean => existsSync(`/proc/self/task/${process.pid}/children`);
 
 /**
  * Calls `onExcess` once if a tree of processes outgrows the limit, and returns a function that ends the watch.
- * The kernel limits only single processes, unless one has a cgroup to hand out, which a library cannot count on.
+ * A library cannot count on having a cgroup, and an rlimit counts what one process reserves, not what all use.
  */
 export function watchMemory(pid: number, limit: number, onExcess: () => void): () => void {
   let watching = true;
   const timer = setTimeout(async () => {
-    const bytes = await bytesIn(pid);
+    const excess = await exceeds(pid, limit);
     if (!watching) return;
-    if (bytes > limit) onExcess();
+    if (excess) onExcess();
     else timer.refresh();
   }, INTERVAL_MS).unref();
   return () => {

@@ -34,7 +34,7 @@ const LOGGED_DESTINATIONS = 10_000;
 const BRIDGE = `
 command -v socat >/dev/null || { echo "The network needs socat. Run: apt install socat" >&2; exit 1; }
 socat -t 3600 TCP-LISTEN:${PORT},bind=127.0.0.1,backlog=128,fork UNIX-CONNECT:${SOCKET} </dev/null &>/dev/null &
-until [[ $(</proc/net/tcp) == *:${PORT.toString(16).toUpperCase().padStart(4, "0")}\\ * ]]; do kill -0 $! || exit; sleep 0.002; done
+until [[ $(</proc/net/sockstat) == *"TCP: inuse 1 "* ]]; do kill -0 $! || exit; sleep 0.001; done
 exec "$@"
 `;
 

@@ -3,6 +3,7 @@ import type { Output } from "./output.ts";
 
 export interface CommandOptions {
   command: string;
+  /** For the command alone: it never changes how the sandbox is set up. */
   env: Readonly<Record<string, string>>;
   output: Output;
   signal: AbortSignal;
@@ -23,6 +24,9 @@ export interface Outcome {
 
 const TICK_MS = 20;
 
+/** How long a child that still holds the output, such as `tee`, may outlive the command. */
+const LINGER_MS = 250;
+
 /** A supervisor that cannot fork, or that the command has stalled, is killed this long after the grace period. */
 const BACKSTOP_MS = 500;
 
@@ -36,43 +40,59 @@ trap '' TERM
 exec 3<&0 4> >(exec cat) </dev/null >/dev/null 2>&1
 relay=$!
 signal() {
-  local path none=1
+  local path pid none=1
   for path in /proc/[0-9]*; do
-    case \${path##*/} in 1 | "$relay") ;; *) kill "$1" "\${path##*/}" && none=0 ;; esac
+    pid=\${path##*/}
+    ((pid > relay && pid != BASHPID)) && kill "$1" "$pid" && none=0
   done
   return $none
 }
 finish() {
   trap '' USR1
-  kill -STOP -1; signal -KILL; kill -CONT "$relay"
-  exec 4>&-
+  { read -rt ${LINGER_MS / 1000} _ <&3; kill -STOP -1; signal -KILL; kill -CONT "$relay"; } &
   wait "$relay"
   exit "$1"
 }
 stop() {
-  kill -TERM -1
+  kill -STOP -1; signal -TERM; kill -CONT -1
   for ((tick = 0; tick < $1; tick++)); do signal -0 && sleep ${TICK_MS / 1000} || break; done
   finish 143
 }
 trap 'stop "$2"' USR1
-(trap - INT QUIT TERM; exec bash -c -- "$1" bash >&4 2>&4 3<&- 4>&-) &
+(trap - INT QUIT TERM; export "\${@:3}"; exec -a bash "$BASH" -c -- "$1" >&4 2>&4 3<&- 4>&-) &
 command=$!
+exec 4>&-
 { read -r _ <&3; kill -USR1 1; } &
 wait "$command"
 finish $?
 `;
 
-/** With no terminal, programs should neither wait for one nor hold their output back. */
-const ENV = { TERM: "dumb", PAGER: "cat", PYTHONUNBUFFERED: "1", GIT_TERMINAL_PROMPT: "0" };
+/** With no terminal, programs should neither wait for one nor hold their output back. Git needs an address. */
+const ENV = {
+  TERM: "dumb",
+  PAGER: "cat",
+  PYTHONUNBUFFERED: "1",
+  GIT_TERMINAL_PROMPT: "0",
+  EMAIL: "agent@sandbox.invalid",
+};
 
 /** Runs a command with bash, and resolves once none of its processes is left. It rejects if the sandbox fails. */
 export async function runCommand(sandbox: Sandbox, options: CommandOptions): Promise<Outcome> {
   const { command, output, signal, timeoutMs, graceMs, outputBytes, onText } = options;
   signal.throwIfAborted();
+  const variables = Object.entries({ ...ENV, ...options.env }).map((pair) => pair.join("="));
   const running = await sandbox.start({
     // Bash reads its startup file if its input is a socket.
-    argv: ["bash", "--norc", "-c", SUPERVISOR, "supervisor", command, `${Math.ceil(graceMs / TICK_MS)}`],
-    env: { ...ENV, ...options.env },
+    argv: [
+      "bash",
+      "--norc",
+      "-c",
+      SUPERVISOR,
+      "supervisor",
+      command,
+      `${Math.ceil(graceMs / TICK_MS)}`,
+      ...variables,
+    ],
     secrets: sandbox.credentials,
     online: true,
   });

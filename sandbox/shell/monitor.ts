@@ -77,8 +77,9 @@ export class Monitor {
   #consider(raw: string): void {
     const { pattern, burstMs, onLines } = this.#options;
     const line = stripVTControlCharacters(raw);
-    if (!line.trim() || (pattern && !pattern.test(line))) return;
-    this.#lines.push(line.length > SHOWN_CHARS ? `${line.slice(0, SHOWN_CHARS)}…` : line);
+    const match = pattern?.matcher(line);
+    if (!line.trim() || (match && !match.find())) return;
+    this.#lines.push(excerpt(line, match?.start() ?? 0));
     if (this.#lines.length > REPORT_LINES) this.#leftOut += this.#lines.splice(REPORT_LINES / 2, 1).length;
     this.#burst ??= setTimeout(() => onLines(this.#take()), burstMs);
   }
@@ -91,4 +92,10 @@ export class Monitor {
     this.#burst = undefined;
     return lines.join("\n").toWellFormed();
   }
+}
+
+function excerpt(line: string, around: number): string {
+  const start = Math.max(0, Math.min(around - SHOWN_CHARS / 2, line.length - SHOWN_CHARS));
+  const end = start + SHOWN_CHARS;
+  return `${start > 0 ? "…" : ""}${line.slice(start, end)}${end < line.length ? "…" : ""}`;
 }

@@ -5,6 +5,9 @@ import { OUTPUT, type Sandbox } from "../sandbox.ts";
 /** A sandbox cannot write to its output folder, so the host may, and must also tidy it. */
 const KEPT_FILES = 100;
 
+/** The names of the files that are still being written. */
+const inUse = new Set<string>();
+
 /** A command's output. Both its ends stay in memory, and once it outgrows them all of it is in a file. */
 export class Output {
   /** Where the sandbox finds the file. */
@@ -37,7 +40,8 @@ export class Output {
 
   async keepInFile(): Promise<void> {
     if (this.#file) return;
-    const folder = await this.#sandbox.folder("output");
+    const folder = await this.#sandbox.folder("logs");
+    inUse.add(this.#name);
     await removeOldest(folder);
     const path = join(folder, this.#name);
     this.#file = await open(path, "w");
@@ -46,6 +50,7 @@ export class Output {
   }
 
   async close(): Promise<void> {
+    inUse.delete(this.#name);
     await this.#file?.close();
   }
 
@@ -59,7 +64,7 @@ export class Output {
 }
 
 async function removeOldest(folder: string): Promise<void> {
-  const names = await readdir(folder);
+  const names = (await readdir(folder)).filter((name) => !inUse.has(name));
   if (names.length < KEPT_FILES) return;
   const files = await Promise.all(
     names.map(async (name) => {

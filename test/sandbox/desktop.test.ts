@@ -140,7 +140,7 @@ describe.skipIf(!there)(title, () => {
     await agent.ask("Go.");
     await agent.answer({ id: (await news.next("outgoing")).message.id, text: "code-918273" });
     await until(() => model.requests.length === 4);
-    expect(transcript().at(-2).text).toMatch(/no credential "toString". Yours are: BANK/);
+    expect(transcript().at(-2).text).toMatch(/no credential toString. You have: BANK/);
     expect(transcript().at(-1).text).toMatch(/"\[credential BANK\]secret:\w+"/);
     for (const secret of [PASSWORD, "code-918273"]) {
       expect(JSON.stringify(model.requests)).not.toContain(secret);

@@ -16,7 +16,7 @@ describe.skipIf(!files.there)(files.title, () => {
       expect(`${await workspace.read(path)}`).toBe(`in ${path}`);
     }
     expect(await shell("ls -A . shared")).toBe(
-      "Exit code 0.\n.:\na b\nabsolute\noutput\nshared\ntilde\n\nshared:\ndot\n",
+      "Exit code 0.\n.:\n.logs\na b\nabsolute\nshared\ntilde\n\nshared:\ndot\n",
     );
   });
 
@@ -35,7 +35,7 @@ describe.skipIf(!files.there)(files.title, () => {
     expect(await use("write_file", { path: "note", content: "x".repeat(5000) })).toContain(
       "could not be written",
     );
-    expect(await shell("cat note; ls -A")).toBe("Exit code 0.\noldnote\noutput\nshared\n");
+    expect(await shell("cat note; ls -A")).toBe("Exit code 0.\nold.logs\nnote\nshared\n");
   });
 
   test("cannot be reached outside the workspace, through a link either", async () => {
@@ -57,7 +57,7 @@ describe.skipIf(!files.there)(files.title, () => {
 
   test("cannot have their mount points swapped for links", async () => {
     const { shell } = await withSandbox();
-    expect(await shell("mv shared old || rmdir output || echo fixed")).toMatch(/busy\nfixed\n$/);
+    expect(await shell("mv shared old || rmdir .logs || echo fixed")).toMatch(/busy\nfixed\n$/);
   });
 
   test("are read in pages that join up, and an odd one gets a reason", async () => {
@@ -72,6 +72,9 @@ describe.skipIf(!files.there)(files.title, () => {
     expect(await use("read_file", { path: "shared" })).toContain("is a folder");
     expect(await use("read_file", { path: "none" })).toContain("There is no file /workspace/none.");
     expect(await use("read_file", { path: "zeros" })).toContain("not UTF-8 text");
+    await workspace.write("latin", Buffer.from("café", "latin1"));
+    expect(await use("read_file", { path: "latin" })).toContain("not UTF-8 text");
+    expect(await use("write_file", { path: "new/", content: "" })).toContain("names a folder");
     expect(await use("read_file", { path: "empty" })).toBe("(The file is empty.)");
     expect(await use("read_file", { path: "long", offset: 999 })).toContain("has only 163 characters");
     await expect(workspace.read("zeros")).rejects.toThrow("larger than the limit of 1000 bytes");

@@ -11,6 +11,7 @@ import {
 } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { embeddedBus } from "safepoint";
 import { openWorkspace, sandboxTools } from "safepoint/sandbox";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -122,6 +123,22 @@ describe.skipIf(!there)(title, () => {
     ]);
   });
 
+  test("leaves no process and no folder, at whichever moment of its start a call is deleted", async () => {
+    const calls = [
+      { name: "read_file", input: { path: "none" } },
+      { name: "run_shell", input: { command: "touch shared/a; sleep 100" } },
+      { name: "write_file", input: { path: "big", content: "x".repeat(300_000) } },
+    ];
+    const script = ({ messages }) => (messages.length === 1 ? { calls } : "Ok.");
+    const { agent, options } = await withSandbox({ definition: { script } });
+    for (let ms = 0; ms < 60; ms += 3) {
+      await agent.send("Go.");
+      await setTimeout(ms);
+      await agent.delete();
+      expect([readdirSync(options.dir), processesWith(options.dir)]).toEqual([[], []]);
+    }
+  });
+
   test("gives each agent's programs its credentials, which then show nowhere", async () => {
     const store = tempDir();
     const { runtime, shell, use, model, options, workspace } = await withSandbox({
@@ -162,9 +179,9 @@ describe.skipIf(!there)(title, () => {
     expect(await shell(`cat ${data}/set; touch ${data}/new`)).toMatch(/^Exit code 1.\nrows.*Read-only/);
   });
 
-  test("dies with its worker, with a process that ignores signals too", async () => {
+  test("dies with its worker, even if the command has stalled its supervisor and ignores signals", async () => {
     const seconds = uniqueSeconds();
-    const COMMAND = `trap '' TERM HUP; setsid sleep ${seconds} & sleep ${seconds}`;
+    const COMMAND = `kill -STOP -1; trap '' TERM HUP; setsid sleep ${seconds} & sleep ${seconds}`;
     const worker = spawn(process.execPath, ["--import", "tsx", "test/sandbox/fixtures/worker.ts"], {
       env: { ...process.env, DIR: tempDir(), COMMAND },
     });

@@ -15,6 +15,13 @@ test("a value is masked as it is, in JSON and in a URL", () => {
   );
 });
 
+test.each(["a%20b/%2B%21", "a%20b%2F%2B%21", "a+b%2F%2B%21"])(
+  "%s, as Python would spell it, is masked",
+  (url) => {
+    expect(new Mask({ KEY: "a b/+!" }).text(url)).toBe("[credential KEY]");
+  },
+);
+
 test("a stream is masked as its whole would be, however it is cut", async () => {
   const text = (minLength) => fc.string({ unit: fc.constantFrom("a", "b"), minLength, maxLength: 7 });
   await fc.assert(

@@ -112,6 +112,12 @@ describe("a monitor", () => {
     expect(reports).toEqual(["silence", "Password: ", "silence"]);
   });
 
+  test("shows the part of a long line that matched", async () => {
+    const { monitor } = watch("error");
+    await monitor.add(`${"a".repeat(900)} ERROR ${"b".repeat(900)}\n`);
+    expect(monitor.close()).toMatch(/^…a+ ERROR b+…$/);
+  });
+
   test("is not hung by a pattern that would backtrack for ever", async () => {
     const { monitor } = watch("^(a+)+$");
     await monitor.add(`${"a".repeat(1500)}!\naaa\n`);

@@ -60,7 +60,7 @@ describe.skipIf(!there)(title, () => {
     const resolve = async (name) => asked.push(name) && [{ address: "127.0.0.1", family: 4 }];
     const rules = [`*.site.test:${port}`, host].map(readRule);
     const sandbox = new Sandbox({
-      ...{ dir: tempDir(), name: "a", sharesWith: "a", mounts: [], env: {}, credentials: {} },
+      ...{ dir: tempDir(), name: "a", sharesWith: "a", mounts: [], credentials: {} },
       isolation: bubblewrap(),
       limits: { memoryBytes: 2 ** 30, processes: 64, fileBytes: 1024 },
       openGateway: (own) => openGateway(own, { rules, resolve }),

@@ -40,7 +40,7 @@ describe.skipIf(!there)(title, () => {
     const result = await shell("seq 100000");
     expect(result).toMatch(/^Exit code 0.\n1\n2\n.*characters left out.*\n100000\n$/s);
     expect(result.length).toBeLessThan(400);
-    const [path] = /\/workspace\/output\/\w+\.log/.exec(result);
+    const [path] = /\/workspace\/\.logs\/\w+\.log/.exec(result);
     expect(await shell(`seq 100000 | cmp - ${path} && ! touch ${path} 2>/dev/null`)).toBe("Exit code 0.");
   });
 
@@ -80,16 +80,39 @@ describe.skipIf(!there)(title, () => {
   test("stops a command that writes too much", async () => {
     const { shell } = await withSandbox({ limits: { outputBytes: MIB } });
     expect(await shell("yes")).toMatch(/^Error: .* wrote over 1048576 bytes/);
-    expect(Number(/\d+$/.exec((await shell("cat output/* | wc -c")).trim()))).toBeLessThan(2 * MIB);
+    expect(Number(/\d+$/.exec((await shell("cat .logs/* | wc -c")).trim()))).toBeLessThan(2 * MIB);
   });
 
-  test("limits the memory of one process, and of all together", async () => {
+  test("limits the memory of all its processes together, and counts what they share once", async () => {
     const { shell } = await withSandbox({ limits: { memoryBytes: 64 * MIB } });
-    expect(await shell("dd if=/dev/zero of=/dev/null bs=100M count=1")).toMatch(
-      /^Exit code 1.*memory exhausted/s,
-    );
     const hog = "dd if=/dev/zero bs=30M count=1 | sleep 100";
     expect(await shell(`for n in 1 2 3 4; do ${hog} & done; wait`)).toMatch(/^Error: .* bytes of memory/);
+    const forks = "printf -v big %8000000s; for n in $(seq 20); do (sleep 0.6; true) & done; wait";
+    expect(await shell(forks)).toBe("Exit code 0.");
+  });
+
+  test("lets a child that relays the output finish", async () => {
+    const { shell } = await withSandbox();
+    expect(await shell("exec > >(sleep 0.01; tee log); echo last")).toBe("Exit code 0.\nlast\n");
+  });
+
+  test("works on after a command has locked its home, and with any PATH", async () => {
+    const { shell } = await withSandbox({ env: { PATH: "/opt/tool" } });
+    await shell("/bin/chmod 644 shared .");
+    expect(await shell("cd shared && echo $PATH")).toBe("Exit code 0.\n/opt/tool\n");
+  });
+
+  test("sees a file that the same message has just written", async () => {
+    const round = (n) => [
+      { name: "write_file", input: { path: `${n}`, content: "x".repeat(200_000) } },
+      { name: "run_shell", input: { command: `wc -c <${n}` } },
+    ];
+    const script = [{ calls: [1, 2, 3, 4].flatMap(round) }, "Done."];
+    const { agent, transcript } = await withSandbox({
+      definition: { script, limits: { contextTokens: 1e6 } },
+    });
+    await agent.ask("Go.");
+    expect(transcript().filter(({ text }) => text === "Exit code 0.\n200000\n")).toHaveLength(4);
   });
 
   test("limits processes, the size of a file, and what the folders in memory hold", async () => {
@@ -110,18 +133,21 @@ describe.skipIf(!there)(title, () => {
     expect(await shell("echo \0")).toContain("A NUL character");
   });
 
-  test("keeps the newest hundred output files", async () => {
-    const { shell, options } = await withSandbox({ limits: { shownChars: 100 } });
+  test("keeps the newest hundred output files, and those in use", async () => {
+    const { shell, use, options } = await withSandbox({ limits: { shownChars: 100 } });
     await shell("true");
+    await use("monitor_shell", { command: "sleep 100" });
     const [folder] = readdirSync(options.dir);
+    const logs = `${options.dir}/${folder}/files/logs`;
+    utimesSync(`${logs}/${await until(() => readdirSync(logs)[0])}`, 1, 1);
     for (let age = 1; age <= 100; age++) {
-      const path = `${options.dir}/${folder}/files/output/${age}.log`;
+      const path = `${logs}/${age}.log`;
       writeFileSync(path, "");
       utimesSync(path, 1000 - age, 1000 - age);
     }
     await shell("seq 1000");
-    expect(await shell("ls output | wc -l; ls output/99.log output/100.log 2>/dev/null")).toMatch(
-      /\n100\noutput\/99.log\n$/,
+    expect(await shell("ls .logs | wc -l; ls .logs/99.log .logs/100.log 2>/dev/null")).toMatch(
+      /\n101\n.logs\/99.log\n$/,
     );
   });
 

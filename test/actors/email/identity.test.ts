@@ -25,6 +25,14 @@ test.each([
   expect((await readMail({ mailbox: "INBOX", uid: 1, source }, reading)).parties).toEqual({ to });
 });
 
+test("a note names the mailbox even if the user name has no domain", async () => {
+  const source = Buffer.from("Delivered-To: all@x.test\nX-Original-To: ada@x.test\n\nHi");
+  const reading = { self: ["all"], maxAttachments: 0, maxAttachmentBytes: 0 };
+  expect((await readMail({ mailbox: "INBOX", uid: 1, source }, reading)).parties).toEqual({
+    to: ["ada@x.test"],
+  });
+});
+
 describe.skipIf(!hasDovecot)(`declared addresses ${DOVECOT}`, () => {
   let servers;
   let domains = 0;
