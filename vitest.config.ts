@@ -8,6 +8,8 @@ export default defineConfig({
   resolve: {
     alias: {
       "safepoint/email": source("actors/email/index.ts"),
+      "safepoint/mcp": source("actors/mcp/index.ts"),
+      "safepoint/inspector": source("inspector/index.ts"),
       "safepoint/sandbox": source("actors/sandbox/index.ts"),
       "safepoint/simulator": source("simulator/index.ts"),
       safepoint: source("index.ts"),

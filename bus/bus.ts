@@ -25,6 +25,13 @@ export interface Letter {
   body: Uint8Array;
   /** The event's id, if its body names none. */
   id?: string | undefined;
+  trace?: TraceHeaders | undefined;
+}
+
+/** The sender's trace context, in the W3C headers that carry it. */
+export interface TraceHeaders {
+  traceparent: string;
+  tracestate?: string | undefined;
 }
 
 /** A letter in an inbox. `seq` rises with each one, though not always by 1. */
@@ -103,7 +110,7 @@ export interface Worker {
   /** The worker owns this agent until it releases the lease or is evicted. */
   own(lease: Lease): Owner;
   /** Answers a plain client's request with JSON. It never rejects. */
-  request(verb: Verb, agent: AgentKey, body: Uint8Array): Promise<unknown>;
+  request(verb: Verb, agent: AgentKey, body: Uint8Array, trace?: TraceHeaders): Promise<unknown>;
 }
 
 /** The bus's view of a running agent. No method throws. */

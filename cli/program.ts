@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import type { Strategy } from "../machines/event.ts";
+import type { ChartFormat } from "../machines/export/formats.ts";
 import { CommandError, EXIT, type ExitCode, exitCodeOf, failureOf } from "./failure.ts";
 import { DEFAULT_DIR } from "./place.ts";
 import { createPrinter, type Printer, warn } from "./view/printer.ts";
@@ -135,14 +136,20 @@ function addCommands(program: Command, start: Start): void {
       start((await import("./commands/history.ts")).history, { kind, name, ...flags }),
     );
 
+  command("chart", "print the statechart that every agent runs", [
+    "safepoint chart",
+    "safepoint chart --format scxml > agent.scxml",
+  ])
+    .option("--format <format>", `${CHART_FORMATS.join(", ")} (default: mermaid)`, oneOf(CHART_FORMATS))
+    .option("--brief", "for mermaid: only the transitions that enter a state, without their actions")
+    .action(async (flags) => start((await import("./commands/chart.ts")).chart, flags));
+
   command("doctor", "say which parts of the sandbox work here, and how to get the rest", [
     "safepoint doctor",
     "safepoint doctor --image debian:12 --engine podman",
   ])
     .option("--image <name>", "try a container of this image, in place of bubblewrap")
-    .addOption(
-      new Option("--engine <name>", "the container engine (default: docker)").choices(["docker", "podman"]),
-    )
+    .option("--engine <name>", "docker (the default) or podman", oneOf(["docker", "podman"]))
     .action(async (flags) => start((await import("./commands/doctor.ts")).doctor, flags));
 
   for (const each of [serve, chat, send, interrupt, watch, history]) withPlace(each);
@@ -160,7 +167,7 @@ const withAddress = (command: Command): Command =>
 const withEvent = (command: Command, text: string): Command =>
   withAddress(command)
     .argument("[text...]", text)
-    .option("--strategy <strategy>", STRATEGIES.join(", "), strategy)
+    .option("--strategy <strategy>", STRATEGIES.join(", "), oneOf(STRATEGIES))
     .option("--id <id>", "the event's id; the agent drops one that it has seen")
     .option("--envelope", "read the text, or stdin, as a JSON envelope");
 
@@ -177,11 +184,15 @@ const withPlace = (command: Command): Command =>
 /** Not read from its schema, which would make `--help` load zod. */
 const STRATEGIES: readonly Strategy[] = ["cancel", "preempt", "queue", "parallel"];
 
-function strategy(value: string): Strategy {
-  const chosen = STRATEGIES.find((each) => each === value.toLowerCase());
-  if (chosen) return chosen;
-  throw new InvalidArgumentError(`Choose one of ${STRATEGIES.join(", ")}.`);
-}
+const CHART_FORMATS: readonly ChartFormat[] = ["mermaid", "scxml", "stately", "json"];
+
+const oneOf =
+  <Choice extends string>(choices: readonly Choice[]) =>
+  (value: string): Choice => {
+    const chosen = choices.find((each) => each === value.toLowerCase());
+    if (chosen) return chosen;
+    throw new InvalidArgumentError(`Choose one of ${choices.join(", ")}.`);
+  };
 
 function wholeNumber(value: string): number {
   if (/^\d{1,15}$/.test(value)) return Number(value);
