@@ -1,0 +1,103 @@
+import { readFileSync } from "node:fs";
+import { agentChart } from "safepoint";
+import { render } from "state-machine-cat";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { createMachine } from "xstate";
+import { FORMATS } from "../../machines/export/formats.ts";
+import { outlineOf } from "../../machines/export/outline.ts";
+import { BROWSER, hasBrowser, launchBrowser } from "../support/browser.ts";
+
+const outline = outlineOf(agentChart);
+
+/** Each transition in a machine's own config, read with none of the exporters' code. */
+const transitionsIn = ({ config }) =>
+  [["agent", config], ...Object.entries(config.states)].flatMap(([from, { on }]) =>
+    Object.entries(on).flatMap(([event, all]) =>
+      [all].flat().map(({ guard, target, reenter, actions = [] }) => ({
+        ...{ from, event, guard, target, reenter },
+        actions: [actions].flat(),
+      })),
+    ),
+  );
+const expected = transitionsIn(agentChart);
+
+test("the chart has guarded, targetless and reentering transitions for the exports to lose", () => {
+  const kinds = [({ guard }) => guard, ({ target }) => !target, ({ reenter }) => reenter];
+  expect(kinds.map((kind) => expected.some(kind))).toEqual([true, true, true]);
+});
+
+test("the JSON has every transition, in order", () => {
+  const chart = JSON.parse(FORMATS.json(outline));
+  const found = [chart, ...chart.states].flatMap(({ name, transitions }) =>
+    transitions.map((each) => ({ from: name, ...each })),
+  );
+  expect(found).toEqual(expected);
+});
+
+test("createMachine makes the same machine of the Stately text", () => {
+  const text = FORMATS.stately(outline)
+    .replace(/^import .*"xstate";/, "")
+    .replace("export const machine =", "return");
+  const machine = new Function("createMachine", text)(createMachine);
+  expect(transitionsIn(machine)).toEqual(expected);
+  expect(outlineOf(machine)).toEqual(outline);
+});
+
+test("state-machine-cat reads every transition from the SCXML", async () => {
+  const { states, transitions } = await render(FORMATS.scxml(outline), {
+    inputType: "scxml",
+    outputType: "json",
+  });
+  const inner = states.find(({ name }) => name === "agent").statemachine;
+  expect(inner.states.map(({ name }) => name)).toEqual(["initial", ...Object.keys(agentChart.states)]);
+  const found = [...transitions, ...(inner.transitions ?? [])].filter(({ event }) => event);
+  const line = (...parts) => parts.join(" ");
+  expect(found.map(({ from, event, cond, to }) => line(from, event, cond, to)).sort()).toEqual(
+    expected
+      .map(({ from, event, guard, target }) => line(from, event, guard && `${guard}()`, target ?? from))
+      .sort(),
+  );
+});
+
+describe.skipIf(!hasBrowser)(BROWSER, () => {
+  test("Mermaid draws every transition, and the brief form too", async () => {
+    const browser = await launchBrowser();
+    onTestFinished(() => browser.close());
+    const page = await browser.newPage();
+    await page.addScriptTag({ path: "node_modules/mermaid/dist/mermaid.min.js" });
+    const draw = (text) =>
+      page.evaluate(async (source) => {
+        document.body.innerHTML = (await mermaid.render("chart", source)).svg;
+        return [...document.querySelectorAll("tspan")].map(({ textContent }) => textContent).join(" ");
+      }, text);
+    const trigger = ({ event, guard }) => (guard ? `${event} [${guard}]` : event);
+    const label = (each) => [trigger(each), each.actions.join(", ")].filter(Boolean).join(" / ");
+    // Mermaid wraps lines, so each label is sought in the whole text, and can be found only once.
+    const missing = (text, labels) =>
+      labels
+        .sort((a, b) => b.length - a.length)
+        .filter((each) => {
+          const found = text.includes(each);
+          text = text.replace(each, "");
+          return !found;
+        });
+
+    expect(missing(await draw(FORMATS.mermaid(outline)), expected.map(label))).toEqual([]);
+    const brief = await draw(FORMATS.mermaid(outline, { brief: true }));
+    const all = [...expected.filter(({ target }) => target).map(trigger), "tool.done"];
+    expect(missing(brief, all)).toEqual(["tool.done"]);
+  });
+});
+
+test("the README's diagram is current; `safepoint chart --brief` prints it", () => {
+  const [, diagram] = /^```mermaid\n(.*?)\n```/ms.exec(readFileSync("README.md", "utf8"));
+  expect(diagram).toBe(FORMATS.mermaid(outline, { brief: true }));
+});
+
+test.each([
+  ["an inline guard", { on: { go: { guard: () => true } } }],
+  ["an eventless transition", { always: { guard: "never", target: "a" } }],
+  ["a nested state", { initial: "b", states: { b: {} } }],
+])("a chart with %s is refused, and not exported without it", (_, a) => {
+  expect(() => outlineOf(createMachine({ initial: "a", states: { a } }))).toThrow("cannot be exported");
+});
