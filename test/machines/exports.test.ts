@@ -68,7 +68,9 @@ describe.skipIf(!hasBrowser)(BROWSER, () => {
     const draw = (text) =>
       page.evaluate(async (source) => {
         document.body.innerHTML = (await mermaid.render("chart", source)).svg;
-        return [...document.querySelectorAll("tspan")].map(({ textContent }) => textContent).join(" ");
+        return [...document.querySelectorAll("tspan, text:not(:has(tspan))")]
+          .map(({ textContent }) => textContent)
+          .join(" ");
       }, text);
     const trigger = ({ event, guard }) => (guard ? `${event} [${guard}]` : event);
     const label = (each) => [trigger(each), each.actions.join(", ")].filter(Boolean).join(" / ");
