@@ -1,5 +1,10 @@
 export type { Hooks } from "./actors/agent/hooks.ts";
 export type { AgentStatus } from "./actors/agent/status.ts";
+export {
+  type AgentProtocolOptions,
+  type AgentProtocolService,
+  serveAgentProtocol,
+} from "./actors/agent-protocol/serve.ts";
 export type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "./actors/channels/channel.ts";
 export { type FolderOptions, folderChannel } from "./actors/channels/folder/folder-channel.ts";
 export type { FileContent } from "./actors/channels/folder/intake.ts";
@@ -30,6 +35,8 @@ export {
 export type { Model, ModelReply, ModelRequest } from "./actors/models/model.ts";
 export { type OpenaiModelOptions, openaiModel } from "./actors/models/openai/openai-model.ts";
 export { createRuntime, type Runtime, type RuntimeOptions } from "./actors/runtime.ts";
+export type { Logger } from "./actors/telemetry/log.ts";
+export type { TelemetryOptions } from "./actors/telemetry/telemetry.ts";
 export { timerTools } from "./actors/time/timer-tools.ts";
 export { defineTool, type Task, type Tool, type ToolContext } from "./actors/tools/tool.ts";
 export type { Address } from "./bus/address.ts";
