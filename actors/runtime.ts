@@ -5,7 +5,7 @@ import { type Address, addressOf, keyOf } from "../bus/address.ts";
 import type { Bus } from "../bus/bus.ts";
 import { readOptions } from "../bus/format.ts";
 import type { Clock } from "../machines/clock.ts";
-import { messageOf, SafepointError } from "../machines/error.ts";
+import { SafepointError } from "../machines/error.ts";
 import { Lounge } from "./agent/lounge.ts";
 import { AgentOwner } from "./agent/owner.ts";
 import { Probation } from "./agent/probation.ts";
@@ -18,6 +18,9 @@ import { answerRequest } from "./client/requests.ts";
 import { systemClock } from "./clock.ts";
 import { type AgentDefinition, defineAgent } from "./definition.ts";
 import { type Limits, limitsSchema, resolveLimits } from "./limits.ts";
+import { Log, type Logger } from "./telemetry/log.ts";
+import { untraced } from "./telemetry/propagation.ts";
+import { Telemetry, type TelemetryOptions } from "./telemetry/telemetry.ts";
 import { announce, type Declaration, readDeclaration } from "./time/announce.ts";
 import { functionSchema } from "./tools/tool.ts";
 
@@ -29,8 +32,9 @@ export interface RuntimeOptions {
   channels?: readonly Channel[];
   /** For every kind. A definition's own `limits` win. */
   limits?: Partial<Limits>;
-  /** Takes the errors that no caller and no output would show. A pino logger fits. Default: the console. */
-  logger?: { error(details: { err: unknown }, message: string): void };
+  /** Any pino-style logger. Default: the console, for the errors that no caller and no output would show. */
+  logger?: Logger;
+  telemetry?: TelemetryOptions;
   clock?: Clock;
   /** XState's own inspection events, for statechart tools. They hold each agent's whole context. */
   inspect?(event: InspectionEvent): void;
@@ -55,14 +59,18 @@ const optionsSchema = z.strictObject({
   ),
   channels: channelsSchema.optional(),
   limits: limitsSchema.optional(),
-  logger: z.object({ error: functionSchema }).optional(),
+  logger: z
+    .object({
+      error: functionSchema,
+      warn: functionSchema.optional(),
+      info: functionSchema.optional(),
+      debug: functionSchema.optional(),
+    })
+    .optional(),
+  telemetry: z.strictObject({ content: z.boolean().optional() }).optional(),
   clock: z.object({ now: functionSchema, after: functionSchema }).optional(),
   inspect: functionSchema.optional(),
 });
-
-const consoleLogger: RuntimeOptions["logger"] & object = {
-  error: (_, message) => console.error(`safepoint: ${message}`),
-};
 
 /**
  * Connects to the bus, and resolves once its kinds can receive events.
@@ -74,7 +82,11 @@ const consoleLogger: RuntimeOptions["logger"] & object = {
  */
 export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
   readOptions("createRuntime", optionsSchema, options);
-  const { agents = [], channels = [], logger = consoleLogger, clock = systemClock } = options;
+  return untraced(() => startRuntime(options));
+}
+
+async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
+  const { agents = [], channels = [], clock = systemClock } = options;
   const kindLimits = new Map<string, Limits>();
   for (const { name, limits } of agents.map(defineAgent)) {
     if (kindLimits.has(name)) throw new SafepointError("invalid_config", `Two agents are named ${name}.`);
@@ -82,13 +94,9 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
   }
   const limitsOf = (kind: string): Limits => kindLimits.get(kind) ?? resolveLimits(options.limits);
 
-  function report(err: unknown): void {
-    try {
-      logger.error({ err }, messageOf(err));
-    } catch {
-      consoleLogger.error({ err }, messageOf(err));
-    }
-  }
+  const log = new Log(options.logger);
+  const { report, inform } = log;
+  const telemetry = new Telemetry(log, options.telemetry);
 
   // A throw in an inspector would kill the actor.
   const inspect: Kind["inspect"] =
@@ -101,7 +109,7 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
       }
     });
 
-  const bus = await options.bus.connect({ clock, report });
+  const bus = await options.bus.connect({ clock, report, inform });
   const client = new Client(bus);
   const probation = new Probation();
   const lounge = new Lounge();
@@ -118,6 +126,7 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
       probation,
       lounge,
       inspect,
+      telemetry,
       report,
     };
     return bus.serve(definition.name, {
@@ -126,7 +135,7 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
         owners.add(owner);
         return owner;
       },
-      request: (verb, agent, body) => answerRequest(client, { verb, agent, body }),
+      request: (verb, agent, body, trace) => answerRequest(client, { verb, agent, body, trace }),
     });
   }
 

@@ -14,6 +14,8 @@ export interface Host {
   readonly clock: Clock;
   /** Takes the errors that no caller would see. */
   report(error: unknown): void;
+  /** Takes the news that a reported fault is over. */
+  inform?(message: string): void;
 }
 
 /** The subject that a letter came on. `control` carries the runtime's own commands, and no events. */

@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
 import { SafepointError } from "../machines/error.ts";
-import { LANES, type Letter } from "./bus.ts";
+import { traceSchema } from "../machines/event.ts";
+import { LANES, type Letter, type TraceHeaders } from "./bus.ts";
 import { explain } from "./envelope.ts";
 
 /** The version that each stored record carries in `v`. */
@@ -23,19 +24,32 @@ const letterSchema = z.object({
   lane: z.enum(LANES),
   id: z.string().optional(),
   body: z.string(),
+  trace: traceSchema.optional(),
 });
 
 /** A letter as JSON, for wherever it is kept outside a NATS message. */
-export const packLetter = ({ lane, id, body }: Letter): z.infer<typeof letterSchema> => ({
+export const packLetter = ({ lane, id, body, trace }: Letter): z.infer<typeof letterSchema> => ({
   v: FORMAT,
   lane,
   id,
   body: Buffer.from(body).toString("base64"),
+  trace,
 });
 
 export function unpackLetter(record: unknown): Letter {
-  const { lane, id, body } = readRecord(letterSchema, record);
-  return { lane, id, body: Buffer.from(body, "base64") };
+  const { lane, id, body, trace } = readRecord(letterSchema, record);
+  return { lane, id, body: Buffer.from(body, "base64"), ...(trace && { trace }) };
+}
+
+const TRACEPARENT = /^(?!ff)([0-9a-f]{2})-((?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(-.*)?$/;
+const TRACESTATE = /^[\t -~]{1,512}$/;
+
+/** Checks W3C trace context. A bad `traceparent` gives nothing, and a bad or long `tracestate` is left out. */
+export function readTrace(parent: string, tracestate = ""): TraceHeaders | undefined {
+  const [, version, ids, more] = TRACEPARENT.exec(parent) ?? [];
+  // Only a later version may have more fields.
+  if (!ids || (version === "00" && more)) return undefined;
+  return { traceparent: `00-${ids}`, ...(TRACESTATE.test(tracestate) && { tracestate }) };
 }
 
 /** Checks a stored record. One that a later release wrote is refused, never guessed at. */

@@ -65,6 +65,9 @@ export type TaskNews = z.infer<typeof taskNewsSchema>;
 
 export const addressSchema = z.object({ kind: z.string(), name: z.string() });
 
+/** A span, as the W3C headers name it. */
+export const traceSchema = z.object({ traceparent: z.string(), tracestate: z.string().optional() });
+
 export const eventSchema = z.object({
   id: z.string(),
   type: eventTypeSchema,
@@ -89,6 +92,8 @@ export const eventSchema = z.object({
   subscribed: z.boolean().optional(),
   /** It comes by this declared address, and is refused if that is no longer the agent's. */
   addressedTo: z.string().optional(),
+  /** The sender's span, from the letter's headers, if the worker records traces. No envelope can set it. */
+  trace: traceSchema.optional(),
   /** The agent's timer that fired. No envelope can set it. */
   timer: z.string().optional(),
   /** The runtime wrote it, for the model. No envelope can set it. */

@@ -48,7 +48,8 @@ export function admit(agent: Scope, message: InboxMessage): void {
     return;
   }
   const { metadata } = decoded;
-  const event = withTaskName(agent, decoded.event);
+  const trace = agent.observer?.isTracing && message.trace;
+  const event = withTaskName(agent, trace ? { ...decoded.event, trace } : decoded.event);
   const chosen = ahead ? { strategy: ahead.strategy, rule: ahead.rule } : routeNow(agent, event);
   journal.publish({ type: "input", id, event, ...chosen });
   if (event.parent?.depth && !agent.context().parent) {
@@ -111,6 +112,7 @@ export function preview(agent: Scope, message: InboxMessage): Urgency {
   if (effect.type !== "cancel") return chosen.rule === "router" ? "unjudged" : "none";
   const rank = (mode: CancelMode): number => cancelModeSchema.options.indexOf(mode);
   if (agent.context().ahead.every(({ mode }) => rank(mode) < rank(effect.mode))) {
+    agent.observer?.overtake(message.trace);
     agent.send({ type: "cancel", mode: effect.mode, ahead: { id: String(message.seq), ...chosen } });
   }
   return "cancel";

@@ -6,6 +6,7 @@ import { type AgentContext, isAtRest } from "../../machines/context.ts";
 import type { SafepointError } from "../../machines/error.ts";
 import type { AgentRef } from "../definition.ts";
 import { AddressCheck } from "../identity/address-check.ts";
+import type { Effect } from "../telemetry/observer.ts";
 import { admit, preview } from "./admission.ts";
 import { AwaitedChildren } from "./children.ts";
 import { followDefinition } from "./control.ts";
@@ -33,7 +34,8 @@ const boundChart = agentChart.provide({
       name,
       ({ self }: { self: AnyActorRef }, params: never) => {
         const agent = agents.get(self);
-        if (agent) effect(agent, params);
+        if (agent?.observer) agent.observer.effect({ name, params } as Effect, () => effect(agent, params));
+        else if (agent) effect(agent, params);
       },
     ]),
   ),
@@ -61,7 +63,17 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
   const actor = createActor(boundChart, { id: lease.agent, input: limits, snapshot, inspect });
   const context = (): AgentContext => actor.getSnapshot().context;
   const jobs = new Jobs(clock, onFailure);
+  const secrets = new Secrets(jobs);
+  const observer = kind.telemetry.observe({
+    key: lease.agent,
+    kind: address.kind,
+    resultChars: limits.resultChars,
+    lineage: memory.lineage,
+    context,
+    mask: (value) => secrets.maskJson(value),
+  });
   const journal = new JournalWriter({
+    observer,
     lease,
     bus,
     clock,
@@ -90,7 +102,8 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
     seen: memory.seen,
     spent: memory.spent,
     children: memory.children,
-    secrets: new Secrets(jobs),
+    secrets,
+    observer,
     drafts: new Set(),
     context,
     identify(): AgentRef {
@@ -107,6 +120,7 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
       inbox.stop();
       journal.stop();
       jobs.abortAll();
+      observer?.stop();
       actor.stop();
     },
   };

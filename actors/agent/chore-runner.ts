@@ -51,7 +51,7 @@ export function runChore(agent: Scope, id: string): void {
     };
     const ms = limits[type.limit ?? "toolMs"];
     jobs.after(`chore deadline ${id}`, ms, () => {
-      jobs.abort(`chore ${id}`);
+      jobs.expire(`chore ${id}`);
       fail(new SafepointError(code, `It did not end within ${ms / 1000} s.`));
     });
     try {

@@ -4,7 +4,7 @@ import type { Clock } from "../../machines/clock.ts";
 export class Jobs {
   readonly #clock: Clock;
   readonly #onCrash: (error: unknown) => void;
-  readonly #aborts = new Map<string, () => void>();
+  readonly #aborts = new Map<string, (reason?: unknown) => void>();
 
   /** Jobs turn the failures that they expect into events. `onCrash` gets any other. */
   constructor(clock: Clock, onCrash: (error: unknown) => void) {
@@ -15,7 +15,7 @@ export class Jobs {
   /** Starts `work` at once, in place of any job with this key. */
   start(key: string, work: (signal: AbortSignal) => Promise<void>): void {
     const controller = new AbortController();
-    const forget = this.#add(key, () => controller.abort());
+    const forget = this.#add(key, (reason) => controller.abort(reason));
     work(controller.signal).then(forget, (error: unknown) => {
       forget();
       if (!controller.signal.aborted) this.#onCrash(error);
@@ -45,17 +45,22 @@ export class Jobs {
     this.#aborts.delete(key);
   }
 
-  abort(key: string): void {
+  abort(key: string, reason?: unknown): void {
     const abort = this.#aborts.get(key);
     this.#aborts.delete(key);
-    abort?.();
+    abort?.(reason);
+  }
+
+  /** Aborts a job whose time has run out, with the reason that `AbortSignal.timeout` would give. */
+  expire(key: string): void {
+    this.abort(key, new DOMException("The time has run out.", "TimeoutError"));
   }
 
   abortAll(which: (key: string) => boolean = () => true): void {
     for (const key of [...this.#aborts.keys()].filter(which)) this.abort(key);
   }
 
-  #add(key: string, abort: () => void): () => void {
+  #add(key: string, abort: (reason?: unknown) => void): () => void {
     this.abort(key);
     this.#aborts.set(key, abort);
     return () => {

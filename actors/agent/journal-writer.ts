@@ -5,6 +5,7 @@ import { type AgentState, isAtRest, newContext, type StoredContext } from "../..
 import { type Delta, isOutput, type Output, type OutputBody } from "../../machines/output.ts";
 import { diff } from "../../machines/patch.ts";
 import type { Entry } from "../../machines/trajectory.ts";
+import type { Observer } from "../telemetry/observer.ts";
 import { nothingSpent } from "./budget.ts";
 import type { Memory } from "./memory.ts";
 import { type Mail, type Outbox, type OutboxOptions, sendOutbox } from "./outbox.ts";
@@ -15,6 +16,7 @@ const SNAPSHOT_AFTER = 64;
 interface Options extends OutboxOptions {
   clock: Clock;
   memory: Memory;
+  observer: Observer | undefined;
   /** The agent as it is now. It is never called in the middle of a transition. */
   current(): { state: AgentState; context: StoredContext; cursor: number };
   /** The journal says that the agent is at rest. */
@@ -67,6 +69,7 @@ export class JournalWriter {
   publish(body: OutputBody): void {
     const output: Output = { v: FORMAT, seq: ++this.#seq, at: this.#now(), ...body };
     this.#options.memory.seen.note(output);
+    this.#options.observer?.output(output);
     this.#news.push(output);
     this.touch();
   }
@@ -140,7 +143,7 @@ export class JournalWriter {
   }
 
   async #commit({ news, mail, erase }: Outbox): Promise<void> {
-    const { lease, memory, current } = this.#options;
+    const { lease, memory, observer, current } = this.#options;
     const { trajectory, seen, children, spent } = memory;
     const { state, context, cursor } = current();
     const outputs = news.filter(isOutput);
@@ -173,6 +176,7 @@ export class JournalWriter {
       erase,
       seq: this.#seq,
       spent: { ...spent },
+      lineage: observer?.save(snapshot),
     };
     await lease.append({ cursor, resting: this.#resting, snapshot, listed: context.created, data });
     if (!this.#stopped) for (const resolve of waiters) resolve();

@@ -29,12 +29,13 @@ export function checkMail(content: unknown): Json {
 
 function post(
   agent: Scope,
-  letter: { to: Address; id: string; lane?: Lane; spawns?: string },
+  letter: { to: Address; id: string; lane?: Lane; spawns?: string; call?: Pick<Call, "id" | "remote"> },
   envelope: object,
 ): void {
-  const { lane = "input", spawns } = letter;
+  const { lane = "input", spawns, call } = letter;
   const body = JSON.stringify({ source: { type: "agent", ...agent.address }, ...envelope });
-  agent.journal.post({ to: keyOf(letter.to), lane, id: MAIL_ID + letter.id, body, spawns });
+  const trace = agent.observer?.traceFor(call?.id, call?.remote?.owner);
+  agent.journal.post({ to: keyOf(letter.to), lane, id: MAIL_ID + letter.id, body, spawns, trace });
 }
 
 export const commandTo = (to: AgentKey, id: string, command: Command): Mail => ({
@@ -54,12 +55,16 @@ function parentOf(agent: Scope, call: Call): AgentEvent["parent"] {
 export function startChild(agent: Scope, { call, metadata }: Effects["startChild"]): void {
   const child = call.remote?.child;
   const envelope = { content: child?.task, metadata, parent: parentOf(agent, call) };
-  if (child) post(agent, { to: child, id: `spawn:${call.id}`, spawns: call.id }, envelope);
+  if (child) post(agent, { to: child, id: `spawn:${call.id}`, spawns: call.id, call }, envelope);
 }
 
 /** It names the task as a spawn does, so a child that hears it first knows to refuse the spawn. */
 export function haltChild(agent: Scope, call: Call, child: Address): void {
-  post(agent, { to: child, lane: "interrupt", id: `halt:${call.id}` }, { parent: parentOf(agent, call) });
+  post(
+    agent,
+    { to: child, lane: "interrupt", id: `halt:${call.id}`, call },
+    { parent: parentOf(agent, call) },
+  );
 }
 
 export function report(agent: Scope, { parent, status, content }: Effects["report"]): void {
@@ -74,7 +79,13 @@ const reportedChains = new WeakSet<object>();
 /** Sends to the agent's parent, one of its children or one of its peers, and to no one else. */
 export async function sendMessage(
   agent: Scope,
-  { id, to, content, checkLive }: { id: string; to: string; content: unknown; checkLive(): void },
+  {
+    id,
+    callId,
+    to,
+    content,
+    checkLive,
+  }: { id: string; callId: string; to: string; content: unknown; checkLive(): void },
 ): Promise<void> {
   const peers = await resolvePart(agent.definition, "peers", agent.identify);
   checkLive();
@@ -95,7 +106,7 @@ export async function sendMessage(
   if (hops >= agent.limits.hops) throw endChain(agent);
   post(
     agent,
-    { to: route[0], id: `message:${id}` },
+    { to: route[0], id: `message:${id}`, call: { id: callId } },
     { content: checkMail(content), hops: hops + 1, ...route[1] },
   );
 }

@@ -12,6 +12,7 @@ import {
 import { type Output, outputSchema } from "../../machines/output.ts";
 import { applyPatches, patchSchema } from "../../machines/patch.ts";
 import { entrySchema, Trajectory } from "../../machines/trajectory.ts";
+import { lineageSchema, type StoredLineage } from "../telemetry/lineage.ts";
 import { nothingSpent, type Spent, spentSchema } from "./budget.ts";
 import { mailSchema, type Outbox } from "./outbox.ts";
 
@@ -27,6 +28,8 @@ const commitSchema = z.object({
   mail: z.array(mailSchema).optional(),
   erase: z.int().optional(),
   spent: spentSchema,
+  /** When the agent is traced, and this has changed. */
+  lineage: lineageSchema.optional(),
   /** In a snapshot: every child that the agent has had. */
   children: z.array(mailSchema.shape.to).optional(),
   /** The `seq` of the last output. */
@@ -82,6 +85,7 @@ export interface Memory {
   cursor: number;
   seq: number;
   spent: Spent;
+  lineage: StoredLineage | undefined;
   /** Every child that it has had, so that they can be deleted with it. */
   children: Set<AgentKey>;
   /** What the last owner may not have sent. */
@@ -119,6 +123,7 @@ export function recall(journal: readonly JournalEntry[], rememberedIds: number):
     cursor: journal.at(-1)?.cursor ?? 0,
     seq,
     spent,
+    lineage: commits.findLast(({ lineage }) => lineage)?.lineage,
     children,
     outbox: { news: outputs, mail, erase },
     length: commits.length,

@@ -76,7 +76,7 @@ export async function callModel(agent: Scope, request: Request): Promise<Generat
     signal.addEventListener("abort", abort);
 
     const generate = async (): Promise<void> => {
-      const given = await model.generate({
+      const given = await (agent.observer?.model(model) ?? model).generate({
         purpose,
         instructions,
         messages,

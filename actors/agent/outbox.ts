@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { AgentKey } from "../../bus/address.ts";
 import { type BusConnection, LANES, type Lease } from "../../bus/bus.ts";
 import { SafepointError } from "../../machines/error.ts";
+import { traceSchema } from "../../machines/event.ts";
 import type { Delta, Output } from "../../machines/output.ts";
 
 export const mailSchema = z.object({
@@ -14,6 +15,7 @@ export const mailSchema = z.object({
   at: z.number().optional(),
   /** The task that it starts a child for. */
   spawns: z.string().optional(),
+  trace: traceSchema.optional(),
 });
 /** A letter from an agent. */
 export type Mail = z.infer<typeof mailSchema>;
@@ -41,7 +43,7 @@ export async function sendOutbox(
   // Before the outputs, so that a cascade does not wait for them. The bus keeps each reader's letters in order.
   await Promise.all(
     mail.map(async (each) => {
-      const letter = { lane: each.lane, id: each.id, body: Buffer.from(each.body) };
+      const letter = { lane: each.lane, id: each.id, body: Buffer.from(each.body), trace: each.trace };
       try {
         await (each.at === undefined ? bus.publish(each.to, letter) : bus.schedule(each.to, letter, each.at));
       } catch (error) {

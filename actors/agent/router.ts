@@ -69,6 +69,7 @@ export class Router {
 
 async function verdictOn(agent: Scope, event: AgentEvent, signal: AbortSignal): Promise<Strategy> {
   const text = `${accountOfWork(agent)}\n\nThe new message: ${quote(clip(textOf(event.content), 4000))}`;
+  agent.observer?.route(event, signal);
   const { message } = await callModel(agent, {
     purpose: "router",
     instructions: INSTRUCTIONS,

@@ -9,6 +9,8 @@ import type { Channel } from "../channels/channel.ts";
 import type { AgentDefinition, AgentRef } from "../definition.ts";
 import type { AddressCheck } from "../identity/address-check.ts";
 import type { Limits } from "../limits.ts";
+import type { Observer } from "../telemetry/observer.ts";
+import type { Telemetry } from "../telemetry/telemetry.ts";
 import type { AwaitedChildren } from "./children.ts";
 import type { Inbox } from "./inbox.ts";
 import type { Jobs } from "./jobs.ts";
@@ -33,6 +35,7 @@ export interface Kind {
   /** The same for all kinds. */
   readonly probation: Probation;
   readonly lounge: Lounge;
+  readonly telemetry: Telemetry;
   readonly inspect?: ((event: InspectionEvent) => void) | undefined;
   report(error: unknown): void;
 }
@@ -57,6 +60,8 @@ export interface Scope extends Kind, Pick<Memory, "trajectory" | "seen" | "spent
   readonly awaited: AwaitedChildren;
   readonly addressCheck: AddressCheck;
   readonly secrets: Secrets;
+  /** Absent when nobody records spans, metrics or logs. */
+  readonly observer: Observer | undefined;
   readonly drafts: Set<Draft>;
   /** Inside an effect this is still the context from before the transition. */
   context(): AgentContext;

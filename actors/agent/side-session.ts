@@ -26,11 +26,24 @@ interface Session {
   briefing?: string;
 }
 
+interface Answer {
+  messageId: string;
+  text: string;
+}
+
 /** Answers an event beside the main turn. Returns the answer, or nothing if the main turn must have the event. */
-export async function runSideSession(
+export function runSideSession(
   agent: Scope,
-  { event, signal, purpose = "side", briefing: opening = BRIEFING }: Session,
-): Promise<{ messageId: string; text: string } | undefined> {
+  { purpose = "side", ...session }: Session,
+): Promise<Answer | undefined> {
+  const run = (): Promise<Answer | undefined> => converse(agent, { ...session, purpose });
+  return agent.observer?.session({ ...session, purpose }, run) ?? run();
+}
+
+async function converse(
+  agent: Scope,
+  { event, signal, purpose, briefing: opening = BRIEFING }: Session & Required<Pick<Session, "purpose">>,
+): Promise<Answer | undefined> {
   const publish = (output: OutputBody): unknown => purpose === "side" && agent.journal.publish(output);
   const all = await toolsOf(agent);
   const tools = [...all.filter((tool) => tool.readOnly && !tool.background && tool !== waitTasks), handBack];
@@ -100,11 +113,12 @@ async function runCall(
       );
       jobs.after(`deadline ${call.id}`, ms, () => {
         resolve({ status: "timeout", text: PLACEHOLDERS.timeout(ms) });
-        stop();
+        jobs.expire(key);
       });
-      resolve(
-        await execute(checked.tool, checked.input, toolContext(agent, { callId: call.id, signal: own })),
-      );
+      const { tool, input } = checked;
+      const run = (): Promise<Result> =>
+        execute(tool, input, toolContext(agent, { callId: call.id, signal: own }));
+      resolve(await (agent.observer?.tool({ call, signal: own, session: signal }, run) ?? run()));
     });
   });
   jobs.abort(`deadline ${call.id}`);

@@ -16,7 +16,7 @@ interface Thought<Result> {
 export function think<Result>(agent: Scope, name: string, job: Thought<Result>): void {
   const { jobs, inbox } = agent;
   jobs.after(`thought deadline ${name}`, job.ms, () => {
-    stopThinking(agent, name);
+    jobs.expire(`thought ${name}`);
     job.failed(new SafepointError("model_timeout", `The model gave no answer within ${job.ms / 1000} s.`));
   });
   jobs.start(`thought ${name}`, async (signal) => {

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { BLOB_NAME, readOptions } from "../../bus/format.ts";
-import { type Call, isForeground, type Remote, type StoredContext, wakes } from "../../machines/context.ts";
+import { type Call, isForeground, type StoredContext, wakes } from "../../machines/context.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import { clip, isImage, PROGRESS_CHARS } from "../../machines/markers.ts";
@@ -8,22 +8,11 @@ import { subscriptionsOf } from "../channels/subscriptions.ts";
 import { identityOf } from "../identity/addresses.ts";
 import { readDraft, tell } from "../messaging/delivery.ts";
 import { timersOf } from "../time/timers.ts";
-import { Shown, toText } from "../tools/execute.ts";
+import { Deferral, Shown, toText } from "../tools/execute.ts";
 import type { Task, Tasks, ToolContext } from "../tools/tool.ts";
 import { childFor } from "./children.ts";
 import { sendMessage } from "./mail.ts";
 import type { Scope } from "./scope.ts";
-
-/** What `context.defer()` returns. */
-export class Deferral {
-  readonly child: Remote["child"];
-  readonly deadline: number | undefined;
-
-  constructor({ child, deadline }: Partial<Remote>) {
-    this.child = child;
-    this.deadline = deadline;
-  }
-}
 
 export const listTasks = ({ calls }: StoredContext): Task[] =>
   calls.flatMap(({ id, name, arguments: input, task, phase, remote, ...call }: Call) => {
@@ -65,6 +54,7 @@ export function toolContext(
     message: (to, content) =>
       sendMessage(agent, {
         id: `${callId}-${++messages}`,
+        callId,
         to,
         content: agent.secrets.maskJson(content),
         checkLive,

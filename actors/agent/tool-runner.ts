@@ -2,12 +2,12 @@ import type { Call } from "../../machines/context.ts";
 import { asSafepointError, messageOf } from "../../machines/error.ts";
 import { clip, PLACEHOLDERS } from "../../machines/markers.ts";
 import { tell } from "../messaging/delivery.ts";
-import { type Checked, checkCall, execute, type Result, refusal } from "../tools/execute.ts";
+import { type Checked, checkCall, Deferral, execute, type Result, refusal } from "../tools/execute.ts";
 import type { Tool } from "../tools/tool.ts";
 import { type Objection, objectionTo } from "./hooks.ts";
 import type { Scope } from "./scope.ts";
 import { complain } from "./thinking.ts";
-import { Deferral, toolContext } from "./tool-context.ts";
+import { toolContext } from "./tool-context.ts";
 import { toolsOf } from "./toolset.ts";
 
 /** Takes the main turn's calls from the chart's release to their outcome. */
@@ -63,7 +63,8 @@ export class ToolRunner {
     for (const { id } of calls) this.#ready.delete(id);
   }
 
-  start({ id, background }: Call): void {
+  start(call: Call): void {
+    const { id, background } = call;
     const agent = this.#agent();
     const ready = this.#ready.get(id);
     if (!ready) throw new Error(`Call ${id} was started before it was prepared.`);
@@ -74,8 +75,10 @@ export class ToolRunner {
       agent.send({ type: "tool.done", id, status: "timeout", text: PLACEHOLDERS.timeout(ms) }),
     );
     agent.jobs.start(`tool ${id}`, async (signal) => {
+      const run = (): Promise<Result> =>
+        execute(tool, input, toolContext(agent, { callId: id, signal, background }));
       // Its outcome is reported even after an abort: what a tool has done, the model must hear.
-      const result = await execute(tool, input, toolContext(agent, { callId: id, signal, background }));
+      const result = await (agent.observer?.tool({ call, signal }, run) ?? run());
       agent.jobs.abort(`deadline ${id}`);
       if (result.value instanceof Deferral) {
         const { child, deadline: own = deadline } = result.value;

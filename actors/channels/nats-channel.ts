@@ -4,6 +4,7 @@ import { readOptions } from "../../bus/format.ts";
 import type { Heard } from "../../bus/nats/listen.ts";
 import type { NatsBusOptions } from "../../bus/nats/nats-bus.ts";
 import { sleep } from "../clock.ts";
+import { underTrace } from "../telemetry/propagation.ts";
 import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "./channel.ts";
 import { jsonIn, orEmpty, textIn } from "./payload.ts";
 import { isHopeless, retryMs } from "./retry.ts";
@@ -60,7 +61,7 @@ export function natsChannel(options: NatsChannelOptions): Channel {
         signal: link.signal,
         ready: () => link.ready(),
         report: (error) => link.report(error),
-        hear: (message) => pass(message, link),
+        hear: (message) => underTrace(message.trace, () => pass(message, link)),
       },
     );
   }

@@ -4,6 +4,7 @@ import { SafepointError } from "../../machines/error.ts";
 import type { Outcome } from "../../machines/output.ts";
 import { recall } from "../agent/memory.ts";
 import { type Answer, answerQuestion, type Question } from "../agent/status.ts";
+import { activeTrace, untraced } from "../telemetry/propagation.ts";
 import { Feed } from "./feed.ts";
 
 interface Asker {
@@ -38,12 +39,19 @@ export class Client {
     return this.#bus;
   }
 
-  /** Stores a letter. Letters keep the order of these calls, however long each takes to write. */
+  /**
+   * Stores a letter. Letters keep the order of these calls, however long each takes to write.
+   * One with no trace context gets that of the caller's active span.
+   */
   async post(agent: AgentKey, write: (bus: BusConnection) => Letter | Promise<Letter>): Promise<void> {
     const { bus } = this;
-    const sent = Promise.resolve(this.#lines.get(agent)).then(async () => ({
-      stored: bus.publish(agent, await write(bus)),
-    }));
+    const trace = activeTrace();
+    const sent = Promise.resolve(this.#lines.get(agent)).then(async () => {
+      const letter = await write(bus);
+      if (!trace) return { stored: bus.publish(agent, letter) };
+      // An embedded bus loads the agent from within this call.
+      return { stored: untraced(() => bus.publish(agent, { ...letter, trace: letter.trace ?? trace })) };
+    });
     const line = sent.catch(() => {});
     const stored = sent.then((letter) => letter.stored);
     this.#lines.set(agent, line);

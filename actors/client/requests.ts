@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { type AgentKey, isWildcard, wildcardError } from "../../bus/address.ts";
-import type { Verb } from "../../bus/bus.ts";
+import type { TraceHeaders, Verb } from "../../bus/bus.ts";
 import { decodeBody } from "../../bus/envelope.ts";
 import { asSafepointError, SafepointError } from "../../machines/error.ts";
 import type { Client } from "./client.ts";
@@ -10,16 +10,16 @@ import { historyOptionsSchema, readHistory } from "./history.ts";
 import { letterFor } from "./letter.ts";
 import { answer, answerSchema, approvalSchema, approve, inboxOf, markMessage, markSchema } from "./person.ts";
 
-type Handler = (client: Client, agent: AgentKey, body: Uint8Array) => Promise<unknown>;
+type Handler = (client: Client, agent: AgentKey, body: Uint8Array, trace?: TraceHeaders) => Promise<unknown>;
 
 const done = (): object => ({ ok: true });
 
 const HANDLERS: Record<Verb, Handler> = {
-  async ask(client, agent, body) {
+  async ask(client, agent, body, trace) {
     const fallback = randomUUID();
     // A bad body is stored like any other, so that it settles as rejected for every listener.
     const { id } = decodeBody(body, { lane: "input", id: fallback });
-    const post = (): Promise<void> => client.post(agent, () => letterFor({ lane: "input", body }, id));
+    const post = (): Promise<void> => client.post(agent, () => letterFor({ lane: "input", body, trace }, id));
     return client.ask(agent, { id, mayRepeat: id !== fallback, post });
   },
   delete: (client, agent) => deleteAgent(client, agent).then(done),
@@ -40,11 +40,16 @@ const HANDLERS: Record<Verb, Handler> = {
 /** Answers a plain client as the handle's method of the same name would. A failure is `{ error }`. */
 export async function answerRequest(
   client: Client,
-  { verb, agent, body }: { verb: Verb; agent: AgentKey; body: Uint8Array },
+  {
+    verb,
+    agent,
+    body,
+    trace,
+  }: { verb: Verb; agent: AgentKey; body: Uint8Array; trace?: TraceHeaders | undefined },
 ): Promise<unknown> {
   try {
     if (isWildcard(agent)) throw wildcardError(agent);
-    return await HANDLERS[verb](client, agent, body);
+    return await HANDLERS[verb](client, agent, body, trace);
   } catch (error) {
     const { code, message } = asSafepointError(error, "bus_failed");
     return { error: { code, message } };

@@ -6,6 +6,8 @@ import { type Message, type Native, nativeSchema } from "../../machines/message.
 
 /** A chat model. `openaiModel` and `scriptedModel` are two; implement it to add another provider. */
 export interface Model {
+  /** How spans and metrics name it. `provider` is a `gen_ai.provider.name`, such as `anthropic`. */
+  readonly about?: { provider?: string; name?: string; server?: { address: string; port: number } };
   /**
    * Produces one assistant message. Many calls run at once, for many agents.
    *

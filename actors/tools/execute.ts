@@ -1,4 +1,5 @@
 import { explain } from "../../bus/envelope.ts";
+import type { Remote } from "../../machines/context.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Attachment } from "../../machines/event.ts";
 import { clip, quote } from "../../machines/markers.ts";
@@ -9,7 +10,20 @@ export interface Result {
   text: string;
   /** What the tool returned. */
   value?: unknown;
+  /** What it threw. */
+  error?: unknown;
   images?: Attachment[];
+}
+
+/** What `context.defer()` returns. */
+export class Deferral {
+  readonly child: Remote["child"];
+  readonly deadline: number | undefined;
+
+  constructor({ child, deadline }: Partial<Remote>) {
+    this.child = child;
+    this.deadline = deadline;
+  }
 }
 
 /** What `context.show()` returns. */
@@ -59,7 +73,7 @@ export async function execute(tool: Tool, input: unknown, context: ToolContext):
       ? { status: "ok", text: toText(value.value), images: value.images }
       : { status: "ok", text: toText(value), value };
   } catch (error) {
-    return { status: "error", text: `Error: ${messageOf(error)}` };
+    return { status: "error", text: `Error: ${messageOf(error)}`, error };
   }
 }
 

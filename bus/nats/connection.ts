@@ -11,12 +11,14 @@ import { startJanitor } from "./janitor.ts";
 import { Journal } from "./journal.ts";
 import { Layout, type Store } from "./layout.ts";
 import type { NatsBusOptions } from "./nats-bus.ts";
+import { outageReporter } from "./outages.ts";
 import { lastOutput, readOutput, readOutputs } from "./outputs.ts";
 import { callOwner, notify, subscribe } from "./owner-line.ts";
 import { Post } from "./post.ts";
 import { provision, provisionShared } from "./provision.ts";
 import { sharedValues } from "./shared.ts";
 import { decodeJson, encodeJson, Streams } from "./streams.ts";
+import { traceIn } from "./trace-headers.ts";
 
 const QUESTION_TIMEOUT_MS = 1000;
 const FLUSH_TIMEOUT_MS = 2000;
@@ -40,7 +42,10 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
   const requests: Subscription[] = [];
   const listeners = new Set<Listener>();
   let deniedAt = 0;
-  const stopWatching = watch(nats, ({ type, permissionContext: denied }) => {
+  const noteOutage = outageReporter(nats, host);
+  const stopWatching = watch(nats, (status) => {
+    const { type, permissionContext: denied } = status;
+    noteOutage(status);
     if (denied?.operation === "publish") streams.requester.deny(denied.subject);
     // A worker's fetches, acknowledgements and deltas await no answer, so only this tells of their refusal.
     if (
@@ -78,8 +83,10 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
 
   function answerRequests(kind: string, worker: Worker): void {
     for (const verb of VERBS) {
-      const answer = async ({ subject, data, reply }: Msg): Promise<void> => {
-        const body = encodeJson(await worker.request(verb, layout.parse(subject).agent, data));
+      const answer = async (message: Msg): Promise<void> => {
+        const { subject, data, reply } = message;
+        const { agent } = layout.parse(subject);
+        const body = encodeJson(await worker.request(verb, agent, data, traceIn(message)));
         const error = { code: "invalid_request", message: "The answer does not fit in one NATS message." };
         if (reply) notify(streams, reply, body.length > streams.largestBody ? encodeJson({ error }) : body);
       };

@@ -26,6 +26,7 @@ import {
 } from "./owner-line.ts";
 import { ID_HEADER } from "./post.ts";
 import { decodeJson, encodeJson, type Streams } from "./streams.ts";
+import { traceIn } from "./trace-headers.ts";
 
 interface Options {
   agent: AgentKey;
@@ -129,7 +130,8 @@ export class NatsLease implements Lease {
     const { seq, subject, header, data } = message;
     if (!lane) this.#read.add(seq);
     const id = header.get(ID_HEADER) || undefined;
-    return [{ seq, id, body: data, lane: this.#streams.layout.parse(subject).lane }];
+    const trace = traceIn({ headers: header });
+    return [{ seq, id, ...(trace && { trace }), body: data, lane: this.#streams.layout.parse(subject).lane }];
   }
 
   async append(entry: JournalEntry): Promise<void> {

@@ -9,8 +9,10 @@ import {
   nanos,
 } from "nats";
 import { SafepointError } from "../../machines/error.ts";
+import type { TraceHeaders } from "../bus.ts";
 import { dial } from "./dial.ts";
 import { API, apiCodeOf, explainFailure } from "./errors.ts";
+import { traceIn } from "./trace-headers.ts";
 
 export interface Source {
   subject: string;
@@ -27,6 +29,7 @@ export interface Heard {
   data: Uint8Array;
   /** The publisher's `Nats-Msg-Id`, or else the place in the stream, if there is one. */
   id: string | undefined;
+  trace: TraceHeaders | undefined;
   /** Answers a request, or acknowledges a stream's message. */
   confirm(): void;
   /** Only a stream can take a message back. */
@@ -91,6 +94,7 @@ async function subscribe(
         subject: message.subject,
         data: message.data,
         id: message.headers?.get("Nats-Msg-Id") || undefined,
+        trace: traceIn(message),
         confirm: () => void message.respond('{"stored":true}'),
       });
     }
@@ -142,6 +146,7 @@ async function consume(consumer: Consumer, { signal, ready, hear }: Listener): P
           data: message.data,
           // The time tells apart the sequences of a stream that was made anew.
           id: message.headers?.get("Nats-Msg-Id") || `${streamSequence}@${timestampNanos}`,
+          trace: traceIn(message),
           confirm: () => message.ack(),
           stored: {
             deliveries: redeliveryCount,

@@ -32,15 +32,28 @@ export class Post {
     }
   }
 
-  async #store(agent: AgentKey, { lane, body, id }: Letter): Promise<void> {
+  async #store(agent: AgentKey, { lane, body, id, trace }: Letter): Promise<void> {
     const { nats, layout } = this.#streams;
     const largest = nats.info?.max_payload ?? Number.POSITIVE_INFINITY;
     const about = id === undefined ? undefined : { [ID_HEADER]: id };
-    const size = body.length + (about ? Buffer.byteLength(`NATS/1.0\r\n${ID_HEADER}: ${id}\r\n\r\n`) : 0);
+    const size = body.length + sizeOf(about);
     if (size > largest) {
       const problem = `The event takes ${size} bytes, and the NATS server takes ${largest} (max_payload).`;
       throw new SafepointError("invalid_event", `${problem} Send large data as an attachment.`);
     }
-    await this.#streams.publish({ store: "inbox", agent, subject: layout.wire(lane, agent) }, body, about);
+    const traced = trace && {
+      ...about,
+      traceparent: trace.traceparent,
+      ...(trace.tracestate && { tracestate: trace.tracestate }),
+    };
+    // Tracing must never be the reason that an event is refused.
+    const headers = traced && body.length + sizeOf(traced) <= largest ? traced : about;
+    await this.#streams.publish({ store: "inbox", agent, subject: layout.wire(lane, agent) }, body, headers);
   }
+}
+
+function sizeOf(headers: Record<string, string> | undefined): number {
+  if (!headers) return 0;
+  const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
+  return Buffer.byteLength(`NATS/1.0\r\n${lines.join("")}\r\n`);
 }

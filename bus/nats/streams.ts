@@ -156,7 +156,7 @@ export class Streams {
     if (error?.err_code === API.noMessage) return undefined;
     if (error) throw orUnknownKind(refusal(error), agent);
     const { hdrs, data = "", time, ...rest } = message;
-    const header = hdrs ? MsgHdrsImpl.decode(Buffer.from(hdrs, "base64")) : headers();
+    const header = hdrs ? decodeHeaders(hdrs) : headers();
     return { ...rest, header, data: Buffer.from(data, "base64"), time: new Date(time) };
   }
 }
@@ -173,6 +173,15 @@ export interface StoredMsg extends Pick<ApiMessage, "subject" | "seq"> {
   time: Date;
   header: MsgHdrs;
   data: Uint8Array;
+}
+
+/** The server stores headers that the client refuses to read, and such a message must not block those behind it. */
+function decodeHeaders(base64: string): MsgHdrs {
+  try {
+    return MsgHdrsImpl.decode(Buffer.from(base64, "base64"));
+  } catch {
+    return headers();
+  }
 }
 
 function toHeaders(about: Record<string, string>): MsgHdrs {

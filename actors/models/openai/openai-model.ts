@@ -3,7 +3,7 @@ import type { Model, ModelReply, ModelRequest } from "../model.ts";
 import { attempt } from "./attempt.ts";
 import { keepErrorBodies } from "./error-body.ts";
 import { Failure } from "./failure.ts";
-import { type OpenaiModelOptions, settingsOf } from "./options.ts";
+import { type OpenaiModelOptions, type Settings, settingsOf } from "./options.ts";
 import { bodyWriter } from "./request-body.ts";
 import { withRetries } from "./retry.ts";
 
@@ -41,10 +41,24 @@ export function openaiModel(options: OpenaiModelOptions): Model {
   }
 
   return {
+    about: describe(settings),
     generate(request) {
       const lane = request.purpose === "router" ? routerLane : mainLane;
       const slot = { signal: request.signal, priority: request.purpose === "side" ? 1 : 0 };
       return withRetries(() => lane.add(() => send(request), slot), request, settings);
+    },
+  };
+}
+
+/** Any compatible server counts as `openai`: the conventions name the API, and the address tells them apart. */
+function describe({ client, model }: Settings): Model["about"] {
+  const { hostname, port, protocol } = new URL(client.baseURL);
+  return {
+    provider: "apiVersion" in client ? "azure.ai.openai" : "openai",
+    name: model,
+    server: {
+      address: hostname.replace(/^\[|\]$/g, ""),
+      port: Number(port || (protocol === "https:" ? 443 : 80)),
     },
   };
 }
