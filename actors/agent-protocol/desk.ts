@@ -106,7 +106,7 @@ export class Desk {
     try {
       const asks = stream.hasCaller && (allow.approvals || allow.questions);
       const queries = asks ? new Queries({ agent, id, stream, settings, report }) : undefined;
-      const following = queries?.follow().catch(report);
+      const following = queries?.follow();
       const outcome = await agent.ask(prompt, { id, source, strategy, signal: stream.signal });
       await following;
       await stream.reachable();

@@ -27,15 +27,26 @@ export class Queries {
   }
 
   /** Call it before the prompt is sent. It resolves when that has settled, or the stream has ended. */
-  async follow(): Promise<void> {
+  follow(): Promise<void> {
+    return new Promise((resolve) => this.#read(resolve).catch(this.#options.report).finally(resolve));
+  }
+
+  /** A question is a background task, so its turn may end before the caller has replied. */
+  async replied(): Promise<void> {
+    await Promise.all([...this.#open.values()].map(({ done }) => done));
+  }
+
+  async #read(onSettled: () => void): Promise<void> {
     const { agent, id, stream } = this.#options;
     let arrived = false;
     // Set aside or preempted, a prompt is open while turns run that are not its own. No output says when
     // it rejoins one, so from then on its caller is asked nothing.
     let detached = false;
     for await (const news of agent.outputs({ signal: stream.signal })) {
-      if (news.type === "settled" && news.id === id) return;
-      if (news.type === "input" || news.type === "verdict") {
+      if (news.type === "settled" && news.id === id) {
+        detached = true;
+        onSettled();
+      } else if (news.type === "input" || news.type === "verdict") {
         const strategy = news.type === "input" ? news.strategy : news.verdict;
         if (news.id === id) arrived = true;
         if (arrived && strategy === (news.id === id ? "parallel" : "preempt")) detached = true;
@@ -43,11 +54,6 @@ export class Queries {
       else if (arrived && !detached && news.type === "approval") await this.#approval(news);
       else if (arrived && !detached && news.type === "outgoing") await this.#question(news);
     }
-  }
-
-  /** A question is a background task, so its turn may end before the caller has replied. */
-  async replied(): Promise<void> {
-    await Promise.all([...this.#open.values()].map(({ done }) => done));
   }
 
   /** A call that has ended needs no reply, and one that has started needs no approval. */

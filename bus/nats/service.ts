@@ -152,8 +152,8 @@ export class ServiceHost {
     return {
       id: service.info().id,
       stopped: service.stopped.then((error) => {
-        if (wanted)
-          this.#options.report(explainFailure(doing, error ?? new Error("the connection was closed")));
+        const cause = this.#nats.isClosed() ? new Error("the connection was closed") : error;
+        if (wanted) this.#options.report(explainFailure(doing, cause));
       }),
       async stop() {
         wanted = false;
