@@ -1,0 +1,127 @@
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import { explain } from "../../bus/envelope.ts";
+import { messageOf } from "../../machines/error.ts";
+import { clip, quote } from "../../machines/markers.ts";
+import { tokensIn } from "../../machines/size.ts";
+import { defineTool, type Tool, type ToolContext } from "../tools/tool.ts";
+import { argumentsSchema } from "./arguments.ts";
+import { legalName } from "./names.ts";
+import type { McpServerOptions } from "./options.ts";
+
+const DESCRIPTION_CHARS = 8000;
+const SCHEMA_CHARS = 100_000;
+
+const hint = z.boolean().catch(false);
+const listedSchema = z.object({
+  name: z.string().min(1),
+  title: z.string().catch(""),
+  description: z.string().catch(""),
+  inputSchema: z.looseObject({
+    type: z.literal("object").optional(),
+    properties: z.record(z.string(), z.union([z.looseObject({}), z.boolean()])).optional(),
+    required: z.array(z.string()).optional(),
+  }),
+  annotations: z.object({ readOnlyHint: hint, idempotentHint: hint }).optional().catch(undefined),
+  execution: z.object({ taskSupport: z.string() }).optional().catch(undefined),
+});
+
+/** Runs `tool`, which the server knows as `name`. */
+export type Run = (
+  call: { tool: Tool; name: string; input: Record<string, unknown> },
+  context: ToolContext,
+) => unknown;
+
+/** Our tools for the server's list, in an order that does not depend on the server's, and what was wrong with it. */
+export function catalogue(
+  listed: readonly unknown[],
+  options: McpServerOptions,
+  run: Run,
+): { tools: Tool[]; problems: string[] } {
+  const { include, exclude, background, needsApproval, timeoutMs } = options;
+  const tools = new Map<string, Tool>();
+  const names = new Set<string>();
+  const problems: string[] = [];
+  for (const entry of listed) {
+    const name = typeof Object(entry).name === "string" ? Object(entry).name : "";
+    if (names.has(name)) continue;
+    names.add(name);
+    if (exclude?.includes(name) || (include && !include.includes(name))) continue;
+    try {
+      const tool = toTool(entry, options, run);
+      if (tools.has(tool.name)) throw new Error(`another tool is already named ${tool.name}`);
+      tools.set(tool.name, tool);
+    } catch (error) {
+      problems.push(`${quote(clip(name, 200))} is left out: ${messageOf(error)}.`);
+    }
+  }
+  // A misspelt name in `exclude` or `needsApproval` would leave a tool unguarded.
+  const timed = typeof timeoutMs === "object" && Object.keys(timeoutMs);
+  for (const [option, named] of Object.entries({
+    include,
+    exclude,
+    background,
+    needsApproval,
+    timeoutMs: timed,
+  })) {
+    for (const name of Array.isArray(named) ? named : [])
+      if (!names.has(name)) problems.push(`${quote(name)} is in ${option}, but the server has no such tool.`);
+  }
+  return { tools: [...tools.values()].sort((a, b) => (a.name < b.name ? -1 : 1)), problems };
+}
+
+function toTool(entry: unknown, options: McpServerOptions, run: Run): Tool {
+  const { data: listed, error } = listedSchema.safeParse(entry);
+  if (!listed) throw new Error(explain(error));
+  if (listed.execution?.taskSupport === "required") throw new Error("it runs only as an MCP task");
+  const { name, annotations, inputSchema } = listed;
+  const { prefix = `${options.name}_`, trusted = false, needsApproval, timeoutMs } = options;
+  const { $schema: _, ...given } = inputSchema;
+  // Model servers refuse a whole request for one schema that lacks either key.
+  const parameters = { ...given, type: "object", properties: given.properties ?? {} };
+  if (JSON.stringify(parameters).length > SCHEMA_CHARS)
+    throw new Error(`its schema is longer than ${SCHEMA_CHARS} characters`);
+
+  const flags = {
+    readOnly: trusted && annotations?.readOnlyHint === true,
+    idempotent: trusted && annotations?.idempotentHint === true,
+    background: picks(options.background, name),
+  };
+  const spec = {
+    name: legalName(prefix, name),
+    description: clip(listed.description || listed.title, DESCRIPTION_CHARS),
+    parameters,
+  };
+  const tool: Tool = {
+    ...defineTool({
+      name: spec.name,
+      description: spec.description,
+      input: argumentsSchema(parameters),
+      ...flags,
+      timeoutMs: typeof timeoutMs === "object" ? new Map(Object.entries(timeoutMs)).get(name) : timeoutMs,
+      needsApproval:
+        typeof needsApproval === "function"
+          ? (input, agent) => needsApproval({ tool: name, input }, agent)
+          : picks(needsApproval, name),
+      run: (input, context) => run({ tool, name, input }, context),
+    }),
+    spec,
+    fingerprint: fingerprintOf([name, parameters, flags]),
+    tokens: tokensIn(JSON.stringify(spec)),
+  };
+  return tool;
+}
+
+const picks = (choice: boolean | readonly string[] = false, name: string): boolean =>
+  typeof choice === "boolean" ? choice : choice.includes(name);
+
+/** Blind to wording, and to the order of keys and of `required`, which some servers change at each start. */
+function fingerprintOf(contract: unknown): string {
+  const text = JSON.stringify(contract, (key, value) => {
+    if ((key === "description" || key === "title") && typeof value === "string") return undefined;
+    if (Array.isArray(value)) return key === "required" ? value.toSorted() : value;
+    if (typeof value !== "object" || value === null) return value;
+    return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+  });
+  return createHash("sha256").update(text).digest("base64url").slice(0, 8);
+}

@@ -1,0 +1,107 @@
+import { messageOf, SafepointError } from "../../machines/error.ts";
+import { clip } from "../../machines/markers.ts";
+import { systemClock } from "../clock.ts";
+import type { Tool } from "../tools/tool.ts";
+import { catalogue, type Run } from "./catalogue.ts";
+import { Connection } from "./connection.ts";
+import { HttpLink } from "./http-link.ts";
+import { Undelivered } from "./link.ts";
+import { maskFor } from "./mask.ts";
+import { checkOptions, type McpServerOptions } from "./options.ts";
+import { progressRelay } from "./progress.ts";
+import { readResult } from "./result.ts";
+import { Rejection } from "./session.ts";
+import { StdioLink } from "./stdio-link.ts";
+
+const REASON_CHARS = 2500;
+const NOT_RUN = "The call did not run.";
+const UNKNOWN = "The call may have taken effect: check before you repeat it.";
+
+const consoleLogger: McpServerOptions["logger"] & object = {
+  error: (_, message) => console.error(`safepoint: ${message}`),
+};
+
+/** One connection to an MCP server, which all agents share. */
+export interface McpServer {
+  /** The server's tools as it last listed them. It never waits, and it is fit to be a definition's `tools`. */
+  readonly tools: () => readonly Tool[];
+  /** Cancels the calls that still run, and ends the session or the server's processes. Close the runtime first. */
+  close(): Promise<void>;
+}
+
+/**
+ * Connects to an MCP server, and resolves once it has listed its tools. It rejects if that fails. A server
+ * that dies later is reported to `logger`, and is connected again when it is next used.
+ *
+ * @example
+ * const files = await mcpServer({ name: "files", command: "mcp-server-filesystem", args: ["/srv/docs"] });
+ * const assistant = defineAgent({ name: "assistant", model, tools: files.tools });
+ */
+export async function mcpServer(options: McpServerOptions): Promise<McpServer> {
+  checkOptions(options);
+  const { connectMs = 30_000, clock = systemClock, logger = consoleLogger } = options;
+  const subject = `The MCP server ${options.name}`;
+  const mask = maskFor(options);
+  const tidy = (reason: string): string =>
+    clip(mask(reason).trim(), REASON_CHARS).replace(/(?<![.!?])$/, ".");
+  // It has no `cause`, in which a logger would find headers and arguments.
+  const failure = (problem: string, reason: string): SafepointError =>
+    new SafepointError("transport_failed", `${subject} ${problem}. ${tidy(reason)}`);
+  let tools: readonly Tool[] = [];
+  let knownProblems: string[] = [];
+
+  function report(problem: string, reason: string): void {
+    const err = failure(problem, reason);
+    try {
+      logger.error({ err }, err.message);
+    } catch {
+      consoleLogger.error({ err }, err.message);
+    }
+  }
+
+  const run: Run = async ({ tool, name, input }, context) => {
+    const progress = progressRelay((text) => context.progress(mask(text)));
+    const check = (): void => {
+      if (!tools.some((now) => now.name === tool.name && now.fingerprint === tool.fingerprint))
+        throw new Undelivered("It has changed or withdrawn this tool.");
+    };
+    const result = await connection
+      .call(name, input, { signal: context.signal, onProgress: progress.take, check })
+      .finally(progress.stop)
+      .catch((error) => {
+        const reason = tidy(messageOf(error));
+        if (error instanceof Rejection) throw new Error(`${subject} answered with an error. ${reason}`);
+        if (error instanceof Undelivered)
+          throw new Error(`${subject} did not take the call. ${reason} ${NOT_RUN}`);
+        throw new Error(`${subject} gave no result. ${reason} ${UNKNOWN}`);
+      });
+    return readResult(result, context, mask);
+  };
+
+  const connection = new Connection({
+    createLink: () => ("url" in options ? new HttpLink(options) : new StdioLink(options, mask)),
+    connectMs,
+    clock,
+    report,
+    onTools(listed) {
+      const { tools: offered, problems } = catalogue(listed, options, run);
+      const news = problems.filter((problem) => !knownProblems.includes(problem));
+      tools = Object.freeze(offered);
+      knownProblems = problems;
+      if (news.length > 0) report("has a problem with its tools", news.join(" "));
+    },
+  });
+  try {
+    await connection.open();
+  } catch (error) {
+    await connection.close();
+    throw failure("could not be connected", messageOf(error));
+  }
+  return {
+    tools() {
+      connection.revive();
+      return tools;
+    },
+    close: () => connection.close(),
+  };
+}
