@@ -17,6 +17,7 @@ export interface ConnectionOptions {
   clock: Clock;
   onTools(listed: unknown[]): void;
   report(problem: string, reason: string): void;
+  onBack(): void;
 }
 
 /** The one connection to a server, through as many sessions as it takes. It connects again only when it is used. */
@@ -90,7 +91,10 @@ export class Connection {
     };
     // The one case in which a call is sent again: the server has said that it did not take it.
     const result = await send().catch((error) => (error instanceof Expired ? send() : Promise.reject(error)));
-    if (this.#current) this.#failures = 0;
+    if (this.#current && this.#failures > 0) {
+      this.#failures = 0;
+      this.#options.onBack();
+    }
     return result;
   }
 

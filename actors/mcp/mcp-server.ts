@@ -1,6 +1,7 @@
 import { messageOf, SafepointError } from "../../machines/error.ts";
 import { clip } from "../../machines/markers.ts";
 import { systemClock } from "../clock.ts";
+import { Log } from "../telemetry/log.ts";
 import type { Tool } from "../tools/tool.ts";
 import { catalogue, type Run } from "./catalogue.ts";
 import { Connection } from "./connection.ts";
@@ -16,10 +17,6 @@ import { StdioLink } from "./stdio-link.ts";
 const REASON_CHARS = 2500;
 const NOT_RUN = "The call did not run.";
 const UNKNOWN = "The call may have taken effect: check before you repeat it.";
-
-const consoleLogger: McpServerOptions["logger"] & object = {
-  error: (_, message) => console.error(`safepoint: ${message}`),
-};
 
 /** One connection to an MCP server, which all agents share. */
 export interface McpServer {
@@ -39,7 +36,8 @@ export interface McpServer {
  */
 export async function mcpServer(options: McpServerOptions): Promise<McpServer> {
   checkOptions(options);
-  const { connectMs = 30_000, clock = systemClock, logger = consoleLogger } = options;
+  const { connectMs = 30_000, clock = systemClock } = options;
+  const log = new Log(options.logger);
   const subject = `The MCP server ${options.name}`;
   const mask = maskFor(options);
   const tidy = (reason: string): string =>
@@ -49,15 +47,6 @@ export async function mcpServer(options: McpServerOptions): Promise<McpServer> {
     new SafepointError("transport_failed", `${subject} ${problem}. ${tidy(reason)}`);
   let tools: readonly Tool[] = [];
   let knownProblems: string[] = [];
-
-  function report(problem: string, reason: string): void {
-    const err = failure(problem, reason);
-    try {
-      logger.error({ err }, err.message);
-    } catch {
-      consoleLogger.error({ err }, err.message);
-    }
-  }
 
   const run: Run = async ({ tool, name, input }, context) => {
     const progress = progressRelay((text) => context.progress(mask(text)));
@@ -82,13 +71,14 @@ export async function mcpServer(options: McpServerOptions): Promise<McpServer> {
     createLink: () => ("url" in options ? new HttpLink(options) : new StdioLink(options, mask)),
     connectMs,
     clock,
-    report,
+    report: (problem, reason) => log.report(failure(problem, reason)),
+    onBack: () => log.inform(`${subject} is back.`),
     onTools(listed) {
       const { tools: offered, problems } = catalogue(listed, options, run);
       const news = problems.filter((problem) => !knownProblems.includes(problem));
       tools = Object.freeze(offered);
       knownProblems = problems;
-      if (news.length > 0) report("has a problem with its tools", news.join(" "));
+      if (news.length > 0) log.report(failure("has a problem with its tools", news.join(" ")));
     },
   });
   try {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { readOptions } from "../../bus/format.ts";
 import type { Clock } from "../../machines/clock.ts";
 import type { AgentRef } from "../definition.ts";
+import type { Logger } from "../telemetry/log.ts";
 import { functionSchema } from "../tools/tool.ts";
 
 /** A program that is started on the host, outside any sandbox, and spoken to over stdio. */
@@ -49,7 +50,7 @@ interface Settings {
   /** The keys of `env` or `headers` whose values are no secret, and so may appear in results. */
   unmasked?: readonly string[];
   /** Hears of an outage, and of each tool that is left out. A pino logger fits. Default: the console. */
-  logger?: { error(details: { err: unknown }, message: string): void };
+  logger?: Logger;
   /** Times the waits between attempts to connect. */
   clock?: Clock;
 }

@@ -14,13 +14,13 @@ export const listed = (name, rest = {}) => ({ name, inputSchema: { type: "object
 
 /** `mcpServer`, closed with the test. What it logs is in `reports`. */
 export async function connect(options) {
-  const reports = [];
-  const logger = { error: (_, message) => reports.push(message) };
+  const [reports, notes] = [[], []];
+  const logger = { error: (_, message) => reports.push(message), info: (_, message) => notes.push(message) };
   const server = await mcpServer({ name: "desk", prefix: "", logger, ...options });
   onTestFinished(() => server.close());
   const names = () => server.tools().map(({ name }) => name);
   const tool = (wanted) => server.tools().find(({ name }) => name === wanted);
-  return { ...server, reports, names, tool };
+  return { ...server, reports, notes, names, tool };
 }
 
 /** What an agent's model reads after it makes one call. */

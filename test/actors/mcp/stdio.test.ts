@@ -70,6 +70,7 @@ test("a server that dies fails its call, is reported once, and is started again 
   expect(server.reports).toEqual([
     'The MCP server desk is down, and its tools fail until it is back. It exited with code 3. Its stderr ends with "Out of luck with [hidden: KEY]".',
   ]);
+  expect(server.notes).toEqual(["The MCP server desk is back."]);
   await use(server, "die");
   expect(server.reports).toHaveLength(2);
 });
