@@ -122,9 +122,12 @@ export class Observer {
   ): Promise<Result> {
     if (this.#onlyLogs) return execute();
     const { kind, instruments } = this.#recorder;
+    const isTask = this.#agent.context().calls.some(({ id, task }) => id === call.id && task);
+    const earlier = isTask && this.#lineage.ofCall(call.id);
     const tool = new Operation(this.#recorder, {
       name: `execute_tool ${call.name}`,
-      parent: this.#parentFor(session),
+      // A task that runs again after a restart may have no turn, or one that has nothing to do with it.
+      parent: earlier ? contextOf(earlier) : this.#parentFor(session),
       labels: { ...kind, "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": call.name },
       duration: instruments?.toolDuration,
     });

@@ -7,7 +7,7 @@ import { manualClock, scriptedModel } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { bySteps, last } from "../support/family.ts";
-import { call, manualStep, manualTool, peek, start, until } from "../support/harness.ts";
+import { call, manualStep, manualTool, peek, start, tap, until } from "../support/harness.ts";
 import { idOf, linksOf, outcomeOf, parentOf, sdk, traceOf } from "../support/telemetry.ts";
 
 const TURN = "invoke_agent assistant";
@@ -224,6 +224,49 @@ describe("spans", () => {
     expect([await ended("chat"), before, after].map(outcomeOf)).toEqual(["aborted", "suspended", "answered"]);
     expect([parentOf(after), linksOf(after)]).toEqual([idOf(request), [["resumes", idOf(before)]]]);
     expect(traceOf(await ended("chat", 1))).toBe(traceOf(request));
+  });
+
+  test("a cancel that overtakes a backlog keeps its sender's context, which no model sees", async () => {
+    const { ended, inSpan } = sdk();
+    const hung = manualStep();
+    const { agent, model } = await start({
+      script: [hung, "Stopped."],
+      router: false,
+      limits: { queueSize: 1, batchSize: 1 },
+    });
+    await agent.send("Work.");
+    await hung.asked;
+    for (const text of ["One.", "Two.", "Three."]) await agent.send(text);
+    const stop = await inSpan("stop", () => agent.interrupt("No."));
+    expect([await ended("interrupt assistant"), await ended(TURN, 1)].map(parentOf)).toEqual([
+      idOf(stop),
+      idOf(stop),
+    ]);
+    expect(JSON.stringify(model.requests)).not.toContain(traceOf(stop));
+  });
+
+  test("a task that runs again on the next worker follows from its first run", async () => {
+    const { ended } = sdk();
+    const watch = manualTool("watch", { background: true, readOnly: true });
+    const first = await start({ script: [call("watch"), "Watching."], tools: [watch] });
+    await first.agent.ask("Watch it.");
+    await first.runtime.close();
+    await start({ script: ["Seen."], tools: [watch], bus: first.bus });
+    (await watch.started(1)).resolve("Ok.");
+    expect(parentOf(await ended("execute_tool watch", 1))).toBe(idOf(await ended("execute_tool watch")));
+  });
+
+  test("an eviction ends every span", async () => {
+    const { all, ended } = sdk();
+    const stuck = manualTool("stuck", { stubborn: true });
+    const bus = tap(memoryBus(), (lease) => ({
+      append: (entry) =>
+        stuck.runs.length > 0 ? Promise.reject(new SafepointError("fenced", "Lost.")) : lease.append(entry),
+    }));
+    const { agent } = await start({ bus, script: [call("stuck")], tools: [stuck], errors: [] });
+    await agent.send("Work.");
+    await ended(TURN);
+    expect(all().slice(0, 3).map(outcomeOf)).toEqual(["ok", "aborted", "suspended"]);
   });
 
   test("openaiModel names its server, without credentials", () => {

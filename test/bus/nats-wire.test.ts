@@ -216,8 +216,10 @@ describe.skipIf(!hasNats)(`a troubled server, ${NATS}`, () => {
   test("that is killed and restarted mid-turn loses nothing", async () => {
     const server = await running();
     const think = manualStep();
+    const errors = [];
     const { agent, news, turns } = await start({
       bus: natsBus({ servers: server.url }),
+      errors,
       router: false,
       script: [think, "Two."],
     });
@@ -230,6 +232,7 @@ describe.skipIf(!hasNats)(`a troubled server, ${NATS}`, () => {
     expect([(await first).text, (await second).text, turns().length]).toEqual(["One.", "Two.", 2]);
     await until(() => news.of("settled").length === 2);
     expect(news.all.flatMap(({ seq }) => seq ?? [])).toEqual([1, 2, 3, 4, 5, 6, 7, 8]);
+    expect(errors).toMatchObject([{ code: "bus_unreachable" }]);
   });
 });
 
