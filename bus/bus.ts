@@ -43,6 +43,13 @@ export type InboxMessage = Letter & { seq: number };
 export const GAP = "gap";
 export type Listener = (news: Output | Delta | typeof GAP) => void;
 
+/** Hears a whole bus. On a bus within the process it runs in the agents' own time, so it must be quick, and never throw. */
+export interface Observer {
+  hear(agent: AgentKey, news: Output | Delta | typeof GAP): void;
+  /** The bus has gone out of reach, or is back. What was emitted meanwhile is not heard. */
+  link(up: boolean): void;
+}
+
 export interface JournalEntry {
   /** The `seq` of the last inbox message that this entry accounts for. */
   cursor: number;
@@ -56,6 +63,11 @@ export interface JournalEntry {
   data: unknown;
 }
 
+export interface JournalTail {
+  entries: JournalEntry[];
+  position: number;
+}
+
 /** One runtime's use of a bus. Each method rejects with a `SafepointError`. */
 export interface BusConnection {
   /** Resolves once the letter is stored. Letters to one agent are stored in the order of these calls. */
@@ -64,6 +76,10 @@ export interface BusConnection {
   schedule(agent: AgentKey, letter: Letter, at: number): Promise<void>;
   /** The agents of a kind whose newest entry is `listed`, in any order. */
   list(kind: string): Promise<AgentKey[]>;
+  /** The kinds that a worker has ever served, in any order. */
+  kinds(): Promise<string[]>;
+  /** As `listen`, for every agent of every kind. */
+  observe(observer: Observer): () => void;
   /** Passes on what the owner emits from now on, in order. Returns a function that stops it. */
   listen(agent: AgentKey, listener: Listener): () => void;
   /** The stored outputs with a `seq` above `after`, oldest first. */
@@ -72,6 +88,11 @@ export interface BusConnection {
   lastOutput(agent: AgentKey): Promise<number>;
   /** The entries from the last snapshot on. */
   journal(agent: AgentKey): Promise<JournalEntry[]>;
+  /**
+   * The entries since the `position` that an earlier call gave, or since 0. If a snapshot is among them,
+   * they start at the last one.
+   */
+  journalAfter(agent: AgentKey, position: number): Promise<JournalTail>;
   /** The answer of the agent's owner, or `undefined` if it has none. */
   askOwner(agent: AgentKey, question: unknown): Promise<unknown>;
   /** Blobs belong to one agent, and are named by the SHA-256 of their bytes. */

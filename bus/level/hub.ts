@@ -1,7 +1,7 @@
 import { SafepointError } from "../../machines/error.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import { type AgentKey, kindOf } from "../address.ts";
-import type { BusConnection, Host, Lease, Letter, Listener, Owner, Worker } from "../bus.ts";
+import type { BusConnection, Host, Lease, Letter, Listener, Observer, Owner, Worker } from "../bus.ts";
 import { Alarms } from "./alarms.ts";
 import type { LevelStore } from "./store.ts";
 
@@ -15,6 +15,7 @@ export class Hub {
   readonly #owners = new Map<AgentKey, Owner>();
   readonly #alarms = new Set<Alarms>();
   readonly #listeners = new Map<AgentKey, Set<Listener>>();
+  readonly #observers = new Set<Observer>();
 
   constructor(store: LevelStore) {
     this.#store = store;
@@ -31,11 +32,18 @@ export class Hub {
         for (const each of this.#alarms) each.expect(at);
       },
       list: (kind) => this.#readable(`${kind}.*`).then(() => store.list(kind)),
+      kinds: () => store.kinds(),
+      observe: (observer) => {
+        this.#observers.add(observer);
+        return () => void this.#observers.delete(observer);
+      },
       shared: store.shared,
       listen: (agent, listener) => this.#listen(agent, listener),
       outputs: (agent, range) => store.outputs(agent, range),
       lastOutput: (agent) => this.#readable(agent).then(() => store.last("outputs", agent)),
       journal: (agent) => this.#readable(agent).then(() => store.journal(agent)),
+      journalAfter: (agent, position) =>
+        this.#readable(agent).then(() => store.journalAfter(agent, position)),
       askOwner: async (agent, question) => structuredClone(await this.#owners.get(agent)?.answer(question)),
       putBlob: (agent, bytes) => this.#known(agent).then(() => store.putBlob(agent, bytes)),
       getBlob: (agent, name) => store.getBlob(agent, name),
@@ -84,9 +92,9 @@ export class Hub {
 
   #tell(agent: AgentKey, news: Output | Delta): void {
     // An event is the one thing in an output that the agent still holds, so a listener gets a copy.
-    for (const listener of this.#listeners.get(agent) ?? []) {
-      listener(news.type === "input" ? structuredClone(news) : news);
-    }
+    const copy = (): Output | Delta => (news.type === "input" ? structuredClone(news) : news);
+    for (const listener of this.#listeners.get(agent) ?? []) listener(copy());
+    for (const observer of this.#observers) observer.hear(agent, copy());
   }
 
   #ownerOf(agent: AgentKey, { inherited }: { inherited: boolean }): Owner | undefined {

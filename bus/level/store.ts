@@ -5,7 +5,7 @@ import { messageOf, SafepointError } from "../../machines/error.ts";
 import type { Json } from "../../machines/message.ts";
 import type { Output } from "../../machines/output.ts";
 import type { AgentKey } from "../address.ts";
-import type { InboxMessage, JournalEntry, Lane, Letter, SharedValues } from "../bus.ts";
+import type { InboxMessage, JournalEntry, JournalTail, Lane, Letter, SharedValues } from "../bus.ts";
 import {
   blobName,
   FORMAT,
@@ -70,6 +70,11 @@ export class LevelStore {
 
   hasKind(kind: string): Promise<boolean> {
     return this.#db.has(`kinds ${kind}`);
+  }
+
+  async kinds(): Promise<string[]> {
+    const keys = await this.#db.keys({ gt: "kinds ", lt: "kinds!" }).all();
+    return keys.map((key) => key.slice("kinds ".length));
   }
 
   /** `alarm` is the key that the letter was kept under until now, if it was. */
@@ -160,13 +165,22 @@ export class LevelStore {
   }
 
   async journal(agent: AgentKey): Promise<JournalEntry[]> {
+    return (await this.journalAfter(agent, 0)).entries;
+  }
+
+  async journalAfter(agent: AgentKey, after: number): Promise<JournalTail> {
     const entries: JournalEntry[] = [];
-    for await (const value of this.#db.values({ ...range("journal", agent), reverse: true })) {
+    let position = after;
+    for await (const [key, value] of this.#db.iterator({
+      ...range("journal", agent, after),
+      reverse: true,
+    })) {
+      if (entries.length === 0) position = seqIn(key);
       const entry = readRecord(journalEntrySchema, JSON.parse(value));
       entries.push(entry);
       if (entry.snapshot) break;
     }
-    return entries.reverse();
+    return { entries: entries.reverse(), position };
   }
 
   addOutputs(agent: AgentKey, outputs: readonly Output[]): Promise<void> {

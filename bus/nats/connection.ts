@@ -11,6 +11,7 @@ import { startJanitor } from "./janitor.ts";
 import { Journal } from "./journal.ts";
 import { Layout, type Store } from "./layout.ts";
 import type { NatsBusOptions } from "./nats-bus.ts";
+import { journalAfter, listKinds, Observers } from "./observe.ts";
 import { outageReporter } from "./outages.ts";
 import { lastOutput, readOutput, readOutputs } from "./outputs.ts";
 import { callOwner, notify, subscribe } from "./owner-line.ts";
@@ -41,6 +42,7 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
   const chores: (() => void)[] = [];
   const requests: Subscription[] = [];
   const listeners = new Set<Listener>();
+  const observers = new Observers(streams, report);
   let deniedAt = 0;
   const noteOutage = outageReporter(nats, host);
   const stopWatching = watch(nats, (status) => {
@@ -56,7 +58,9 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
       deniedAt = Date.now();
       report(explainFailure(`publish to ${denied.subject}`, new Error("Permissions violation")));
     }
+    if (type === Events.Disconnect) observers.link(false);
     if (type !== Events.Reconnect) return;
+    observers.link(true);
     for (const listener of listeners) listener(GAP);
     for (const dispatcher of dispatchers) dispatcher.lookAtInboxes();
   });
@@ -101,10 +105,13 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
     schedule: (agent, letter, at) => scheduleLetter(streams, agent, { letter, at }),
     list: (kind) => listAgents(streams, kind),
     shared: sharedValues(streams, () => provisionShared(streams, { replicas })),
+    kinds: () => listKinds(streams),
+    observe: (observer) => observers.add(observer),
     listen,
     outputs: (agent, range) => readOutputs(streams, agent, range),
     lastOutput: (agent) => lastOutput(streams, agent),
     journal: (agent) => new Journal(streams, agent).read(),
+    journalAfter: (agent, position) => journalAfter(streams, agent, position),
     askOwner: (agent, question) =>
       callOwner(streams, agent, { message: { type: "question", question }, timeout: QUESTION_TIMEOUT_MS }),
     putBlob: (agent, bytes) => putBlob(streams, agent, bytes),

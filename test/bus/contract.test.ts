@@ -65,6 +65,48 @@ async function readAll(lease, after = 0, lane = undefined) {
 const bodies = (messages) => messages.map(({ body }) => Buffer.from(body).toString());
 
 describeBuses("the bus contract", (createBus) => {
+  test("an observer hears every agent until it stops, and the kinds are listed", async () => {
+    const { connection, lease } = await open(createBus());
+    const [heard, all] = [[], []];
+    const stop = connection.observe({ hear: (agent, news) => heard.push([agent, news]), link() {} });
+    connection.observe({ hear: (_, news) => all.push(news), link() {} });
+    await connection.publish(AGENT, letter("a"));
+    const one = await lease();
+    await connection.publish("kind.two", letter("b"));
+    const two = await lease(1);
+    const state = { type: "state", state: "thinking" };
+    await one.emit([output(1), state]);
+    await two.emit([output(1)]);
+    await until(() => heard.length === 3);
+    stop();
+    await two.emit([output(2)]);
+    await until(() => all.length === 4);
+    expect(heard).toEqual([
+      [AGENT, output(1)],
+      [AGENT, state],
+      ["kind.two", output(1)],
+    ]);
+    expect(await connection.kinds()).toEqual(["kind"]);
+  });
+
+  test("a journal can be followed from a position, and starts again at a snapshot", async () => {
+    const { connection, lease } = await open(createBus());
+    await connection.publish(AGENT, letter("a"));
+    const one = await lease();
+    let position = 0;
+    async function follow(...entries) {
+      for (const [data, snapshot = false] of entries) await one.append(entry(1, { data, snapshot }));
+      const tail = await connection.journalAfter(AGENT, position);
+      position = tail.position;
+      return tail.entries.map(({ data }) => data);
+    }
+    expect(await follow(["a"], ["b"])).toEqual(["a", "b"]);
+    expect(await follow()).toEqual([]);
+    expect(await follow(["c"], ["d"])).toEqual(["c", "d"]);
+    expect(await follow(["e"], ["f", true], ["g"])).toEqual(["f", "g"]);
+    expect(await follow(["h"])).toEqual(["h"]);
+  });
+
   test("letters of both lanes are read in the order of their calls, and interrupts can be read alone", async () => {
     const { connection, lease, owned } = await open(createBus());
     const letters = range(1, 300).map((n) => letter(`${n}`, n % 100 ? "input" : "interrupt"));
