@@ -1,4 +1,5 @@
 import { createRuntime, type Runtime } from "../actors/runtime.ts";
+import type { Bus } from "../bus/bus.ts";
 import { CommandError } from "./failure.ts";
 import { loadModule } from "./module.ts";
 import { busAt, describePlace, type PlaceFlags, placeOf } from "./place.ts";
@@ -6,6 +7,7 @@ import { logger, warn } from "./view/printer.ts";
 
 export interface Host {
   runtime: Runtime;
+  bus: Bus;
   kinds: string[];
   /** Its bus, in words. */
   where: string;
@@ -24,9 +26,11 @@ export async function hostModule(file: string, flags: PlaceFlags): Promise<Host>
   if (bus && (flags.nats ?? flags.namespace ?? flags.creds) !== undefined) {
     throw new CommandError("usage", `${file} exports its own bus, so it takes no NATS options.`);
   }
-  const runtime = await createRuntime({ logger, ...options, bus: bus ?? (await busAt(place)) });
+  const chosen = bus ?? (await busAt(place));
+  const runtime = await createRuntime({ logger, ...options, bus: chosen });
   return {
     runtime,
+    bus: chosen,
     kinds: options.agents.map(({ name }) => name),
     where: bus ? "on the module's own bus" : describePlace(place),
     dir: bus || place.nats === undefined ? place.dir : undefined,

@@ -62,8 +62,9 @@ function addCommands(program: Command, start: Start): void {
       .description(description)
       .addHelpText("after", `\nExamples:\n${examples.map((example) => `  ${example}`).join("\n")}`);
 
-  command("demo", "play four scripted scenes, or chat with a real model", [
+  const demo = command("demo", "play four scripted scenes, or chat with a real model", [
     "safepoint demo",
+    "safepoint demo --inspect",
     "OPENAI_MODEL=my-model OPENAI_BASE_URL=http://127.0.0.1:8000/v1 safepoint demo",
   ])
     .option("--scripted", "play the scenes even if OPENAI_MODEL is set")
@@ -71,6 +72,7 @@ function addCommands(program: Command, start: Start): void {
 
   const serve = command("serve", "run the agents that a module exports", [
     "safepoint serve agent.ts",
+    "safepoint serve agent.ts --inspect",
     "safepoint serve agent.ts --nats nats://127.0.0.1:4222 --namespace staging",
   ])
     .argument("<module>", "a .ts or .js file")
@@ -136,6 +138,14 @@ function addCommands(program: Command, start: Start): void {
       start((await import("./commands/history.ts")).history, { kind, name, ...flags }),
     );
 
+  const inspect = command("inspect", "serve a live page of the agents on NATS", [
+    "safepoint inspect --nats nats://127.0.0.1:4222",
+    "safepoint inspect --nats nats://127.0.0.1:4222 --port 7070 --read-only",
+  ])
+    .option("--port <port>", "the loopback port (default: any free one)", port)
+    .option("--read-only", "show no controls, and refuse to send, halt or approve")
+    .action(async (flags) => start((await import("./commands/inspect.ts")).inspect, flags));
+
   command("chart", "print the statechart that every agent runs", [
     "safepoint chart",
     "safepoint chart --format scxml > agent.scxml",
@@ -152,7 +162,8 @@ function addCommands(program: Command, start: Start): void {
     .option("--engine <name>", "docker (the default) or podman", oneOf(["docker", "podman"]))
     .action(async (flags) => start((await import("./commands/doctor.ts")).doctor, flags));
 
-  for (const each of [serve, chat, send, interrupt, watch, history]) withPlace(each);
+  for (const each of [demo, serve]) withInspector(each);
+  for (const each of [serve, chat, send, interrupt, watch, history, inspect]) withPlace(each);
 }
 
 const CHAT_KEYS = `
@@ -170,6 +181,15 @@ const withEvent = (command: Command, text: string): Command =>
     .option("--strategy <strategy>", STRATEGIES.join(", "), oneOf(STRATEGIES))
     .option("--id <id>", "the event's id; the agent drops one that it has seen")
     .option("--envelope", "read the text, or stdin, as a JSON envelope");
+
+const withInspector = (command: Command): Command =>
+  command
+    .option("--inspect", "also serve the inspector, a live page of the agents")
+    .addOption(
+      new Option("--inspect-port <port>", "its loopback port (default: any free one)")
+        .argParser(port)
+        .implies({ inspect: true }),
+    );
 
 const withPlace = (command: Command): Command =>
   command
@@ -197,6 +217,11 @@ const oneOf =
 function wholeNumber(value: string): number {
   if (/^\d{1,15}$/.test(value)) return Number(value);
   throw new InvalidArgumentError("It must be a whole number.");
+}
+
+function port(value: string): number {
+  if (/^\d{1,5}$/.test(value) && Number(value) <= 65_535) return Number(value);
+  throw new InvalidArgumentError("It must be a port, from 0 to 65535.");
 }
 
 /** A timer that is set for any longer fires at once. */

@@ -1,1 +1,1 @@
-export {};
+export { createInspector, type Inspector, type InspectorOptions } from "./inspector.ts";

@@ -4,36 +4,47 @@ import { converse } from "../chat/converse.ts";
 import { playScenes } from "../demo/play.ts";
 import { SCENES } from "../demo/scenes.ts";
 import type { ExitCode } from "../failure.ts";
+import { type InspectFlags, offerInspector } from "../inspector.ts";
 import { logger, type Printer, warn } from "../view/printer.ts";
 
 const SUGGESTION = 'Try "Wait 30 seconds, then tell me a joke", and ask for the time while it waits.';
 
-export async function demo({ scripted }: { scripted?: boolean }, printer: Printer): Promise<ExitCode> {
+export async function demo(
+  flags: InspectFlags & { scripted?: boolean },
+  printer: Printer,
+): Promise<ExitCode> {
+  const { scripted, inspect, inspectPort: port } = flags;
+  const play = async (): Promise<ExitCode> =>
+    inspect ? (await import("../demo/tour.ts")).tour(port, printer) : playScenes(SCENES, printer);
   const { OPENAI_MODEL: model, OPENAI_API_KEY: apiKey, OPENAI_BASE_URL: baseURL } = process.env;
   const hasServer = Boolean(apiKey || baseURL);
-  if (scripted || (!model && !hasServer)) return playScenes(SCENES, printer);
+  if (scripted || (!model && !hasServer)) return play();
   if (!model || !hasServer) {
     warn(
       `To chat with a real model, also set ${model ? "OPENAI_API_KEY or OPENAI_BASE_URL" : "OPENAI_MODEL"}.`,
     );
-    return playScenes(SCENES, printer);
+    return play();
   }
 
   const { realAssistant } = await import("../demo/assistant.ts");
   const assistant = realAssistant({ model, apiKey, baseURL });
+  const bus = memoryBus();
   // Nothing outlives this process, so no tool is worth waiting for.
   const runtime = await createRuntime({
     agents: [assistant],
-    bus: memoryBus(),
+    bus,
     limits: { closeMs: 0 },
     logger,
   });
   printer.print(undefined, {
     text: `This is ${model}, with a clock, a slow wait and a countdown.\n${SUGGESTION}`,
   });
+  let closeInspector: (() => Promise<void>) | undefined;
   try {
+    if (inspect) closeInspector = await offerInspector({ bus, port }, printer);
     return await converse(runtime.agent(assistant.name, "me"), printer);
   } finally {
     await runtime.close();
+    await closeInspector?.();
   }
 }

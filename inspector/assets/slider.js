@@ -1,0 +1,20 @@
+import { number, preciseClock } from "./format.js";
+import { classes, html, Tag } from "./ui.js";
+
+const EXACT = "This step is a journal entry: the state, queue, tasks and trajectory are as they were stored.";
+const REBUILT =
+  "This step is older than the journal's snapshot. Its state and trajectory are worked out from stored outputs.";
+
+export function Slider({ view: { total, firstExact, at, facts, ...view }, step, goTo }) {
+  const value = step ?? total - 1;
+  const isExact = view.step >= firstExact;
+  const place = `${number(view.step + 1)} / ${number(total)}`;
+  return html`<div class="slider">
+    <button type="button" class=${classes("live", step === undefined && "on")} aria-pressed=${step === undefined}
+      onClick=${() => goTo()}><i class="dot" />Live</button>
+    <input type="range" aria-label="Step" min="0" max=${total - 1} value=${value} aria-valuetext=${`${place}: ${facts.join(", ")}`}
+      style=${{ "--exact": `${(100 * firstExact) / Math.max(total - 1, 1)}%` }} onInput=${(event) => goTo(event.target.valueAsNumber)} />
+    <span class="place"><b id="place">${place}</b> ${preciseClock(at)}</span>
+    <span id="fidelity" title=${isExact ? EXACT : REBUILT}><${Tag}>${isExact ? "exact" : "rebuilt"}<//></span>
+  </div>`;
+}

@@ -1,0 +1,49 @@
+import { html, Tag, useLayoutEffect, useRef } from "./ui.js";
+
+const TONES = { pending: "idle", background: "placeholder", "task news": "late result" };
+const toneOf = (mark) => (mark?.startsWith("batch") ? "queue" : (TONES[mark] ?? mark));
+
+/** The start of a line that the runtime wrote for the model. Quoted data cannot hold one. */
+const MARKER = /^(\[[A-Z][^\]\n]{2,40}\])/m;
+
+export function Trajectory({ view: { transcript, work }, draft, turnTo, children }) {
+  const { messages, page, pages } = transcript;
+  const ref = useRef();
+  const atEnd = useRef(true);
+  useLayoutEffect(() => {
+    if (atEnd.current) ref.current.scrollTop = ref.current.scrollHeight;
+  });
+  function onScroll({ target }) {
+    atEnd.current = target.scrollHeight - target.scrollTop - target.clientHeight < 24;
+  }
+  const turn = (to, name) =>
+    html`<button type="button" class="quiet" disabled=${to < 0 || to >= pages} onClick=${() => turnTo(to)}>${name}</button>`;
+  return html`<section class="card trajectory" aria-label="Trajectory">
+    <header>
+      <h2>Trajectory</h2>
+      <span>${work ? "as the model sees it" : "the snapshot's, cut at about this step"}${pages > 1 && ` · page ${pages - page} of ${pages}`}</span>
+      ${pages > 1 && html`${turn(page + 1, "Earlier")}${turn(page - 1, "Later")}`}
+    </header>
+    <ol ref=${ref} tabindex="0" aria-label="Messages" onScroll=${onScroll}>
+      ${messages.map((message) => html`<${Message} ...${message} />`)}
+      ${draft && page === 0 && html`<li class="draft" data-role="assistant"><span class="role">writing</span><div><p>${draft}</p></div></li>`}
+    </ol>
+    ${children}
+  </section>`;
+}
+
+function Message({ role, text, marks, tool, calls = [], clipped }) {
+  const isMarked = role === "user" && marks.length > 0;
+  const parts = isMarked
+    ? text.split(MARKER).map((part, index) => (index % 2 ? html`<mark>${part}</mark>` : part))
+    : text;
+  const tags = [...marks, ...(clipped ? ["shortened here"] : [])];
+  return html`<li data-role=${role} data-tone=${toneOf(marks[0])}>
+    <span class="role">${role}</span>
+    <div>
+      ${(tool || tags.length > 0) && html`<div class="marks">${tool && html`<code>${tool}</code>`}${tags.map((mark) => html`<${Tag} tone=${toneOf(mark)}>${mark}<//>`)}</div>`}
+      ${text && html`<p>${parts}</p>`}
+      ${calls.map((call) => html`<p class="call"><b>${call.name}</b> ${call.arguments}</p>`)}
+    </div>
+  </li>`;
+}

@@ -1,0 +1,42 @@
+import { date, number } from "./format.js";
+import { html, Tag } from "./ui.js";
+
+const LISTS = { queue: "Queue", calls: "Calls", tasks: "Tasks", timers: "Timers" };
+
+export function Work({ view: { work, usage, tokens }, select }) {
+  const figures = [
+    ["model calls", usage.calls],
+    ["tokens in", usage.input],
+    ["out", usage.output],
+    ["cached", usage.cached],
+    ["all time", tokens],
+  ];
+  return html`<section class="card work" aria-label="Work" tabindex="0">
+    <dl class="usage" title="Of the steps on the slider, up to this one. The last figure is all the tokens that the agent has used.">
+      ${figures.map(([name, value]) => html`<div class="figure"><dt>${name}</dt><dd>${value === undefined ? "–" : number(value)}</dd></div>`)}
+    </dl>
+    ${
+      work
+        ? Object.entries(LISTS).map(
+            ([name, title]) => html`<${List} title=${title} ...${work[name]} select=${select} />`,
+          )
+        : html`<p class="note">This step is older than the journal's last snapshot, so its queue, tasks and timers are no
+            longer kept. Its state and trajectory are worked out from stored outputs.</p>`
+    }
+  </section>`;
+}
+
+const List = ({ title, count, items, select }) => html`<div class="list" role="group" aria-label=${title}>
+  <h3>${title}</h3>
+  <ul>
+    ${count === 0 && html`<li class="none">none</li>`}
+    ${items.map(
+      ({ id, name, text, state, progress, agent, when }) => html`<li key=${id}>
+        <b>${name}</b>
+        ${agent ? html`<button type="button" onClick=${() => select(agent)}>${text}</button>` : html`<span title=${text}>${progress ?? text}</span>`}
+        <${Tag}>${state ?? (typeof when === "number" ? date(when) : when)}<//>
+      </li>`,
+    )}
+    ${count > items.length && html`<li><span>and ${number(count - items.length)} more</span></li>`}
+  </ul>
+</div>`;

@@ -1,0 +1,131 @@
+import { type Context, Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import { z } from "zod";
+import { readRequest } from "../../actors/client/handle.ts";
+import type { Runtime } from "../../actors/runtime.ts";
+import { type AgentKey, addressOf, keyOf } from "../../bus/address.ts";
+import { agentChart } from "../../machines/chart.ts";
+import { type ErrorCode, messageOf, SafepointError } from "../../machines/error.ts";
+import { strategySchema } from "../../machines/event.ts";
+import { outlineOf } from "../../machines/export/outline.ts";
+import type { Chronicles } from "../past/chronicle.ts";
+import { viewOf, viewSchema } from "../past/view.ts";
+import type { Roster } from "../roster/roster.ts";
+import type { Assets } from "./assets.ts";
+import { hasToken, whyForeign } from "./guard.ts";
+
+interface Parts {
+  token: string;
+  basePath: string;
+  origins: readonly string[];
+  readOnly: boolean;
+  assets: Assets;
+  roster: Roster;
+  chronicles: Chronicles;
+  runtime: Runtime;
+  closed: AbortSignal;
+  report(error: unknown): void;
+}
+
+const LARGEST_BODY = 2 ** 20;
+
+const agentSchema = z.string().regex(/^[^.]+\../s, "expected <kind>.<name>");
+const addressIn = (agent: string) => addressOf(agent as AgentKey);
+
+const controlSchema = z.discriminatedUnion("action", [
+  z.strictObject({
+    action: z.literal("send"),
+    agent: agentSchema,
+    text: z.string().min(1),
+    strategy: strategySchema.optional(),
+  }),
+  z.strictObject({ action: z.literal("halt"), agent: agentSchema }),
+  z.strictObject({
+    action: z.literal("approve"),
+    agent: agentSchema,
+    callId: z.string(),
+    approved: z.boolean(),
+    reason: z.string().optional(),
+  }),
+]);
+
+const STATUSES: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
+  invalid_address: 400,
+  invalid_event: 400,
+  invalid_request: 400,
+  unknown_kind: 404,
+  closed: 503,
+  bus_unreachable: 503,
+};
+
+const refuse = (c: Context, status: ContentfulStatusCode, message: string): Response =>
+  c.json({ error: message }, status);
+
+export function createApp(parts: Parts): Hono {
+  const { basePath, assets, roster, chronicles, readOnly } = parts;
+  const app = new Hono();
+  const api = `${basePath}/api`;
+
+  app.use(async (c, next) => {
+    c.header("Content-Security-Policy", assets.policy);
+    c.header("Referrer-Policy", "no-referrer");
+    c.header("X-Content-Type-Options", "nosniff");
+    c.header("Cross-Origin-Resource-Policy", "same-origin");
+    c.header("Cache-Control", "no-store");
+    const problem = whyForeign(c.req.raw, parts.origins);
+    if (problem) return refuse(c, 403, problem);
+    return parts.closed.aborted ? refuse(c, 503, "The inspector is closed.") : next();
+  });
+  app.use(`${api}/*`, async (c, next) =>
+    hasToken(c.req.raw, parts.token) ? next() : refuse(c, 401, "The token is missing or wrong."),
+  );
+
+  app.get(`${api}/setup`, (c) => c.json({ chart: outlineOf(agentChart), readOnly }));
+  app.get(`${api}/changes`, async (c) =>
+    c.json(await roster.changes(c.req.query("after"), c.req.raw.signal)),
+  );
+  app.get(`${api}/agent`, async (c) => {
+    const { agent, ...wanted } = readRequest(viewSchema.extend({ agent: agentSchema }), c.req.query());
+    return c.json(viewOf(await chronicles.read(keyOf(addressIn(agent))), wanted));
+  });
+  app.post(
+    `${api}/control`,
+    bodyLimit({ maxSize: LARGEST_BODY, onError: (c) => refuse(c, 413, "The message is over 1 MiB.") }),
+    async (c) => {
+      if (readOnly) return refuse(c, 403, "This inspector is read-only.");
+      await obey(parts.runtime, readRequest(controlSchema, await c.req.json().catch(() => undefined)));
+      return c.json({});
+    },
+  );
+
+  // The page's own URLs are relative, so its path must end in a slash.
+  if (basePath) app.get(basePath, (c) => c.redirect(`./${basePath.split("/").at(-1)}/`));
+  for (const [name, { type, text }] of assets.files) {
+    app.get(`${basePath}/${name === "index.html" ? "" : name}`, (c) =>
+      c.body(text, 200, { "Content-Type": type }),
+    );
+  }
+  app.notFound((c) =>
+    refuse(c, 404, "There is no such page. If the inspector is mounted, check its basePath."),
+  );
+  app.onError((error, c) => {
+    const status = error instanceof SafepointError ? STATUSES[error.code] : undefined;
+    if (!status && !parts.closed.aborted) parts.report(error);
+    return refuse(c, status ?? 500, messageOf(error));
+  });
+  return app;
+}
+
+function obey(runtime: Runtime, control: z.infer<typeof controlSchema>): Promise<unknown> {
+  const { kind, name } = addressIn(control.agent);
+  const agent = runtime.agent(kind, name);
+  if (control.action === "halt") return agent.interrupt();
+  if (control.action === "approve") {
+    return agent.approve({ callId: control.callId, approved: control.approved, reason: control.reason });
+  }
+  const { text, strategy } = control;
+  // On the interrupt subject these two overtake a backlog.
+  const isUrgent = strategy === "cancel" || strategy === "preempt";
+  return agent[isUrgent ? "interrupt" : "send"](text, { strategy });
+}

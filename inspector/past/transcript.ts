@@ -1,0 +1,106 @@
+import { clip } from "../../machines/markers.ts";
+import { type Entry, Trajectory, type TrajectoryMessage } from "../../machines/trajectory.ts";
+import { resultOf } from "./timeline.ts";
+
+/** A message as the model is given it, with what is special about it. */
+export interface Shown {
+  role: TrajectoryMessage["role"];
+  text: string;
+  marks: string[];
+  /** The tool whose result it is. */
+  tool?: string | undefined;
+  calls?: { name: string; arguments: string }[];
+  /** The page has only both ends of its text. */
+  clipped?: boolean;
+}
+
+export interface Transcript {
+  messages: Shown[];
+  /** How many pages there are. Page 0 is the newest. */
+  pages: number;
+  page: number;
+}
+
+/** A user's message, or the model's with its results. */
+const GROUPS_PER_PAGE = 25;
+const LONGEST_TEXT = 20_000;
+
+const startsGroup = ({ type }: Entry): boolean =>
+  type === "events" || type === "assistant" || type === "stop" || type === "summary";
+
+/** Renders one page, with the code that renders it for the model. */
+export function transcriptOf(entries: readonly Entry[], wanted: number): Transcript {
+  const starts: number[] = [];
+  for (const [index, entry] of entries.entries()) if (startsGroup(entry)) starts.push(index);
+  const pages = Math.max(Math.ceil(starts.length / GROUPS_PER_PAGE), 1);
+  const page = Math.min(wanted, pages - 1);
+  const last = starts.length - page * GROUPS_PER_PAGE;
+  const end = starts[last] ?? entries.length;
+  const laterClips = entries.slice(end).filter(({ type }) => type === "clip");
+
+  const trajectory = new Trajectory();
+  const origins: Entry[] = [];
+  const statuses = new Map<string, string>();
+  for (const entry of [...entries.slice(starts[last - GROUPS_PER_PAGE] ?? 0, end), ...laterClips]) {
+    trajectory.add(entry);
+    if (entry.type === "result") statuses.set(entry.callId, entry.status);
+    for (let count = trajectory.messages().length; origins.length < count; ) origins.push(entry);
+  }
+  const messages = trajectory.messages().map((message, index): Shown => {
+    const origin = origins[index];
+    const { role, text } = message;
+    const shown = { role, text: clip(text, LONGEST_TEXT), clipped: text.length > LONGEST_TEXT };
+    if (message.role === "user")
+      return { ...shown, marks: [...marksOf(origin), ...(message.images ? ["images"] : [])] };
+    if (message.role === "assistant") {
+      const calls = message.calls.map((call) => ({
+        name: call.name,
+        arguments: clip(call.arguments, LONGEST_TEXT),
+      }));
+      return { ...shown, calls, marks: marksOf(origin) };
+    }
+    const calls = origin?.type === "assistant" ? origin.calls : [];
+    const tool = calls.find(({ id }) => id === message.callId)?.name;
+    return { ...shown, tool, marks: marksOfResult(statuses.get(message.callId)) };
+  });
+  return { messages, pages, page };
+}
+
+function marksOfResult(status: string | undefined): string[] {
+  if (status === undefined) return ["pending"];
+  if (status === "ok") return [];
+  return status === "error" ? ["error"] : ["placeholder", status];
+}
+
+function marksOf(entry: Entry | undefined): string[] {
+  if (entry?.type === "stop") return [entry.mode];
+  if (entry?.type === "summary") return ["summary"];
+  if (entry?.type === "assistant" && entry.truncated) return ["truncated"];
+  if (entry?.type !== "events") return [];
+  const { items } = entry;
+  const marks = items.flatMap(({ event: { call, task }, note }) => [
+    ...(call ? [call.status === "notice" ? "notice" : "late result"] : []),
+    ...(task ? ["task news"] : []),
+    ...(note?.type === "answered" ? ["parallel"] : note?.type === "expired" ? ["expired"] : []),
+  ]);
+  const unread = items.filter(({ note }) => !note).length;
+  return [...(unread > 1 ? [`batch of ${unread}`] : []), ...new Set(marks)];
+}
+
+/**
+ * The start of a later trajectory, as far as outputs show that it had come by `step`. An event is appended
+ * some time after it arrives, and no output says when, so it is taken to be no sooner than the entry before it.
+ */
+export function entriesBy(
+  step: number,
+  entries: readonly Entry[],
+  stepOf: ReadonlyMap<string, number>,
+): Entry[] {
+  const idsOf = (entry: Entry): string[] => {
+    if (entry.type === "events") return entry.items.map(({ event }) => event.id);
+    if (entry.type === "assistant") return [entry.id, ...entry.calls.slice(0, 1).map(({ id }) => id)];
+    return entry.type === "result" ? [resultOf(entry.callId)] : [];
+  };
+  const end = entries.findIndex((entry) => idsOf(entry).some((id) => (stepOf.get(id) ?? 0) > step));
+  return entries.slice(0, end < 0 ? undefined : end);
+}

@@ -1,0 +1,112 @@
+import { manualClock } from "safepoint/simulator";
+import { expect, test } from "vitest";
+import { describeBuses } from "../support/buses.ts";
+import { call, manualStep, manualTool, start } from "../support/harness.ts";
+import { inspect } from "./inspect.ts";
+
+const spoken = ({ transcript }) => transcript.messages.map(({ role, text }) => [role, text]);
+const lanes = ({ timeline }) => timeline.spans.map(({ lane, label, status }) => `${lane} ${label} ${status}`);
+
+test("each strategy shows on the timeline, and the trajectory is the model's, with its marks", async () => {
+  const [search, cut, after] = [manualTool("search"), manualStep(), manualStep()];
+  const script = { turn: [call("search"), cut, after, "All done."], router: ["preempt"], side: ["Noon."] };
+  const { bus, agent, news, transcript } = await start({ script, tools: [search] });
+  await agent.send("Search.");
+  const run = await search.started();
+  await agent.ask("What time is it?", { strategy: "parallel" });
+  await agent.send("First this.");
+  await cut.asked;
+  await agent.interrupt("No, this.", { strategy: "preempt" });
+  await after.asked;
+  await agent.send("And this.", { strategy: "queue" });
+  await news.next("input", { strategy: "queue", rule: "explicit" });
+  run.resolve("Found it.");
+  await news.next("tool", { status: "ok" });
+  after.answer("Nearly.");
+  await news.next("reply", { text: "All done." });
+
+  const { view } = await inspect(bus);
+  const now = await view();
+  expect(spoken(now).slice(0, -1)).toEqual(transcript().map(({ role, text }) => [role, text]));
+  expect(now.transcript.messages.flatMap(({ marks }) => marks)).toEqual(
+    expect.arrayContaining(["placeholder", "background", "parallel", "batch of 2", "late result"]),
+  );
+  expect(
+    now.timeline.arrivals.map(({ strategy, rule, verdict }) => `${rule} ${verdict ?? strategy}`),
+  ).toEqual(["default queue", "explicit parallel", "router preempt", "explicit preempt", "explicit queue"]);
+  expect(lanes(now)).toEqual([
+    "thinking model ok",
+    "tools search ok",
+    "side What time is it? ok",
+    "thinking model aborted",
+    "thinking model ok",
+    "thinking model ok",
+  ]);
+  const then = await view({ step: now.timeline.arrivals[4].step });
+  expect(then.path).toEqual(["thinking", "interrupted", "thinking"]);
+  expect(then.work.queue.items).toMatchObject([{ text: "And this.", state: "queued" }]);
+  expect(then.work.tasks.items).toMatchObject([{ name: "search", state: "running" }]);
+});
+
+describeBuses("steps from before a snapshot", (createBus) => {
+  test("are rebuilt from outputs, whether or not the agent was being watched", async () => {
+    const clock = manualClock();
+    const step = async (request) => {
+      await news.next("input", { id: request.messages.at(-1).text });
+      await clock.advance(10);
+      return `Re: ${request.messages.at(-1).text}`;
+    };
+    const { bus, agent, news } = await start({ bus: createBus(), clock, script: step });
+    const watching = await inspect(bus);
+    for (let turn = 1; turn <= 40; turn++) {
+      await agent.ask(`${turn}`, { id: `${turn}` });
+      await clock.advance(10);
+      await watching.view();
+    }
+    for (const { view } of [watching, await inspect(bus)]) {
+      const [asked, answered, now] = [await view({ step: 2 }), await view({ step: 3 }), await view()];
+      expect([asked.path.at(-1), answered.path.at(-1), answered.work]).toEqual([
+        "thinking",
+        "idle",
+        undefined,
+      ]);
+      expect(spoken(asked).map(([, text]) => text)).toEqual(["1", "Re: 1", "2"]);
+      expect(spoken(answered).at(-1)).toEqual(["assistant", "Re: 2"]);
+      expect([now.usage.calls, now.transcript.pages, now.firstExact > 3]).toEqual([40, 4, true]);
+      expect(spoken(await view({ page: 3 }))[0]).toEqual(["user", "1"]);
+    }
+  });
+});
+
+test("a failed model call ends its span and the turn, and timers are listed", async () => {
+  const remind = manualTool("remind");
+  const fails = () => Promise.reject(new Error("No model today."));
+  const { bus, agent } = await start({ script: [call("remind"), fails], tools: [remind] });
+  const asked = agent.ask("Remind me.");
+  const run = await remind.started();
+  await run.context.timers.set({
+    id: "plants",
+    timezone: "UTC",
+    at: Date.UTC(2100, 0),
+    note: "Water the plants.",
+  });
+  run.resolve("Set.");
+  await asked;
+  const { view } = await inspect(bus);
+  const now = await view();
+  expect(lanes(now)).toEqual(["thinking model ok", "tools remind ok", "thinking model error"]);
+  expect(now.work.timers.items).toMatchObject([{ text: "Water the plants.", when: Date.UTC(2100, 0) }]);
+});
+
+test("a side session that hands its event back ends there", async () => {
+  const search = manualTool("search");
+  const { bus, agent } = await start({
+    script: { turn: [call("search")], side: [call("hand_back")] },
+    tools: [search],
+  });
+  await agent.send("Search.");
+  await search.started();
+  await agent.send("Book it.", { strategy: "parallel" });
+  const { view } = await inspect(bus);
+  await expect.poll(async () => lanes(await view())).toContain("side Book it. handed back");
+});
