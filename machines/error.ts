@@ -27,6 +27,7 @@ export type ErrorCode =
   | "channel_failed"
   | "transport_failed"
   | "sandbox_failed"
+  | "mcp_failed"
   | "telemetry_failed"
   // The bus's.
   | "bus_unreachable"

@@ -44,7 +44,7 @@ export async function mcpServer(options: McpServerOptions): Promise<McpServer> {
     clip(mask(reason).trim(), REASON_CHARS).replace(/(?<![.!?])$/, ".");
   // It has no `cause`, in which a logger would find headers and arguments.
   const failure = (problem: string, reason: string): SafepointError =>
-    new SafepointError("transport_failed", `${subject} ${problem}. ${tidy(reason)}`);
+    new SafepointError("mcp_failed", `${subject} ${problem}. ${tidy(reason)}`);
   let tools: readonly Tool[] = [];
   let knownProblems: string[] = [];
 
