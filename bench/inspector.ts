@@ -1,7 +1,9 @@
 // npx tsx bench/inspector.ts. Each time runs from an action to the text that it leads to, in headless Chromium.
 import { monitorEventLoopDelay } from "node:perf_hooks";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Bus, createRuntime, memoryBus, natsBus } from "safepoint";
-import { createInspector } from "safepoint/inspector";
+import { createInspector, type Inspector } from "safepoint/inspector";
+import type { Changes } from "../inspector/roster/roster.ts";
 import { storeCrowd, storeLongJournal } from "../test/inspector/crowd.ts";
 import { launchBrowser } from "../test/support/browser.ts";
 import { startNats } from "../test/support/nats-server.ts";
@@ -24,6 +26,32 @@ async function median(action: (run: number) => Promise<unknown>): Promise<number
   return quantile(times, 0.5);
 }
 
+async function changes({ fetch, token }: Inspector, after = ""): Promise<Partial<Changes>> {
+  const headers = { authorization: `Bearer ${token}` };
+  return (
+    await fetch(new Request(`http://localhost/api/changes?after=${after}`, { headers }))
+  ).json() as Promise<Changes>;
+}
+
+async function allRead(inspector: Inspector): Promise<void> {
+  for (;;) {
+    const { listing, rows } = await changes(inspector);
+    if (!listing && rows?.every(({ state }) => state)) return;
+    await sleep(50);
+  }
+}
+
+/** An inspector whose changes are followed until it closes. Its few rows keep the first scan short. */
+async function watch(bus: Bus): Promise<Inspector> {
+  const inspector = await createInspector({ bus, maxAgents: 50 });
+  await allRead(inspector);
+  void (async () => {
+    for (let cursor: string | undefined = ""; cursor !== undefined; )
+      ({ cursor } = await changes(inspector, cursor));
+  })();
+  return inspector;
+}
+
 async function measure(bus: Bus): Promise<Record<string, number>> {
   await storeCrowd(bus, 1000);
   await storeLongJournal(bus, 10_000);
@@ -41,14 +69,7 @@ async function measure(bus: Bus): Promise<Record<string, number>> {
   results["list 1,000 agents"] = await timed(() =>
     page.goto(`${link}&agent=crowd.agent-1`).then(() => shows("#total", "1,001")),
   );
-  const request = new Request("http://localhost/api/changes", {
-    headers: { authorization: `Bearer ${inspector.token}` },
-  });
-  results["then read all their journals"] = await timed(async () => {
-    const rows = async () =>
-      ((await (await inspector.fetch(request)).json()) as { rows: { state?: string }[] }).rows;
-    while ((await rows()).some(({ state }) => !state)) await page.waitForTimeout(50);
-  });
+  results["then read all their journals"] = await timed(() => allRead(inspector));
   await page.focus("#tree");
   results["select the next agent"] = await median(async (run) => {
     await page.keyboard.press("ArrowDown");
@@ -76,11 +97,19 @@ async function measure(bus: Bus): Promise<Record<string, number>> {
         for (let turn = 0; turn < 50; turn++) await runtime.agent("busy", `${round}-${index}`).ask("Hello.");
       }),
     );
-  await chatter("warm");
-  results["1,000 turns in this process, with the page open"] = await timed(() => chatter("seen"));
+  // The browser would share our cores, so a bare client follows the changes in its place.
   await page.close();
   await inspector.close();
-  results["and with no inspector"] = await timed(() => chatter("unseen"));
+  await chatter("warm");
+  const [seen, unseen]: [number[], number[]] = [[], []];
+  for (let round = 0; round < 5; round++) {
+    const watcher = await watch(bus);
+    seen.push(await timed(() => chatter(`seen${round}`)));
+    await watcher.close();
+    unseen.push(await timed(() => chatter(`unseen${round}`)));
+  }
+  results["1,000 turns in this process, watched"] = quantile(seen, 0.5);
+  results["and with no inspector"] = quantile(unseen, 0.5);
   await runtime.close();
   return results;
 }

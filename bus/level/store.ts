@@ -179,6 +179,8 @@ export class LevelStore {
       const entry = readRecord(journalEntrySchema, JSON.parse(value));
       entries.push(entry);
       if (entry.snapshot) break;
+      // A store in memory never leaves the microtask queue, so a long journal would hold up every agent.
+      if (entries.length % PAGE === 0) await new Promise(setImmediate);
     }
     return { entries: entries.reverse(), position };
   }

@@ -2,12 +2,13 @@
 const weightOf = (ms) => 0.35 + Math.min(Math.log2(1 + Math.max(ms, 0) / 60), 7);
 
 /** Maps a step to its place among `width` pixels. Steps outside the window lie at its edges. */
-export function scaleOf({ start, times }, width) {
+export function scaleOf({ timeline: { start, times }, total }, width) {
   const sums = [];
   for (const [index, at] of times.entries())
     sums.push(index ? sums[index - 1] + weightOf(at - times[index - 1]) : 0);
   // The room after the last step is for work that still runs.
-  const unit = (width * 0.88 - 8) / Math.max(sums.at(-1), 1);
+  const share = start + times.length === total ? 0.88 : 0.99;
+  const unit = (width * share - 8) / Math.max(sums.at(-1), 1);
   return (step) => (step < start ? 0 : step - start < sums.length ? 8 + sums[step - start] * unit : width);
 }
 

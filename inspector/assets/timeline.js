@@ -12,7 +12,7 @@ const TICKS_APART = 110;
 export function Timeline({ view, isLive, width: steps, setWidth, goTo, children }) {
   const [ref, { width }] = useSize();
   const { timeline } = view;
-  const x = scaleOf(timeline, width);
+  const x = scaleOf(view, width);
   const zoom = (by, name, sign) => {
     const next = WIDTHS[WIDTHS.indexOf(steps) + by];
     return html`<button type="button" class="quiet" aria-label=${name} disabled=${!next} onClick=${() => setWidth(next)}>${sign}</button>`;

@@ -1,3 +1,4 @@
+import { setImmediate as breathe } from "node:timers/promises";
 import type { AgentKey } from "../../bus/address.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import type { Output } from "../../machines/output.ts";
@@ -50,7 +51,7 @@ export class Chronicles {
     const [first] = commits;
     const followed = first && entries[0]?.snapshot ? await this.#before(agent, first, known.outputs) : known;
     for (const commit of commits) {
-      followed.commits.push(commit);
+      if (followed.commits.push(commit) % PAGE === 0) await breathe();
       followed.timeline.add(commit);
       for (const output of commit.outputs) followed.outputs.push(output);
     }

@@ -3,7 +3,7 @@ import { type Entry, Trajectory, type TrajectoryMessage } from "../../machines/t
 import { resultOf } from "./timeline.ts";
 
 /** A message as the model is given it, with what is special about it. */
-export interface Shown {
+interface Shown {
   role: TrajectoryMessage["role"];
   text: string;
   marks: string[];
