@@ -3,11 +3,14 @@ export class Mask {
   readonly #labels = new Map<string, string>();
   readonly #pattern: RegExp;
 
-  constructor(credentials: Readonly<Record<string, string>>) {
+  constructor(
+    credentials: Readonly<Record<string, string>>,
+    { label = (name) => `[credential ${name}]` }: { label?: (name: string) => string } = {},
+  ) {
     for (const [name, given] of Object.entries(credentials)) {
       // One that was read from a file ends in a line end, which most programs drop.
       const value = given.trim().toWellFormed();
-      for (const spelling of spellingsOf(value)) this.#labels.set(spelling, `[credential ${name}]`);
+      for (const spelling of spellingsOf(value)) this.#labels.set(spelling, label(name));
     }
     const longestFirst = [...this.#labels.keys()].sort((a, b) => b.length - a.length);
     const literals = longestFirst.map((spelling) => spelling.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));

@@ -3,6 +3,7 @@ import type { ServiceHost, ServiceRequest } from "../../bus/nats/service.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { Strategy } from "../../machines/event.ts";
 import type { AgentHandle } from "../client/handle.ts";
+import { underTrace } from "../telemetry/propagation.ts";
 import { answerIn, Failure } from "./failure.ts";
 import type { Settings } from "./options.ts";
 import { type Prompt, readPrompt } from "./prompt.ts";
@@ -36,8 +37,9 @@ export class Desk {
 
   take(verb: Verb, request: ServiceRequest): void {
     const stream = new ReplyStream(request, this.#around.host, this.#around.settings);
-    const work =
-      verb === "prompt" ? this.#prompt(request.data, stream) : this.#interrupt(request.data, stream);
+    const work = underTrace(request.trace, () =>
+      verb === "prompt" ? this.#prompt(request.data, stream) : this.#interrupt(request.data, stream),
+    );
     const ended = work
       .then(
         () => undefined,
@@ -51,7 +53,7 @@ export class Desk {
     this.#streams.set(stream, ended);
   }
 
-  /** Resolves once the streams that are open now have ended. */
+  /** Resolves once the streams that are open now have ended, and the calls that they left undecided are refused. */
   async finished(): Promise<void> {
     await Promise.all(this.#streams.values());
   }
@@ -103,10 +105,10 @@ export class Desk {
     const id = randomUUID();
     stream.accept();
     this.#waiting[verb]++;
+    const asks = stream.hasCaller && (allow.approvals || allow.questions);
+    const queries = asks ? new Queries({ agent, id, stream, settings, report }) : undefined;
+    const following = queries?.follow();
     try {
-      const asks = stream.hasCaller && (allow.approvals || allow.questions);
-      const queries = asks ? new Queries({ agent, id, stream, settings, report }) : undefined;
-      const following = queries?.follow();
       const outcome = await agent.ask(prompt, { id, source, strategy, signal: stream.signal });
       await following;
       await stream.reachable();
@@ -114,6 +116,7 @@ export class Desk {
       await queries?.replied();
     } finally {
       this.#waiting[verb]--;
+      if (stream.signal.aborted) await following?.then(() => queries?.replied());
     }
   }
 

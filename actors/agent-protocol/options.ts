@@ -6,12 +6,13 @@ import { type Strategy, strategySchema } from "../../machines/event.ts";
 import type { AgentHandle } from "../client/handle.ts";
 import type { Envelope } from "../client/letter.ts";
 import { systemClock } from "../clock.ts";
+import type { Logger } from "../telemetry/log.ts";
 import { functionSchema } from "../tools/tool.ts";
 import { tokenFor, tokenSchema } from "./names.ts";
 
 type ClientOptions = Omit<NatsBusOptions, "name" | "namespace" | "replicas" | "retainOutputs">;
 
-/** Any other option goes to the `nats` client, as with `natsBus`: `servers`, `token`, `tls` and the rest. */
+/** It also takes the `nats` client's options, as `natsBus` does: `servers`, `token`, `tls` and the rest. */
 export interface AgentProtocolOptions extends ClientOptions {
   /** Each is registered by itself. `name` is the last token of its subjects. Default: `<kind>-<name>`. */
   agents: readonly (AgentHandle | { agent: AgentHandle; name?: string; description?: string })[];
@@ -29,7 +30,7 @@ export interface AgentProtocolOptions extends ClientOptions {
     attachments?: boolean;
     /** See and decide the calls that wait for approval in its prompt's turn. */
     approvals?: boolean;
-    /** See and answer the `ask_user` questions of its prompt's turn, but never a secret one. */
+    /** See and answer the `ask_user` questions of its prompt's turn, but never a secret one. Only for the user. */
     questions?: boolean;
   };
   limits?: {
@@ -47,7 +48,7 @@ export interface AgentProtocolOptions extends ClientOptions {
   /** The time between heartbeats, of a second or more. Default: 30 s. */
   heartbeatMs?: number;
   /** Takes the errors that no caller would show. A pino logger fits. Default: the console. */
-  logger?: { error(details: { err: unknown }, message: string): void };
+  logger?: Logger;
   clock?: Clock;
 }
 
@@ -71,43 +72,81 @@ export type Offer = z.output<typeof offerSchema>;
 const has = (value: unknown, ...methods: string[]): boolean =>
   methods.every((method) => functionSchema.safeParse(Object(value)[method]).success);
 
-const settingsSchema = z.object({
-  agents: z
-    .array(offerSchema)
-    .min(1)
-    .refine((offers) => new Set(offers.map(({ name }) => name)).size === offers.length, "two have one name"),
-  owner: tokenSchema,
-  source: z.looseObject({ type: z.string().trim().min(1) }).optional(),
-  strategy: strategySchema.optional(),
-  allow: z
-    .strictObject({
-      interrupt: z.boolean().default(true),
-      attachments: z.boolean().default(false),
-      approvals: z.boolean().default(false),
-      questions: z.boolean().default(false),
-    })
-    .prefault({}),
-  limits: z
-    .strictObject({
-      requestBytes: z.int().positive().optional(),
-      streams: z.int().positive().default(100),
-      streamMs: z.int().positive().default(3_600_000),
-      queryMs: z.int().positive().default(300_000),
-      closeMs: z.int().min(0).default(10_000),
-    })
-    .prefault({}),
-  heartbeatMs: z.int().min(1000).default(30_000),
-  logger: z
-    .custom<AgentProtocolOptions["logger"]>((logger) => has(logger, "error"), "expected one with error()")
-    .optional(),
-  clock: z
-    .custom<Clock>((clock) => has(clock, "now", "after"), "expected one with now() and after()")
-    .default(systemClock),
-});
+const settingsSchema = z
+  .object({
+    agents: z
+      .array(offerSchema)
+      .min(1)
+      .refine(
+        (offers) => new Set(offers.map(({ name }) => name)).size === offers.length,
+        "two have one name",
+      ),
+    owner: tokenSchema,
+    source: z.looseObject({ type: z.string().trim().min(1) }).optional(),
+    strategy: strategySchema.optional(),
+    allow: z
+      .strictObject({
+        interrupt: z.boolean().default(true),
+        attachments: z.boolean().default(false),
+        approvals: z.boolean().default(false),
+        questions: z.boolean().default(false),
+      })
+      .prefault({}),
+    limits: z
+      .strictObject({
+        requestBytes: z.int().positive().optional(),
+        streams: z.int().positive().default(100),
+        streamMs: z.int().positive().default(3_600_000),
+        queryMs: z.int().positive().default(300_000),
+        closeMs: z.int().min(0).default(10_000),
+      })
+      .prefault({}),
+    heartbeatMs: z.int().min(1000).default(30_000),
+    logger: z.custom<Logger>((logger) => has(logger, "error"), "expected one with error()").optional(),
+    clock: z
+      .custom<Clock>((clock) => has(clock, "now", "after"), "expected one with now() and after()")
+      .default(systemClock),
+  })
+  .refine(({ source, allow }) => !allow.questions || (source?.type ?? "user") === "user", {
+    path: ["allow", "questions"],
+    message: "a reply would reach the model as the user's own words. Drop either this or source",
+  });
 export type Settings = z.output<typeof settingsSchema>;
 
+const passedOn = z.unknown().optional();
+
+// The client ignores a key that it does not know, so a misspelt `allow` or `source` would guard nothing.
 const placeSchema = z
-  .looseObject({})
+  .strictObject({
+    authenticator: passedOn,
+    connection: passedOn,
+    debug: passedOn,
+    ignoreAuthErrorAbort: passedOn,
+    ignoreClusterUpdates: passedOn,
+    inboxPrefix: passedOn,
+    maxPingOut: passedOn,
+    maxReconnectAttempts: passedOn,
+    noAsyncTraces: passedOn,
+    noEcho: passedOn,
+    noRandomize: passedOn,
+    pass: passedOn,
+    pedantic: passedOn,
+    pingInterval: passedOn,
+    port: passedOn,
+    reconnect: passedOn,
+    reconnectDelayHandler: passedOn,
+    reconnectJitter: passedOn,
+    reconnectJitterTLS: passedOn,
+    reconnectTimeWait: passedOn,
+    resolve: passedOn,
+    servers: passedOn,
+    timeout: passedOn,
+    tls: passedOn,
+    token: passedOn,
+    user: passedOn,
+    verbose: passedOn,
+    waitOnFirstConnect: passedOn,
+  } satisfies Record<keyof ClientOptions, unknown>)
   .refine(({ servers, port, connection }) => !connection !== !(servers || port), {
     message: "Give either servers or connection",
   });

@@ -1,10 +1,24 @@
+import { explain } from "../../bus/envelope.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { Output } from "../../machines/output.ts";
 import type { AgentHandle } from "../client/handle.ts";
+import { answerSchema } from "../client/person.ts";
 import { Failure } from "./failure.ts";
 import type { Settings } from "./options.ts";
 import { readPrompt } from "./prompt.ts";
+import { Readership } from "./readership.ts";
 import type { ReplyStream } from "./stream.ts";
+
+/** A program that always gives the same bad reply must not be asked for ever. */
+const MOST_ATTEMPTS = 3;
+
+interface Query {
+  prompt: string;
+  /** Resolves with what is wrong with the reply, if the caller should try again. */
+  onReply(reply: string | Failure): Promise<Failure | undefined>;
+  /** The time is up, or the stream has ended. */
+  onSilence?(reason: string): Promise<void>;
+}
 
 interface Options {
   agent: AgentHandle;
@@ -37,12 +51,15 @@ export class Queries {
   }
 
   async #read(onSettled: () => void): Promise<void> {
-    const { agent, id, stream } = this.#options;
+    const { agent, id, stream, settings } = this.#options;
     let arrived = false;
     // Set aside or preempted, a prompt is open while turns run that are not its own. No output says when
     // it rejoins one, so from then on its caller is asked nothing.
     let detached = false;
-    for await (const news of agent.outputs({ signal: stream.signal })) {
+    const feed = agent.outputs({ signal: stream.signal });
+    const readership = settings.allow.questions ? new Readership(agent, id) : undefined;
+    for await (const news of feed) {
+      if (!detached) await readership?.hear(news);
       if (news.type === "settled" && news.id === id) {
         detached = true;
         onSettled();
@@ -52,7 +69,8 @@ export class Queries {
         if (arrived && strategy === (news.id === id ? "parallel" : "preempt")) detached = true;
       } else if (news.type === "tool") this.#hear(news);
       else if (arrived && !detached && news.type === "approval") await this.#approval(news);
-      else if (arrived && !detached && news.type === "outgoing") await this.#question(news);
+      else if (!detached && news.type === "outgoing" && readership?.preceded(news.message.id))
+        await this.#question(news);
     }
   }
 
@@ -70,28 +88,39 @@ export class Queries {
     if (waiting.includes(id) || !calls.some((each) => each.id === callId && each.approval)) return;
     this.#ask(callId, {
       prompt: `${call.reason}\n${call.name} ${call.arguments}\nApprove this call? (yes/no)`,
-      onReply: (text) => agent.approve({ callId, approved: /^(yes|y)$/i.test(text?.trim() ?? "") }),
-      onSilence: () => agent.approve({ callId, approved: false, reason: "Nobody decided in time." }),
+      async onReply(reply) {
+        await agent.approve({
+          callId,
+          approved: typeof reply === "string" && /^(yes|y)$/i.test(reply.trim()),
+        });
+        return undefined;
+      },
+      onSilence: (reason) => agent.approve({ callId, approved: false, reason }),
     });
   }
 
   async #question({ message }: Extract<Output, { type: "outgoing" }>): Promise<void> {
-    const { agent, id, settings } = this.#options;
+    const { agent } = this.#options;
     // Its deliveries repeat the output, and those of an earlier turn's question must not count.
     const isNew = message.state === "sent" && message.deliveries.length === 0 && !this.#asked.has(message.id);
-    if (!settings.allow.questions || !message.question || message.question.secret || !isNew) return;
+    if (!message.question || message.question.secret || !isNew) return;
     this.#asked.add(message.id);
-    if ((await agent.status()).waiting.includes(id)) return;
+    // A status forgets tasks that have ended, so the proof holds only for one that runs.
+    const { tasks } = await agent.status();
+    if (!tasks.some(({ id, state }) => id === message.id && state === "running")) return;
     this.#ask(message.id, {
       prompt: message.text,
-      onReply: async (text) => (text === undefined ? undefined : agent.answer({ id: message.id, text })),
+      async onReply(reply) {
+        if (reply instanceof Failure) return reply;
+        const { data, error } = answerSchema.safeParse({ id: message.id, text: reply });
+        if (!data) return new Failure("bad_request", explain(error));
+        await agent.answer(data);
+        return undefined;
+      },
     });
   }
 
-  #ask(
-    callId: string,
-    query: { prompt: string; onReply(text: string | undefined): Promise<void>; onSilence?(): Promise<void> },
-  ): void {
+  #ask(callId: string, query: Query): void {
     const { stream, settings, report } = this.#options;
     const withdraw = new AbortController();
     let late = false;
@@ -99,25 +128,40 @@ export class Queries {
       late = true;
       withdraw.abort();
     });
-    const done = stream
-      .query(query.prompt, withdraw.signal)
-      .finally(stopTimer)
-      .then((reply) => (reply ? query.onReply(textOf(reply)) : late ? query.onSilence?.() : undefined))
+
+    async function converse(): Promise<void> {
+      let fault: Failure | undefined;
+      for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+        const prompt = fault ? `That reply was not taken (${fault.message}).\n${query.prompt}` : query.prompt;
+        const reply = await stream.query(prompt, withdraw.signal);
+        if (!reply && late) return query.onSilence?.("Nobody decided in time.");
+        if (!reply)
+          return withdraw.signal.aborted ? undefined : query.onSilence?.("Nobody was left to decide.");
+        fault = await query.onReply(textOf(reply));
+        if (!fault) return;
+      }
+      const problem = `A caller gave ${MOST_ATTEMPTS} replies that could not be taken, so question ${callId} stays in the inbox.`;
+      report(new SafepointError("invalid_request", problem, { cause: fault }));
+    }
+
+    const done = converse()
       .catch((error: unknown) => {
         // The app or another caller of the same turn was quicker.
         if (!(error instanceof SafepointError && error.code === "invalid_request")) report(error);
       })
-      .finally(() => this.#open.delete(callId));
+      .finally(() => {
+        stopTimer();
+        this.#open.delete(callId);
+      });
     this.#open.set(callId, { withdraw, done });
   }
 }
 
-/** The protocol has no way to refuse a reply, so a malformed one says nothing. */
-function textOf(reply: Uint8Array): string | undefined {
+function textOf(reply: Uint8Array): string | Failure {
   try {
     return readPrompt(reply, { bytes: reply.length, attachments: true }).content;
   } catch (error) {
-    if (error instanceof Failure) return undefined;
+    if (error instanceof Failure) return error;
     throw error;
   }
 }

@@ -1,14 +1,16 @@
-import { createRequire } from "node:module";
 import type { Endpoint, ServiceRequest } from "../../bus/nats/service.ts";
 import { within } from "../clock.ts";
 import { every } from "./cadence.ts";
 import { Desk, type Surroundings } from "./desk.ts";
 import { HARNESS, subjectFor } from "./names.ts";
 import type { Offer } from "./options.ts";
+import { packageVersion } from "./version.ts";
 
 /** The protocol fixes both the service's name and its queue group. */
 const AGENTS = "agents";
 const PROTOCOL_VERSION = "0.3";
+/** How long `close()` waits for the bus to store the refusals of calls whose queries it has cut off. */
+const REFUSALS_MS = 5000;
 
 export interface Registered {
   /** Where its prompts go. */
@@ -23,7 +25,6 @@ export async function register(
 ): Promise<Registered> {
   const { host, settings, report } = around;
   const { owner, allow, clock, heartbeatMs } = settings;
-  const { version } = createRequire(import.meta.url)("safepoint/package.json") as { version: string };
   const desk = new Desk(agent, around);
   const identity = { agent: HARNESS, owner, session: name, protocol_version: PROTOCOL_VERSION };
   // In bytes, since the protocol does not say whether a KB is 1,000 or 1,024 of them.
@@ -64,7 +65,7 @@ export async function register(
 
   const registering = host.register({
     name: AGENTS,
-    version,
+    version: packageVersion(),
     description,
     metadata: { ...identity, kind: agent.address.kind },
     endpoints: [...prompted, endpoint("status", status)],
@@ -91,6 +92,7 @@ export async function register(
       await instance.stop();
       await within(settings.limits.closeMs, desk.finished());
       desk.dismiss();
+      await within(REFUSALS_MS, desk.finished());
     },
   };
 }

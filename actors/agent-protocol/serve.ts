@@ -1,4 +1,4 @@
-import { messageOf } from "../../machines/error.ts";
+import { Log } from "../telemetry/log.ts";
 import { type AgentProtocolOptions, readProtocolOptions } from "./options.ts";
 import { register } from "./registration.ts";
 
@@ -25,18 +25,10 @@ export async function serveAgentProtocol(options: AgentProtocolOptions): Promise
   const { settings, client: given } = readProtocolOptions(options);
   const { connection, ...client } = given;
 
-  function report(err: unknown): void {
-    const toConsole = (): void => console.error(`safepoint: ${messageOf(err)}`);
-    try {
-      if (settings.logger) settings.logger.error({ err }, messageOf(err));
-      else toConsole();
-    } catch {
-      toConsole();
-    }
-  }
+  const { report, inform } = new Log(settings.logger);
 
   const { ServiceHost } = await import("../../bus/nats/service.ts");
-  const host = await ServiceHost.open({ connection, client, report });
+  const host = await ServiceHost.open({ connection, client, report, inform });
   const results = await Promise.allSettled(
     settings.agents.map((offer) => register(offer, { host, settings, report })),
   );

@@ -20,6 +20,7 @@ export class ReplyStream {
   readonly #host: ServiceHost;
   readonly #settings: Settings;
   readonly #ending = new AbortController();
+  #hasResponded = false;
 
   constructor(request: ServiceRequest, host: ServiceHost, settings: Settings) {
     this.#request = request;
@@ -56,6 +57,7 @@ export class ReplyStream {
   }
 
   respond(text: string): void {
+    this.#hasResponded = true;
     for (const each of responseChunks(text, this.#host.maxPayload)) this.#send(each);
   }
 
@@ -83,9 +85,10 @@ export class ReplyStream {
     }
   }
 
+  /** An error stands in place of an answer, so none follows one. */
   end(failure?: Failure): void {
     if (this.signal.aborted) return;
-    if (failure) {
+    if (failure && !this.#hasResponded) {
       const { code, description, reason, message } = failure;
       const full = JSON.stringify({ error: reason, message: clip(message, LONGEST_DETAIL) });
       const fits = Buffer.byteLength(full) + ERROR_HEADER_BYTES <= this.#host.maxPayload;

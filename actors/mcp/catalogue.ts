@@ -32,20 +32,26 @@ export type Run = (
   context: ToolContext,
 ) => unknown;
 
-/** Our tools for the server's list, in an order that does not depend on the server's, and what was wrong with it. */
-export function catalogue(
-  listed: readonly unknown[],
-  options: McpServerOptions,
-  run: Run,
-): { tools: Tool[]; problems: string[] } {
-  const { include, exclude, background, needsApproval, timeoutMs } = options;
-  const tools = new Map<string, Tool>();
-  const names = new Set<string>();
-  const problems: string[] = [];
+interface Catalogue {
+  /** In an order that does not depend on the server's. */
+  tools: Tool[];
+  problems: string[];
+  /** Those of the problems that are about a name in `exclude` or `needsApproval`. */
+  idleGuards: string[];
+}
+
+/** Our tools for the server's list, and what was wrong with it. */
+export function catalogue(listed: readonly unknown[], given: McpServerOptions, run: Run): Catalogue {
+  const entries = new Map<string, unknown>();
   for (const entry of listed) {
     const name = typeof Object(entry).name === "string" ? Object(entry).name : "";
-    if (names.has(name)) continue;
-    names.add(name);
+    if (!entries.has(name)) entries.set(name, entry);
+  }
+  const { options, unmatched } = withOwnNames(given, [...entries.keys()]);
+  const { include, exclude } = options;
+  const tools = new Map<string, Tool>();
+  const problems: string[] = [];
+  for (const [name, entry] of entries) {
     if (exclude?.includes(name) || (include && !include.includes(name))) continue;
     try {
       const tool = toTool(entry, options, run);
@@ -55,27 +61,52 @@ export function catalogue(
       problems.push(`${quote(clip(name, 200))} is left out: ${messageOf(error)}.`);
     }
   }
-  // A misspelt name in `exclude` or `needsApproval` would leave a tool unguarded.
-  const timed = typeof timeoutMs === "object" && Object.keys(timeoutMs);
-  for (const [option, named] of Object.entries({
-    include,
-    exclude,
-    background,
-    needsApproval,
-    timeoutMs: timed,
-  })) {
-    for (const name of Array.isArray(named) ? named : [])
-      if (!names.has(name)) problems.push(`${quote(name)} is in ${option}, but the server has no such tool.`);
-  }
-  return { tools: [...tools.values()].sort((a, b) => (a.name < b.name ? -1 : 1)), problems };
+  return {
+    tools: [...tools.values()].sort((a, b) => (a.name < b.name ? -1 : 1)),
+    problems: [...problems, ...unmatched.map(({ problem }) => problem)],
+    idleGuards: unmatched.filter(({ isGuard }) => isGuard).map(({ problem }) => problem),
+  };
 }
+
+/** The options may name a tool as the server does, or as the model sees it. */
+function withOwnNames(given: McpServerOptions, names: readonly string[]) {
+  const seenAs = (name: string): string[] => names.filter((own) => legalName(prefixOf(given), own) === name);
+  const unmatched: { problem: string; isGuard: boolean }[] = [];
+  function resolve(option: string, name: string): string[] {
+    const isGuard = option === "exclude" || option === "needsApproval";
+    const own = names.includes(name) ? [name] : [];
+    // A name that fits two tools guards both, and grants nothing to the second.
+    const found = own.length > 0 && !isGuard ? own : [...own, ...seenAs(name)];
+    if (found.length === 0)
+      unmatched.push({
+        problem: `${quote(name)} is in ${option}, but the server has no such tool.`,
+        isGuard,
+      });
+    return found;
+  }
+  const options = { ...given };
+  for (const option of ["include", "exclude", "background", "needsApproval"] as const) {
+    const named = given[option];
+    if (typeof named === "object") options[option] = named.flatMap((name) => resolve(option, name));
+  }
+  if (typeof given.timeoutMs === "object") {
+    options.timeoutMs = Object.fromEntries(
+      Object.entries(given.timeoutMs).flatMap(([name, ms]) =>
+        resolve("timeoutMs", name).map((own) => [own, ms]),
+      ),
+    );
+  }
+  return { options, unmatched };
+}
+
+const prefixOf = ({ name, prefix }: McpServerOptions): string => prefix ?? `${name}_`;
 
 function toTool(entry: unknown, options: McpServerOptions, run: Run): Tool {
   const { data: listed, error } = listedSchema.safeParse(entry);
   if (!listed) throw new Error(explain(error));
   if (listed.execution?.taskSupport === "required") throw new Error("it runs only as an MCP task");
   const { name, annotations, inputSchema } = listed;
-  const { prefix = `${options.name}_`, trusted = false, needsApproval, timeoutMs } = options;
+  const { trusted = false, needsApproval, timeoutMs } = options;
   const { $schema: _, ...given } = inputSchema;
   // Model servers refuse a whole request for one schema that lacks either key.
   const parameters = { ...given, type: "object", properties: given.properties ?? {} };
@@ -88,7 +119,7 @@ function toTool(entry: unknown, options: McpServerOptions, run: Run): Tool {
     background: picks(options.background, name),
   };
   const spec = {
-    name: legalName(prefix, name),
+    name: legalName(prefixOf(options), name),
     description: clip(listed.description || listed.title, DESCRIPTION_CHARS),
     parameters,
   };

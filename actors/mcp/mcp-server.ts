@@ -7,10 +7,10 @@ import { catalogue, type Run } from "./catalogue.ts";
 import { Connection } from "./connection.ts";
 import { HttpLink } from "./http-link.ts";
 import { Undelivered } from "./link.ts";
-import { maskFor } from "./mask.ts";
 import { checkOptions, type McpServerOptions } from "./options.ts";
 import { progressRelay } from "./progress.ts";
 import { readResult } from "./result.ts";
+import { maskFor } from "./secrets.ts";
 import { Rejection } from "./session.ts";
 import { StdioLink } from "./stdio-link.ts";
 
@@ -41,15 +41,16 @@ export async function mcpServer(options: McpServerOptions): Promise<McpServer> {
   const subject = `The MCP server ${options.name}`;
   const mask = maskFor(options);
   const tidy = (reason: string): string =>
-    clip(mask(reason).trim(), REASON_CHARS).replace(/(?<![.!?])$/, ".");
+    clip(mask.text(reason).trim(), REASON_CHARS).replace(/(?<![.!?])$/, ".");
   // It has no `cause`, in which a logger would find headers and arguments.
-  const failure = (problem: string, reason: string): SafepointError =>
-    new SafepointError("mcp_failed", `${subject} ${problem}. ${tidy(reason)}`);
+  const failure = (problem: string, reason: string, ...advice: string[]): SafepointError =>
+    new SafepointError("mcp_failed", [`${subject} ${problem}.`, tidy(reason), ...advice].join(" "));
   let tools: readonly Tool[] = [];
   let knownProblems: string[] = [];
+  let isFirstList = true;
 
   const run: Run = async ({ tool, name, input }, context) => {
-    const progress = progressRelay((text) => context.progress(mask(text)));
+    const progress = progressRelay((text) => context.progress(mask.text(text)));
     const check = (): void => {
       if (!tools.some((now) => now.name === tool.name && now.fingerprint === tool.fingerprint))
         throw new Undelivered("It has changed or withdrawn this tool.");
@@ -58,11 +59,10 @@ export async function mcpServer(options: McpServerOptions): Promise<McpServer> {
       .call(name, input, { signal: context.signal, onProgress: progress.take, check })
       .finally(progress.stop)
       .catch((error) => {
-        const reason = tidy(messageOf(error));
-        if (error instanceof Rejection) throw new Error(`${subject} answered with an error. ${reason}`);
-        if (error instanceof Undelivered)
-          throw new Error(`${subject} did not take the call. ${reason} ${NOT_RUN}`);
-        throw new Error(`${subject} gave no result. ${reason} ${UNKNOWN}`);
+        const reason = messageOf(error);
+        if (error instanceof Rejection) throw failure("answered with an error", reason);
+        if (error instanceof Undelivered) throw failure("did not take the call", reason, NOT_RUN);
+        throw failure("gave no result", reason, UNKNOWN);
       });
     return readResult(result, context, mask);
   };
@@ -74,7 +74,14 @@ export async function mcpServer(options: McpServerOptions): Promise<McpServer> {
     report: (problem, reason) => log.report(failure(problem, reason)),
     onBack: () => log.inform(`${subject} is back.`),
     onTools(listed) {
-      const { tools: offered, problems } = catalogue(listed, options, run);
+      const { tools: offered, problems, idleGuards } = catalogue(listed, options, run);
+      // Later, the server has withdrawn a tool. Now, the name is misspelt and the tool would go unguarded.
+      if (isFirstList && idleGuards.length > 0)
+        throw new SafepointError(
+          "invalid_config",
+          `Bad options for mcpServer. ${idleGuards.join(" ")} Correct or remove the name.`,
+        );
+      isFirstList = false;
       const news = problems.filter((problem) => !knownProblems.includes(problem));
       tools = Object.freeze(offered);
       knownProblems = problems;
@@ -85,6 +92,7 @@ export async function mcpServer(options: McpServerOptions): Promise<McpServer> {
     await connection.open();
   } catch (error) {
     await connection.close();
+    if (error instanceof SafepointError && error.code === "invalid_config") throw error;
     throw failure("could not be connected", messageOf(error));
   }
   return {

@@ -22,7 +22,7 @@ export interface Endpoint {
   headers?: Record<string, string>;
 }
 
-/** Lists of tools use the server's own names for them, with no prefix. */
+/** A list may name a tool as the server does, or as the model sees it. */
 interface Settings {
   /** Names the server in errors: 1 to 32 letters, digits, `_` and `-`. */
   name: string;
@@ -47,7 +47,7 @@ interface Settings {
   timeoutMs?: number | Record<string, number>;
   /** How long the server may take to start and to list its tools. Default: 30 s. */
   connectMs?: number;
-  /** The keys of `env` or `headers` whose values are no secret, and so may appear in results. */
+  /** The keys of `env`, `headers` or the URL's query whose values are no secret, and so may appear in results. */
   unmasked?: readonly string[];
   /** Hears of an outage, and of each tool that is left out. A pino logger fits. Default: the console. */
   logger?: Logger;

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { messageOf } from "../../machines/error.ts";
+import { messageOf, SafepointError } from "../../machines/error.ts";
 import type { Attachment } from "../../machines/event.ts";
 import { isImage } from "../../machines/markers.ts";
+import type { Mask } from "../../sandbox/mask.ts";
 import { Shown } from "../tools/execute.ts";
 import type { ToolContext } from "../tools/tool.ts";
-import type { Mask } from "./mask.ts";
 
 const optionalText = z.string().optional().catch(undefined);
 const about = { uri: z.string(), mimeType: optionalText };
@@ -41,8 +41,8 @@ export async function readResult(result: unknown, context: ToolContext, mask: Ma
   // Most servers repeat it as text, but need not.
   if (structuredContent != null && !lines.some((line) => spells(line, structuredContent)))
     lines.push(JSON.stringify(structuredContent));
-  const text = mask(lines.join("\n"));
-  if (isError) throw new Error(text || "The tool failed, and gave no reason.");
+  const text = mask.text(lines.join("\n"));
+  if (isError) throw new SafepointError("mcp_failed", text || "The tool failed, and gave no reason.");
   const images = pieces.flatMap((piece) => piece.images ?? []);
   return images.length > 0 ? new Shown(text, images) : text || undefined;
 }
@@ -70,7 +70,8 @@ function readPart(
   if ("text" in resource) return { text: `Resource ${resource.uri}:\n${resource.text}` };
   const name =
     /([^/:]+)\/*$/.exec(
-      mask(resource.uri)
+      mask
+        .text(resource.uri)
         .replace(/[?#].*/s, "")
         .slice(-200),
     )?.[1] ?? "file";

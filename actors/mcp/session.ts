@@ -1,6 +1,7 @@
 import type { Progress } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 import { messageOf } from "../../machines/error.ts";
+import { packageVersion } from "../agent-protocol/version.ts";
 import { within } from "../clock.ts";
 import { Busy, Expired, type Link, Undelivered } from "./link.ts";
 import { Client, McpError, ToolListChangedNotificationSchema } from "./sdk.ts";
@@ -32,11 +33,11 @@ export class Rejection extends Error {}
 export class Session {
   /** Resolves once it has ended, and nothing of it is left. */
   readonly gone: Promise<void>;
-  readonly #client = new Client({ name: "safepoint", version: "0.1.0" });
+  readonly #client = new Client({ name: "safepoint", version: packageVersion() });
   readonly #link: Link;
   readonly #events: SessionEvents;
   readonly #calls = new Set<AbortController>();
-  #state: "opening" | "open" | "expired" | "ended" = "opening";
+  #state: "opening" | "open" | "draining" | "ended" = "opening";
   #probing = false;
 
   constructor(link: Link, events: SessionEvents) {
@@ -92,7 +93,7 @@ export class Session {
     { signal, onProgress }: CallOptions,
   ): Promise<unknown> {
     if (signal.aborted) throw new Undelivered("It was stopped first.");
-    if (this.#state === "expired") throw new Expired("The session has expired.");
+    if (this.#state === "draining") throw new Expired("The session takes no more calls.");
     if (this.#state !== "open") throw new Undelivered("The connection was closed.");
     // The SDK never lets go of a signal, and would cancel a request that has long been answered.
     const request = new AbortController();
@@ -110,7 +111,7 @@ export class Session {
         },
       );
     } catch (error) {
-      if (error instanceof Expired) this.#expire();
+      if (error instanceof Expired) this.#drain(this.#events.onExpired);
       if (!(error instanceof McpError)) throw error;
       throw request.signal.aborted ? new Error(request.signal.reason) : new Rejection(error.message);
     } finally {
@@ -135,8 +136,8 @@ export class Session {
     } catch (error) {
       // A server that is slow, that sheds load or that knows no ping is still there, and may finish its calls.
       const lives = error instanceof McpError || error instanceof Busy;
-      if (error instanceof Expired) this.#expire();
-      else if (!lives) this.#lose(messageOf(error));
+      if (error instanceof Expired) this.#drain(this.#events.onExpired);
+      else if (!lives) this.#drain(() => this.#events.onLost(messageOf(error)));
     } finally {
       this.#probing = false;
     }
@@ -148,15 +149,16 @@ export class Session {
     if (wasOpen) this.#events.onLost(reason);
   }
 
-  #expire(): void {
+  /** Takes no more calls. A request that failed says nothing of the open streams, and the link ends each that breaks. */
+  #drain(announce: () => void): void {
     if (this.#state !== "open") return;
-    this.#state = "expired";
-    this.#events.onExpired();
+    this.#state = "draining";
+    announce();
     this.#closeIfSpent();
   }
 
-  /** Each call of an expired session gets its own outcome first: only a refusal proves that it did not run. */
+  /** Each call gets its own outcome first: only a refusal proves that it did not run. */
   #closeIfSpent(): void {
-    if (this.#state === "expired" && this.#calls.size === 0) void this.close();
+    if (this.#state === "draining" && this.#calls.size === 0) void this.close();
   }
 }

@@ -1,9 +1,9 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { once } from "node:events";
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
+import type { Mask } from "../../sandbox/mask.ts";
 import { within } from "../clock.ts";
 import { type Link, MESSAGE_BYTES, Undelivered } from "./link.ts";
-import type { Mask } from "./mask.ts";
 import type { Program } from "./options.ts";
 import { deserializeMessage, serializeMessage } from "./sdk.ts";
 import { startServer, stopServer } from "./server-process.ts";
@@ -98,7 +98,7 @@ export class StdioLink implements Link {
   #die(cause: string): void {
     if (this.#closing) return;
     // Masked before it is cut, or half of a secret would get through.
-    const said = this.#mask(this.#stderr).slice(-QUOTED_CHARS).trim();
+    const said = this.#mask.text(this.#stderr).slice(-QUOTED_CHARS).trim();
     this.obituary = said ? `${cause} Its stderr ends with ${JSON.stringify(said)}.` : cause;
     void this.close();
   }

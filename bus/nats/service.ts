@@ -9,12 +9,15 @@ import {
   type ServiceMsg,
 } from "nats";
 import { messageOf, SafepointError } from "../../machines/error.ts";
+import type { TraceHeaders } from "../bus.ts";
 import { dial } from "./dial.ts";
 import { explainFailure } from "./errors.ts";
+import { traceIn } from "./trace-headers.ts";
 
 /** A request to an endpoint. It takes any number of replies, and none of them throws. */
 export interface ServiceRequest {
   data: Uint8Array;
+  trace: TraceHeaders | undefined;
   /** False if it was published with no reply subject. Replies then go nowhere. */
   wantsReply: boolean;
   reply(body: string): void;
@@ -50,6 +53,8 @@ interface HostOptions {
   connection: NatsConnection | undefined;
   client: ConnectionOptions;
   report(error: unknown): void;
+  /** Hears that a lost server is back. */
+  inform(message: string): void;
 }
 
 /** A round trip never ends while the server is away, and must not hold up a shutdown. */
@@ -165,6 +170,7 @@ export class ServiceHost {
   #wrap(message: ServiceMsg): ServiceRequest {
     return {
       data: message.data,
+      trace: traceIn(message),
       wantsReply: Boolean(message.reply),
       reply: (body) => this.#send(() => message.respond(body)),
       replyError: ({ code, description, body }) =>
@@ -188,6 +194,7 @@ export class ServiceHost {
         const problem = `Lost the NATS server at ${messageOf(data)}. Callers cannot reach the agents until it is back.`;
         this.#options.report(new SafepointError("bus_unreachable", problem));
       } else if (type === Events.Reconnect) {
+        if (this.#away) this.#options.inform("The NATS server is back, and callers can reach the agents.");
         this.#away = false;
         this.#maxPayload = this.#nats.info?.max_payload ?? this.#maxPayload;
         for (const end of this.#onReturn) end();

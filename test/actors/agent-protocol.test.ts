@@ -1,12 +1,13 @@
 import { readFileSync } from "node:fs";
-import { connect, createInbox, RequestStrategy } from "nats";
+import { connect, createInbox, headers, RequestStrategy } from "nats";
 import { createRuntime, natsBus, serveAgentProtocol } from "safepoint";
 import { manualClock } from "safepoint/simulator";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { responseChunks } from "../../actors/agent-protocol/chunks.ts";
 import { tokenFor } from "../../actors/agent-protocol/names.ts";
 import { call, deferred, manualStep, manualTool, start, until } from "../support/harness.ts";
 import { hasNats, NATS, startNats } from "../support/nats-server.ts";
+import { sdk, traceOf } from "../support/telemetry.ts";
 
 const MAX_PAYLOAD = 4096;
 const ACK = { type: "status", data: "ack" };
@@ -171,6 +172,9 @@ describe.skipIf(!hasNats)(`the agent protocol ${NATS}`, () => {
       [{ agents: ["alice"] }, /expected a handle/],
       [{ heartbeatMs: 999 }, /heartbeatMs/],
       [{ allow: { secrets: true } }, /secrets/],
+      [{ alow: { interrupt: false } }, /alow/],
+      [{ sorce: { type: "partner" } }, /sorce/],
+      [{ source: { type: "partner" }, allow: { questions: true } }, /user's own words/],
       [{ servers: "" }, /servers or connection/],
     ])("the options %j are refused", async (options, problem) => {
       const { agent } = await start();
@@ -294,6 +298,24 @@ describe.skipIf(!hasNats)(`the agent protocol ${NATS}`, () => {
       expect(await prompt("How far?").ended()).toEqual([ACK, said("Half way."), END]);
       step.answer("Done.");
       expect(await main.ended()).toEqual([ACK, said("Done."), END]);
+    });
+
+    test("a prompt joins its caller's trace, and never that in which the service was started", async () => {
+      const spans = sdk();
+      const { agent, news } = await start({ script: () => "Done." });
+      const startup = await spans.inSpan("startup", () => serve([agent]));
+      const nats = await client();
+      const traced = headers();
+      traced.set("traceparent", `00-${"a".repeat(32)}-${"b".repeat(16)}-01`);
+      nats.publish(subject("prompt"), "One.", { headers: traced });
+      await news.next("settled");
+      await request(nats, subject("prompt"), "Two.").ended();
+      const others = spans
+        .all()
+        .filter((span) => span !== startup)
+        .map(traceOf);
+      expect(others).toContain("a".repeat(32));
+      expect(others).not.toContain(traceOf(startup));
     });
 
     test("a prompt with no reply subject is still handled", async () => {
@@ -487,6 +509,37 @@ describe.skipIf(!hasNats)(`the agent protocol ${NATS}`, () => {
       expect(pay.runs).toEqual([]);
     });
 
+    test("close refuses a call whose query is open, and waits for that to be stored", async () => {
+      const pay = manualTool("pay", { needsApproval: true });
+      const { agent, news } = await start({ script: [call("pay"), "Over."], tools: [pay] });
+      const [gate, order] = [deferred(), []];
+      async function approve(decision) {
+        order.push("refusing");
+        await gate.promise;
+        await agent.approve(decision);
+        order.push("refused");
+      }
+      const service = await serve([{ ...agent, approve }], { allow });
+      const nats = await client();
+      const stream = request(nats, subject("prompt"), "Pay.");
+      await stream.query();
+      const closed = service.close().then(() => order.push("closed"));
+      await stream.ended();
+      await until(() => order.length);
+      for (let trip = 0; trip < 10; trip++) await nats.flush();
+      gate.resolve();
+      await closed;
+      expect(order).toEqual(["refusing", "refused", "closed"]);
+      expect([(await news.next("settled")).text, pay.runs]).toEqual(["Over.", []]);
+    });
+
+    test("a stream's deadline refuses a call whose query is open", async () => {
+      const { prompt, clock, news, pay } = await paying({ allow, limits: { streamMs: 1000 } });
+      await prompt("Pay.").query();
+      await clock.advance(1000);
+      expect([(await news.next("settled")).text, pay.runs]).toEqual(["Over.", []]);
+    });
+
     test.each([{}, { questions: true }])("with allow: %j an approval stays with the app", async (allow) => {
       const { prompt, news, agent, pay } = await paying({ allow });
       const stream = prompt("Pay.");
@@ -553,6 +606,66 @@ describe.skipIf(!hasNats)(`the agent protocol ${NATS}`, () => {
       expect(transcript().at(-1).text).toContain("The blue one");
     });
 
+    test("a caller is not given a question from before its prompt was read, but gets the next", async () => {
+      const [before, after] = [manualStep(), manualStep()];
+      const { agent, news } = await start({ router: false, messaging, script: [before, after, "I asked."] });
+      const seen = [];
+      // As over a network, a status tells of a later moment than the output that prompted it.
+      async function status() {
+        if (news.of("outgoing").length > 0) await after.asked;
+        const now = await agent.status();
+        seen.push(now);
+        return now;
+      }
+      await serve([{ ...agent, status }], { allow });
+      await agent.send("From the app.");
+      await before.asked;
+      const stream = request(await client(), subject("prompt"), "From Bob.");
+      await until(() => news.of("input").length === 2);
+      before.answer(call("ask_user", { question: "Alice, which account?" }));
+      await until(() => seen.some(({ waiting, tasks }) => waiting.length === 0 && tasks.length === 1));
+      after.answer(call("ask_user", { question: "Bob, which?" }));
+      await until(() => stream.queries().some(({ prompt }) => prompt === "Bob, which?"));
+      expect(stream.queries()).toHaveLength(1);
+    });
+
+    test.each([
+      ['{"colour":"blue"}', /not taken.*prompt.*\nWhich\?$/],
+      ["x".repeat(20_001), /not taken.*20000.*\nWhich\?$/],
+    ])("bad reply %# to a question is asked for again", async (reply, again) => {
+      const own = await startNats({ jetstream: false });
+      onTestFinished(() => own.stop());
+      const nats = await client(own.url);
+      const { news } = await asking({}, { allow, connection: nats });
+      const stream = request(nats, subject("prompt"), "Choose.");
+      nats.publish((await stream.query()).reply_subject, reply);
+      const query = await stream.query(1);
+      expect(query.prompt).toMatch(again);
+      nats.publish(query.reply_subject, "Blue");
+      await news.next("reply", { text: "Thanks." });
+    });
+
+    test("a third bad reply is reported, and leaves the question in the inbox", async () => {
+      const logged = deferred();
+      const { prompt, nats } = await asking(
+        {},
+        { allow, logger: { error: ({ err }) => logged.resolve(err) } },
+      );
+      const stream = prompt("Choose.");
+      for (const index of [0, 1, 2]) nats.publish((await stream.query(index)).reply_subject, "{");
+      expect((await logged.promise).message).toContain("stays in the inbox");
+      await stream.ended();
+      expect(stream.queries()).toHaveLength(3);
+    });
+
+    test("close sends no error after an answer, although a question is open", async () => {
+      const { prompt, service } = await asking({}, { allow });
+      const stream = prompt("Choose.");
+      await until(() => stream.all.length === 3);
+      await service.close();
+      expect((await stream.ended()).slice(2)).toEqual([said("I asked."), END]);
+    });
+
     test("a question that the app answers is withdrawn", async () => {
       const { prompt, agent } = await asking({}, { allow });
       const stream = prompt("Choose.");
@@ -611,6 +724,23 @@ describe.skipIf(!hasNats)(`the agent protocol ${NATS}`, () => {
       await connection.close();
       expect((await logged.promise).message).toContain("closed");
       await until(() => clock.pending().length === 0);
+    });
+
+    test("a logger that rejects harms nothing, and hears at info that the server is back", async () => {
+      const own = await startNats({ jetstream: false });
+      onTestFinished(() => own.stop());
+      const printed = vi.spyOn(console, "error").mockImplementation(() => {});
+      onTestFinished(() => printed.mockRestore());
+      const back = deferred();
+      const logger = {
+        error: () => Promise.reject(new Error("No sink.")),
+        info: (_, line) => back.resolve(line),
+      };
+      await offer({}, { connection: await client(own.url), logger });
+      await own.kill();
+      await until(() => printed.mock.calls.length);
+      await own.start();
+      expect(await back.promise).toContain("is back");
     });
 
     test("a lost server is reported and slows no agent, and the answer goes out when it is back", async () => {

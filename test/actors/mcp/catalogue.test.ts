@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { start, until } from "../../support/harness.ts";
+import { call, start, until } from "../../support/harness.ts";
 import { connect, desk, listed, text, use } from "./servers.ts";
 
 const echo = { answer: (run) => text(`${run.name} ${JSON.stringify(run.arguments)}`) };
@@ -63,13 +63,43 @@ test("an odd tool is left out and reported once, and the rest work", async () =>
 });
 
 test("include and exclude choose tools, and a misspelt name is reported", async () => {
-  const options = { include: ["a", "b"], exclude: ["b"], needsApproval: ["A"] };
+  const options = { include: ["a", "b"], exclude: ["b"], background: ["A"] };
   const server = await offering([listed("a"), listed("b"), listed("c")], options);
   expect([server.names(), server.reports]).toEqual([
     ["a"],
-    [expect.stringContaining('"A" is in needsApproval')],
+    [expect.stringContaining('"A" is in background')],
   ]);
 });
+
+test("an option may name a tool as the model sees it", async () => {
+  const server = await offering([listed("drop"), listed("a.b"), listed("hide"), listed("other")], {
+    prefix: undefined,
+    include: ["desk_drop", "a.b", "hide"],
+    exclude: ["desk_hide"],
+    needsApproval: ["desk_drop"],
+    timeoutMs: { desk_a_b_2e7336: 7 },
+  });
+  expect([server.names(), server.reports]).toEqual([["desk_a_b_2e7336", "desk_drop"], []]);
+  expect(server.tool("desk_a_b_2e7336").timeoutMs).toBe(7);
+  const { agent, news } = await start({ tools: server.tools, script: [call("desk_drop")] });
+  await agent.send("Go.");
+  expect(await news.next("approval")).toMatchObject({ name: "desk_drop" });
+});
+
+test.each(["exclude", "needsApproval"])(
+  "a name in %s must match a tool at first, but not later",
+  async (guard) => {
+    const site = await desk([listed("drop")]);
+    const server = await connect({ url: site.url, [guard]: ["drop"] });
+    await site.change([listed("new")]);
+    await until(() => server.tool("new"));
+    expect(server.reports).toEqual([expect.stringContaining(`"drop" is in ${guard}`)]);
+    await expect(connect({ url: site.url, [guard]: ["drop"] })).rejects.toMatchObject({
+      code: "invalid_config",
+      message: expect.stringContaining(`"drop" is in ${guard}`),
+    });
+  },
+);
 
 test("every page is read, and a cursor that comes round again ends the list", async () => {
   const pages = { first: ["c", "x"], x: ["b", "y"], y: ["a", "x"] };

@@ -1,6 +1,8 @@
+import { readFileSync } from "node:fs";
 import { InMemoryEventStore } from "@modelcontextprotocol/sdk/examples/shared/inMemoryEventStore.js";
 import { manualClock } from "safepoint/simulator";
 import { expect, test } from "vitest";
+import { maskFor } from "../../../actors/mcp/secrets.ts";
 import { call, start, until } from "../../support/harness.ts";
 import { connect, desk, listed, serve, text, use } from "./servers.ts";
 
@@ -59,6 +61,63 @@ test("a broken stream fails its own call and no other, and the call is not sent 
   expect(await first).toContain("may have taken effect");
   run.resolve(text("Paid."));
   expect([await second, site.runs.length, server.reports]).toEqual(["Paid.", 2, []]);
+});
+
+test("a burst of 503s cancels no call that runs, and the session ends after the last", async () => {
+  const site = await desk(pay);
+  const server = await connect({ url: site.url, clock: manualClock() });
+  const healthy = use(server, "pay");
+  const run = await site.started();
+  site.intercept = ({ verb, response }) => verb === "POST" && response.writeHead(503).end();
+  expect(await use(server, "pay")).toContain("HTTP 503");
+  await until(() => server.reports.length);
+  site.intercept = () => false;
+  run.resolve(text("Paid."));
+  expect([await healthy, site.of("notifications/cancelled")]).toEqual(["Paid.", []]);
+  await until(() => site.seen.some(({ verb }) => verb === "DELETE"));
+});
+
+test("a failed call has the code mcp_failed", async () => {
+  const site = await desk(pay, { answer: () => ({ ...text("No funds."), isError: true }) });
+  const server = await connect({ url: site.url });
+  const run = () => server.tool("pay").run({}, { signal: new AbortController().signal });
+  await expect(run()).rejects.toMatchObject({ code: "mcp_failed", message: "No funds." });
+  await server.close();
+  await expect(run()).rejects.toMatchObject({ code: "mcp_failed" });
+});
+
+test("the server is told the package's version", async () => {
+  const site = await desk(pay);
+  await connect({ url: site.url });
+  const { version } = JSON.parse(readFileSync("package.json", "utf8"));
+  expect(site.of("initialize")[0].params.clientInfo).toEqual({ name: "safepoint", version });
+});
+
+test.each(["bob:p%40ssw0rd%21x", "tokenasname"])(
+  "the Basic header for %s@ is hidden, decoded too",
+  async (login) => {
+    function answer({ requestInfo }) {
+      const { authorization } = requestInfo.headers;
+      return text(`${authorization} ${Buffer.from(authorization.slice(6), "base64")}`);
+    }
+    const site = await desk(pay, { answer });
+    const server = await connect({ url: site.url.replace("//", `//${login}@`) });
+    expect(await use(server, "pay")).toMatch(/^Basic \[hidden: url\] (bob:)?\[hidden: url\]:?$/);
+  },
+);
+
+const at = (query, rest) => ({ url: `http://127.0.0.1/mcp?${query}`, ...rest });
+test.each([
+  [at("key=abc+def/ghi=="), "abc+def/ghi==", "[hidden: url]"],
+  [at("key=abc+def/ghi=="), "abc def/ghi==", "[hidden: url]"],
+  [at("k=9f86d081884c7d659a2f"), "9f86d081884c7d659a2f", "[hidden: url]"],
+  [at("", { headers: { Cookie: "a=1; sid=SESSION123" } }), "SESSION123", "[hidden: Cookie]"],
+  [{ env: { DB: "postgres://u:p%40ssword1@h/db" } }, "p@ssword1", "[hidden: DB]"],
+  [at("env=production"), "reproduction", "reproduction"],
+  [at("sort_key=created", { unmasked: ["sort_key"] }), "created", "created"],
+  [at("sort_key=created", { unmasked: ["url"] }), "created", "created"],
+])("with %j, %s reads as %s", (options, said, read) => {
+  expect(maskFor(options).text(said)).toBe(read);
 });
 
 test("a stream that the server closes is resumed, and one that cannot be resumed fails", async () => {
