@@ -22,4 +22,6 @@ export function createPrinter({ json, output }: { json: boolean; output: NodeJS.
 export const warn = (problem: unknown): void =>
   console.error(printable(`safepoint: ${failureOf(problem).message}`));
 
-export const logger = { error: (_: unknown, message: string): void => warn(message) };
+const log = (_: unknown, message: string): void => warn(message);
+
+export const logger = { error: log, info: log };
