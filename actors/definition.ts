@@ -35,6 +35,11 @@ export interface AgentDefinition {
   /** Decides what a user's message does to a busy agent. Default: `model`. With `false`, the message queues. */
   readonly router?: PerAgent<Model> | false;
   readonly tools?: PerAgent<readonly Tool[]>;
+  /**
+   * With `continuous`, an interrupt keeps the model's partial reasoning, and the model thinks ahead while tools run
+   * or partial input arrives. Default: `discard`.
+   */
+  readonly thinking?: "discard" | "continuous";
   /** The kinds that it may spawn, on any worker. */
   readonly subagents?: readonly string[];
   /** The agents that it may write to, besides its parent and its children. */
@@ -56,6 +61,7 @@ export interface AgentDefinition {
 const definitionSchema = z.strictObject({
   ...Object.fromEntries(Object.keys(partsSchema.shape).map((part) => [part, z.unknown().optional()])),
   name: kindSchema,
+  thinking: z.enum(["discard", "continuous"]).optional(),
   schedules: schedulesSchema.optional(),
   heartbeat: heartbeatSchema.optional(),
   hooks: hooksSchema.optional(),

@@ -18,8 +18,12 @@ export interface Limits {
   stepsPerTurn: number;
   /** Side sessions at once. Then a `parallel` event queues. Default: 4. */
   sideSessions: number;
-  /** Model calls in one side session. Then its event queues. Default: 8. */
+  /** Model calls in one side session, whose event then queues, or in one wait. Default: 8. */
   sideSteps: number;
+  /** With continuous thinking, the tokens that the model may write in one wait. Default: 1,000. */
+  aheadTokens: number;
+  /** How long tools run before it starts to think ahead. Default: 500 ms. */
+  aheadMs: number;
   /** Characters of a tool's result that the model gets. It gets both ends of a longer one. Default: 50,000. */
   resultChars: number;
   /** The model's window. The old part of the trajectory is summarised as it nears this. Default: 128,000. */
@@ -69,6 +73,8 @@ const DEFAULT_LIMITS: Limits = {
   stepsPerTurn: 100,
   sideSessions: 4,
   sideSteps: 8,
+  aheadTokens: 1000,
+  aheadMs: 500,
   resultChars: 50_000,
   contextTokens: 128_000,
   depth: 4,
@@ -88,7 +94,17 @@ const DEFAULT_LIMITS: Limits = {
   idleMs: 10 * SECOND,
 };
 
-const MAY_BE_ZERO = new Set(["sideSessions", "depth", "hops", "recoveries", "graceMs", "closeMs", "idleMs"]);
+const MAY_BE_ZERO = new Set([
+  "sideSessions",
+  "aheadTokens",
+  "aheadMs",
+  "depth",
+  "hops",
+  "recoveries",
+  "graceMs",
+  "closeMs",
+  "idleMs",
+]);
 
 export const limitsSchema = z.strictObject(
   Object.fromEntries(

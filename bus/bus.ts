@@ -117,6 +117,7 @@ export interface SharedValues {
 
 export const VERBS = [
   "ask",
+  "partial",
   "status",
   "history",
   "delete",

@@ -224,6 +224,7 @@ const commandSchema = z.union([
   }),
   z.object({ command: z.literal("mark"), message: z.string(), state: z.enum(["delivered", "read"]) }),
   z.object({ command: z.literal("answer"), message: z.string(), text: z.string() }),
+  z.object({ command: z.literal("partial"), text: z.string() }),
   z.object({ command: z.literal("follow"), edition: z.int() }),
   z.object({ command: z.literal("wake"), at: z.number() }),
 ]);

@@ -4,9 +4,9 @@ import { spentSchema } from "../actors/agent/budget.ts";
 import type { JournalEntry } from "../bus/bus.ts";
 import { FORMAT, readRecord } from "../bus/format.ts";
 import { newContext, type StoredContext, stateSchema, storedContextSchema } from "../machines/context.ts";
+import { type Entry, entrySchema } from "../machines/entry.ts";
 import { outputSchema } from "../machines/output.ts";
 import { applyPatches, patchSchema } from "../machines/patch.ts";
-import { type Entry, entrySchema } from "../machines/trajectory.ts";
 
 /** The part of a journal entry that the page shows. */
 const commitSchema = z.object({

@@ -22,6 +22,15 @@ export type ToolCall = z.infer<typeof toolCallSchema>;
  * A message object never changes once a model has seen it, so a model may cache by its identity.
  */
 export type Message<Image = { url: string }> =
-  | { role: "user"; text: string; images?: readonly Image[] }
+  | { role: "user"; text: string; images?: readonly Image[]; late?: LateResults }
   | { role: "assistant"; text: string; calls: readonly ToolCall[]; native?: Native }
-  | { role: "tool"; callId: string; text: string };
+  // With `open`, the text is a placeholder for a call that still ran. A later message's `late` may have its result.
+  | { role: "tool"; callId: string; text: string; open?: true };
+
+/** A message's text in two parts, for a model that can take a late result under its call's id. */
+export interface LateResults {
+  /** Each answers an earlier `open` call, and no call is answered twice. */
+  results: readonly { callId: string; text: string }[];
+  /** All else that the message says. It may be empty. */
+  rest: string;
+}

@@ -1,8 +1,8 @@
 import type { AgentContext, Call, CancelMode, Chore, Note, Parent, Remote, Verdict } from "./context.ts";
+import type { AssistantEntry, Entry } from "./entry.ts";
 import type { AgentEvent, Attachment, CallStatus, Metadata, Route, TaskNews } from "./event.ts";
 import type { Json } from "./message.ts";
 import type { OutputBody } from "./output.ts";
-import type { AssistantEntry, Entry } from "./trajectory.ts";
 
 /** What the chart must know of the tool that a call names. */
 export type CallTraits = Pick<
@@ -79,7 +79,7 @@ export interface Effects {
   /** Sends an output once the journal has it. */
   publish: OutputBody;
   callModel: { turn: number };
-  abortModel: undefined;
+  abortModel: { mode: CancelMode };
   askRouter: AgentEvent;
   abortRouter: { id: string };
   startSide: AgentEvent;

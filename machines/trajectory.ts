@@ -1,52 +1,15 @@
-import { z } from "zod";
-import { noteSchema } from "./context.ts";
-import { type Attachment, attachmentSchema, callStatusSchema, eventSchema, textOf } from "./event.ts";
-import { isImage, PLACEHOLDERS, renderBatch, renderImages, renderStop, renderSummary } from "./markers.ts";
-import { type Message, nativeSchema, toolCallSchema } from "./message.ts";
-import { clipTokens, tokensInEvent, tokensOf } from "./size.ts";
-
-const assistantSchema = z.object({
-  type: z.literal("assistant"),
-  id: z.string(),
-  text: z.string(),
-  reasoning: z.string().optional(),
-  calls: z.array(toolCallSchema),
-  truncated: z.boolean().optional(),
-  native: nativeSchema.optional(),
-});
-export type AssistantEntry = z.infer<typeof assistantSchema>;
-
-const tasksSchema = z.array(z.object({ id: z.string(), name: z.string() }));
-
-export const entrySchema = z.discriminatedUnion("type", [
-  z.object({
-    type: z.literal("events"),
-    items: z.array(z.object({ event: eventSchema, note: noteSchema.optional() })),
-  }),
-  assistantSchema,
-  z.object({
-    type: z.literal("result"),
-    callId: z.string(),
-    status: callStatusSchema,
-    text: z.string(),
-    images: z.array(attachmentSchema).optional(),
-  }),
-  z.object({ type: z.literal("stop"), mode: z.enum(["halt", "cancel"]), tasks: tasksSchema }),
-  z.object({ type: z.literal("failure"), code: z.string(), message: z.string() }),
-  // The time at which the model first read the events before it.
-  z.object({ type: z.literal("time"), text: z.string() }),
-  // The model forgets all before it.
-  z.object({ type: z.literal("reset") }),
-  // It stands for the first `replaces` entries. `tasks` were running when it was written.
-  z.object({ type: z.literal("summary"), text: z.string(), replaces: z.int(), tasks: tasksSchema }),
-  // Each group so far is cut down to this size.
-  z.object({ type: z.literal("clip"), tokens: z.int() }),
-]);
-/** One fact in an agent's life, in no provider's format and with none of our wording. */
-export type Entry = z.infer<typeof entrySchema>;
-
-/** A message whose images are still references. */
-export type TrajectoryMessage = Message<Attachment>;
+import type { AssistantEntry, Entry } from "./entry.ts";
+import { closeThought, PLACEHOLDERS, renderStop, renderSummary } from "./markers.ts";
+import {
+  imagesOf,
+  messageFor,
+  messagesOfThought,
+  type TrajectoryMessage,
+  type UserMessage,
+  withLine,
+} from "./projection.ts";
+import { shorten, shortenEvents } from "./shorten.ts";
+import { tokensOf } from "./size.ts";
 
 /** A user message, or an assistant message with its results: what stays or goes together. */
 interface Group {
@@ -65,6 +28,11 @@ export class Trajectory {
   /** Where the result of each unanswered call goes. Results arrive in any order, and render in call order. */
   readonly #slots = new Map<string, number>();
 
+  /** The calls that have a placeholder, and have had no late result. */
+  readonly #open = new Set<string>();
+  /** The thoughts that no message or halt has followed, each with its place among the messages. */
+  #unfinished: { text: string; message: number }[] = [];
+
   /** Adding these to an empty trajectory gives this one. */
   get entries(): readonly Entry[] {
     return this.#entries;
@@ -73,6 +41,13 @@ export class Trajectory {
   /** An estimate. */
   get tokens(): number {
     return this.#tokens;
+  }
+
+  /** The reasoning that the next message goes on from, and the places of the notes that quote it. */
+  get unfinished(): { reasoning: string; notes: number[] } | undefined {
+    if (this.#unfinished.length === 0) return undefined;
+    const reasoning = this.#unfinished.map(({ text }) => text).join("\n\n");
+    return { reasoning, notes: this.#unfinished.map(({ message }) => message) };
   }
 
   get largestGroup(): number {
@@ -98,6 +73,8 @@ export class Trajectory {
     this.#groups = [];
     this.#tokens = 0;
     this.#slots.clear();
+    this.#open.clear();
+    this.#unfinished = [];
     for (const entry of entries) this.add(entry);
   }
 
@@ -118,9 +95,19 @@ export class Trajectory {
   }
 
   #project(entry: Entry): void {
+    const ends = entry.type === "assistant" || entry.type === "failure" || entry.type === "clip";
+    if (ends || (entry.type === "stop" && entry.mode === "halt")) this.#unfinished.length = 0;
     switch (entry.type) {
       case "events":
-        this.#addGroup(messageFor(entry.items));
+        this.#addGroup(messageFor(entry.items, (id) => this.#open.delete(id)));
+        break;
+      case "thought":
+        if (entry.text)
+          this.#unfinished.push({
+            text: closeThought(entry.when, entry.text),
+            message: this.#messages.length,
+          });
+        this.#addGroup(...messagesOfThought(entry));
         break;
       case "assistant":
         this.#addAssistant(entry);
@@ -169,11 +156,12 @@ export class Trajectory {
     );
   }
 
-  #addResult({ callId, text, images }: Extract<Entry, { type: "result" }>): void {
+  #addResult({ callId, status, text, images }: Extract<Entry, { type: "result" }>): void {
     const slot = this.#slots.get(callId);
     this.#slots.delete(callId);
     if (slot === undefined) return;
-    this.#replace(slot, { role: "tool", callId, text });
+    if (status === "background") this.#open.add(callId);
+    this.#replace(slot, { role: "tool", callId, text, ...(status === "background" && { open: true }) });
     if (!images) return;
     // It joins the group of its call, which is the last while any of its results is awaited.
     this.#replace(this.#messages.length, imagesOf(callId, images));
@@ -181,8 +169,7 @@ export class Trajectory {
 
   #addTime(time: string): void {
     const last = this.#messages.at(-1);
-    if (last?.role === "user")
-      this.#replace(this.#messages.length - 1, { ...last, text: `${last.text}\n\n[Time] ${time}` });
+    if (last?.role === "user") this.#replace(this.#messages.length - 1, withLine(last, `\n\n[Time] ${time}`));
   }
 
   #clip(limit: number): void {
@@ -192,10 +179,14 @@ export class Trajectory {
       const messages = this.#messages.slice(group.message, this.#groups[position + 1]?.message);
       for (const [offset, message] of messages.entries()) {
         // A cut through a rendered batch would lose whole events, and join one sender's text to another's name.
-        const text = entry?.type === "events" && messageFor(shortenEvents(entry.items, limit)).text;
+        const late = message.role === "user" ? message.late?.results : undefined;
+        const isOpen = (id: string): boolean => late?.some(({ callId }) => callId === id) ?? false;
+        const cut = entry?.type === "events" && messageFor(shortenEvents(entry.items, limit), isOpen);
         this.#replace(
           group.message + offset,
-          text ? { ...message, text } : shorten(message, limit / messages.length),
+          cut
+            ? { ...message, text: cut.text, ...(cut.late && { late: cut.late }) }
+            : shorten(message, limit / messages.length),
         );
       }
     }
@@ -215,51 +206,11 @@ export class Trajectory {
     if (!suspect) return;
     // The server does not say which one it refused.
     for (const index of neverRead ? unread : shown.slice(-1)) {
-      const text = `${this.#messages[index]?.text}\n(Its images are not shown: the model's server refused a request with them.)`;
-      this.#replace(index, { role: "user", text });
+      const { images: _, ...message } = this.#messages[index] as UserMessage;
+      this.#replace(
+        index,
+        withLine(message, "\n(Its images are not shown: the model's server refused a request with them.)"),
+      );
     }
   }
 }
-
-type Items = Extract<Entry, { type: "events" }>["items"];
-
-/** Short events stay whole, and the long ones share what those leave. */
-function shortenEvents(items: Items, tokens: number): Items {
-  const fair = tokens / items.length;
-  const sizes = items.map(({ event }) => tokensInEvent(event));
-  const short = sizes.filter((size) => size <= fair);
-  const share = (tokens - short.reduce((sum, size) => sum + size, 0)) / (items.length - short.length);
-  return items.map(({ event, note }, index) => {
-    if ((sizes[index] ?? 0) <= fair) return { event, note };
-    const bare = { ...event, content: "" };
-    const frame =
-      tokensInEvent(bare) > share / 2 ? { ...bare, source: { type: event.source.type }, context: {} } : bare;
-    return {
-      event: { ...frame, content: clipTokens(textOf(event.content), share - tokensInEvent(frame)) },
-      note,
-    };
-  });
-}
-
-function shorten(message: TrajectoryMessage, tokens: number): TrajectoryMessage {
-  if (message.role !== "assistant") return { ...message, text: clipTokens(message.text, tokens) };
-  const share = tokens / (1 + message.calls.length);
-  const calls = message.calls.map((call) => {
-    const clipped = clipTokens(call.arguments, share);
-    // Arguments must stay JSON.
-    return clipped === call.arguments ? call : { ...call, arguments: JSON.stringify({ clipped }) };
-  });
-  return { ...message, text: clipTokens(message.text, share), calls };
-}
-
-export function messageFor(items: Items): TrajectoryMessage {
-  const images = items.flatMap(({ event }) => event.attachments?.filter(isImage) ?? []);
-  return { role: "user", text: renderBatch(items).toWellFormed(), ...(images.length > 0 && { images }) };
-}
-
-/** Servers take images only from the user, so a tool's follow the results in a message of their own. */
-export const imagesOf = (callId: string, images: readonly Attachment[]): TrajectoryMessage => ({
-  role: "user",
-  text: renderImages(callId),
-  images,
-});

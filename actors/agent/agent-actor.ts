@@ -11,6 +11,7 @@ import { admit, preview } from "./admission.ts";
 import { AwaitedChildren } from "./children.ts";
 import { followDefinition } from "./control.ts";
 import { EFFECTS } from "./effects.ts";
+import { Foresight } from "./foresight.ts";
 import type { Inbox } from "./inbox.ts";
 import { Jobs } from "./jobs.ts";
 import { JournalWriter } from "./journal-writer.ts";
@@ -79,6 +80,7 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
     clock,
     memory,
     current: () => ({ state: actor.getSnapshot().value, context: context(), cursor: inbox.cursor }),
+    isBusy: () => agent.foresight?.isThinking ?? false,
     onUndeliverable: (mail, error) => undeliverable(agent, mail, error),
     onRest,
     onFailure,
@@ -96,6 +98,7 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
     journal,
     runner: new ToolRunner(() => agent),
     router: new Router(() => agent),
+    foresight: kind.definition.thinking === "continuous" ? new Foresight(() => agent) : undefined,
     awaited: new AwaitedChildren(),
     addressCheck: new AddressCheck(() => agent),
     trajectory: memory.trajectory,
@@ -135,6 +138,7 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
         journal.touch();
         journal.whisper({ type: "state", state });
       }
+      agent.foresight?.follow(value, context());
       if (hasRoom()) inbox.resume();
     },
     // A throw in an action kills the actor and runs no exit action, so its jobs are aborted from here.

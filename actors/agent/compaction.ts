@@ -1,8 +1,8 @@
 import { asSafepointError, SafepointError } from "../../machines/error.ts";
 import { quote } from "../../machines/markers.ts";
 import type { Json } from "../../machines/message.ts";
+import type { TrajectoryMessage } from "../../machines/projection.ts";
 import { clipTokens, tokensIn } from "../../machines/size.ts";
-import type { TrajectoryMessage } from "../../machines/trajectory.ts";
 import { callModel } from "./model-call.ts";
 import type { Scope } from "./scope.ts";
 import { complain } from "./thinking.ts";

@@ -45,6 +45,12 @@ export function obey(
     case "answer":
       takeAnswer(agent, { id, task: order.message, text: order.text });
       break;
+    case "partial":
+      // A sub-agent has no user.
+      if (!agent.foresight || agent.context().parent) break;
+      welcome(agent);
+      agent.foresight.hear(agent.secrets.mask(order.text));
+      break;
     case "reset":
       send({ type: "cancel", mode: "halt" });
       send({ type: "reset" });

@@ -2,6 +2,7 @@ import type { SafepointError } from "../../machines/error.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import type { Effects } from "../../machines/step.ts";
 import { noteTaskEnd } from "../messaging/task-notice.ts";
+import { Interruption } from "../models/model.ts";
 import { abortChore, runChore } from "./chore-runner.ts";
 import { callHook } from "./hooks.ts";
 import { commandTo, haltChild, report, startChild } from "./mail.ts";
@@ -25,7 +26,7 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Scope, params: Effects[
       },
       failed: ({ code, message }) => agent.send({ type: "model.failed", turn, code, message }),
     }),
-  abortModel: (agent) => stopThinking(agent, "turn"),
+  abortModel: (agent, { mode }) => stopThinking(agent, "turn", new Interruption(mode)),
 
   askRouter: ({ router }, event) => router.ask(event),
   abortRouter: ({ router }, { id }) => router.abort(id),

@@ -1,6 +1,6 @@
 import type { Attachment } from "../../machines/event.ts";
 import type { Message } from "../../machines/message.ts";
-import type { TrajectoryMessage } from "../../machines/trajectory.ts";
+import { type TrajectoryMessage, withLine } from "../../machines/projection.ts";
 import type { Scope } from "./scope.ts";
 
 const resolved = new WeakMap<TrajectoryMessage, Message>();
@@ -20,9 +20,12 @@ async function resolve(agent: Scope, message: TrajectoryMessage): Promise<Messag
   if (message.role !== "user" || !message.images) return message as Message;
   const urls = await Promise.all(message.images.map((image) => urlOf(agent, image)));
   const images = urls.filter((url) => url !== undefined).map((url) => ({ url }));
-  const lost =
-    images.length < urls.length ? "\n(An attached image is not shown: its blob is not stored.)" : "";
-  const result: Message = { role: "user", text: message.text + lost, ...(images.length > 0 && { images }) };
+  const { images: _, ...bare } = message;
+  const told =
+    images.length < urls.length
+      ? withLine(bare, "\n(An attached image is not shown: its blob is not stored.)")
+      : bare;
+  const result = { ...told, ...(images.length > 0 && { images }) } as Message;
   resolved.set(message, result);
   return result;
 }

@@ -2,9 +2,9 @@ import type { AgentKey } from "../../bus/address.ts";
 import { FORMAT } from "../../bus/format.ts";
 import type { Clock } from "../../machines/clock.ts";
 import { type AgentState, isAtRest, newContext, type StoredContext } from "../../machines/context.ts";
+import type { Entry } from "../../machines/entry.ts";
 import { type Delta, isOutput, type Output, type OutputBody } from "../../machines/output.ts";
 import { diff } from "../../machines/patch.ts";
-import type { Entry } from "../../machines/trajectory.ts";
 import type { Observer } from "../telemetry/observer.ts";
 import { nothingSpent } from "./budget.ts";
 import type { Memory } from "./memory.ts";
@@ -19,6 +19,8 @@ interface Options extends OutboxOptions {
   observer: Observer | undefined;
   /** The agent as it is now. It is never called in the middle of a transition. */
   current(): { state: AgentState; context: StoredContext; cursor: number };
+  /** It has a job that its context does not show, and so may not rest. */
+  isBusy(): boolean;
   /** The journal says that the agent is at rest. */
   onRest(): void;
   onFailure(error: unknown): void;
@@ -163,7 +165,7 @@ export class JournalWriter {
     this.#stored = context;
 
     // An agent rests only when its outbox is empty, which takes one more entry to say.
-    const idle = isAtRest(state, context);
+    const idle = isAtRest(state, context) && !this.#options.isBusy();
     this.#resting = idle && outputs.length + mail.length === 0;
     this.#dirty = idle && !this.#resting;
     const data = {

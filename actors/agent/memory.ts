@@ -9,9 +9,10 @@ import {
   stateSchema,
   storedContextSchema,
 } from "../../machines/context.ts";
+import { entrySchema } from "../../machines/entry.ts";
 import { type Output, outputSchema } from "../../machines/output.ts";
 import { applyPatches, patchSchema } from "../../machines/patch.ts";
-import { entrySchema, Trajectory } from "../../machines/trajectory.ts";
+import { Trajectory } from "../../machines/trajectory.ts";
 import { lineageSchema, type StoredLineage } from "../telemetry/lineage.ts";
 import { nothingSpent, type Spent, spentSchema } from "./budget.ts";
 import { mailSchema, type Outbox } from "./outbox.ts";

@@ -1,8 +1,8 @@
-import { randomInt } from "node:crypto";
+import type { AssistantEntry } from "../../machines/entry.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { ToolCall } from "../../machines/message.ts";
+import type { TrajectoryMessage } from "../../machines/projection.ts";
 import { tokensIn, tokensOf } from "../../machines/size.ts";
-import type { AssistantEntry, TrajectoryMessage } from "../../machines/trajectory.ts";
 import {
   type ModelCall,
   type ModelReply,
@@ -15,18 +15,11 @@ import type { Tool } from "../tools/tool.ts";
 import { checkBudget, spend } from "./budget.ts";
 import { withImages } from "./images.ts";
 import { instructionsOf } from "./instructions.ts";
-import type { Draft, Scope } from "./scope.ts";
+import { newId } from "./new-id.ts";
+import type { Scope } from "./scope.ts";
+import { type StreamOptions, TextStream } from "./text-stream.ts";
 
-const ALPHABET = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
-
-/** Nine letters and digits: the one form of call id that every server accepts. */
-function newId(): string {
-  let id = "";
-  while (id.length < 9) id += ALPHABET[randomInt(ALPHABET.length)];
-  return id;
-}
-
-interface Request extends Pick<ModelRequest, "purpose" | "signal"> {
+interface Request extends StreamOptions, Pick<ModelRequest, "signal" | "maxTokens" | "resume"> {
   /** Default: the agent's own. */
   instructions?: string;
   messages: readonly TrajectoryMessage[];
@@ -37,6 +30,7 @@ export interface Generated {
   message: AssistantEntry;
   /** For each call, why it must not run, if its arguments were unusable. */
   faults: (string | undefined)[];
+  outputTokens: number | undefined;
 }
 
 /**
@@ -44,7 +38,7 @@ export interface Generated {
  * was streamed as discarded if no message comes of it. It rejects as soon as the signal aborts.
  */
 export async function callModel(agent: Scope, request: Request): Promise<Generated> {
-  const { purpose, signal } = request;
+  const { purpose, signal, maxTokens, resume, onProgress } = request;
   const { definition, journal, clock, identify } = agent;
   const [model, instructions, messages, budget] = await Promise.all([
     resolvePart(definition, purpose === "router" ? "router" : "model", identify),
@@ -55,7 +49,7 @@ export async function callModel(agent: Scope, request: Request): Promise<Generat
   signal.throwIfAborted();
   if (budget) checkBudget(agent.spent, budget, clock.now());
 
-  const stream = new TextStream(agent, purpose);
+  const stream = new TextStream(agent, request);
   return new Promise((resolve, reject) => {
     let ended = false;
     const end = (usage: Usage | undefined, charged: boolean): void => {
@@ -84,75 +78,36 @@ export async function callModel(agent: Scope, request: Request): Promise<Generat
         signal,
         clock,
         onText: (text) => ended || stream.write(text),
-        onRetry: () => ended || stream.discard(),
+        onReasoning: (text) => ended || stream.reason(text),
+        onRetry: () => ended || stream.restart(),
+        maxTokens,
+        resume,
       });
       if (ended) return;
       const reply = readReply(given);
-      if (reply.truncated && !reply.text && reply.calls.length === 0) {
+      if (reply.truncated && !reply.text && reply.calls.length === 0 && maxTokens === undefined) {
         const problem = "The model used up its output limit before it wrote anything. Raise that limit.";
         return fail(new SafepointError("model_failed", problem), reply.usage);
       }
       resolve(toGenerated(stream.finish(), reply));
       end(reply.usage, true);
+      // A model need not stream.
+      onProgress?.({ reasoning: reply.reasoning ?? stream.reasoning, text: reply.text });
     };
     generate().catch(fail);
   });
 }
 
-/** Sends a message's text as deltas, and keeps it for a listener who joins midway. */
-class TextStream {
-  readonly #agent: Scope;
-  readonly #purpose: Request["purpose"];
-  #draft: Draft | undefined;
-  #written = "";
-
-  constructor(agent: Scope, purpose: Request["purpose"]) {
-    this.#agent = agent;
-    this.#purpose = purpose;
-  }
-
-  get tokens(): number {
-    return tokensIn(this.#written);
-  }
-
-  write(text: string): void {
-    this.#written += text;
-    if (text === "" || !(this.#purpose === "turn" || this.#purpose === "side")) return;
-    if (!this.#draft) {
-      this.#draft = { messageId: newId(), text: "", ...(this.#purpose === "side" && { parallel: true }) };
-      this.#agent.drafts.add(this.#draft);
-    }
-    const { messageId, parallel } = this.#draft;
-    const offset = this.#draft.text.length;
-    this.#agent.journal.whisper(
-      parallel
-        ? { type: "text", messageId, offset, text, parallel }
-        : { type: "text", messageId, offset, text },
-    );
-    this.#draft.text += text;
-  }
-
-  /** Returns the message's id. */
-  finish(): string {
-    const draft = this.#draft;
-    this.#draft = undefined;
-    if (draft) this.#agent.drafts.delete(draft);
-    return draft?.messageId ?? newId();
-  }
-
-  discard(): void {
-    const text = this.#draft?.text;
-    if (text) this.#agent.journal.publish({ type: "discarded", messageId: this.finish(), text });
-  }
-}
-
-function toGenerated(id: string, { text, reasoning, calls, truncated, native }: ModelReply): Generated {
+function toGenerated(
+  id: string,
+  { text, reasoning, calls, truncated, native, usage }: ModelReply,
+): Generated {
   const faults = calls.map((call) => faultIn(call, truncated));
   const recorded = calls.map(
     (call, index): ToolCall => ({ ...call, id: newId(), arguments: faults[index] ? "{}" : call.arguments }),
   );
   const message = { id, text: text.toWellFormed(), reasoning, calls: recorded, truncated, native };
-  return { message: { type: "assistant", ...message }, faults };
+  return { message: { type: "assistant", ...message }, faults, outputTokens: usage?.outputTokens };
 }
 
 function faultIn(call: ModelCall, truncated: boolean | undefined): string | undefined {

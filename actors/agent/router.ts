@@ -1,9 +1,9 @@
 import { isForeground, isWanted, type Verdict } from "../../machines/context.ts";
+import type { Entry } from "../../machines/entry.ts";
 import { SafepointError } from "../../machines/error.ts";
 import { type AgentEvent, isFirstParty, type Strategy, textOf } from "../../machines/event.ts";
 import { clip, quote } from "../../machines/markers.ts";
 import { readVerdict } from "../../machines/routing.ts";
-import type { Entry } from "../../machines/trajectory.ts";
 import { callModel } from "./model-call.ts";
 import type { Scope } from "./scope.ts";
 import { complain, stopThinking, think } from "./thinking.ts";

@@ -12,6 +12,7 @@ import type { Limits } from "../limits.ts";
 import type { Observer } from "../telemetry/observer.ts";
 import type { Telemetry } from "../telemetry/telemetry.ts";
 import type { AwaitedChildren } from "./children.ts";
+import type { Foresight } from "./foresight.ts";
 import type { Inbox } from "./inbox.ts";
 import type { Jobs } from "./jobs.ts";
 import type { JournalWriter } from "./journal-writer.ts";
@@ -57,6 +58,8 @@ export interface Scope extends Kind, Pick<Memory, "trajectory" | "seen" | "spent
   readonly journal: JournalWriter;
   readonly runner: ToolRunner;
   readonly router: Router;
+  /** Only an agent that thinks continuously has one. */
+  readonly foresight: Foresight | undefined;
   readonly awaited: AwaitedChildren;
   readonly addressCheck: AddressCheck;
   readonly secrets: Secrets;

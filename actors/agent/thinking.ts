@@ -37,9 +37,9 @@ export function think<Result>(agent: Scope, name: string, job: Thought<Result>):
   });
 }
 
-export function stopThinking({ jobs }: Scope, name: string): void {
+export function stopThinking({ jobs }: Scope, name: string, reason?: unknown): void {
   jobs.abort(`thought deadline ${name}`);
-  jobs.abort(`thought ${name}`);
+  jobs.abort(`thought ${name}`, reason);
 }
 
 /** Reports a failure that the agent gets over. */

@@ -3,8 +3,10 @@ import { explain } from "../../bus/envelope.ts";
 import type { Parent } from "../../machines/context.ts";
 import { messageOf } from "../../machines/error.ts";
 import { clip } from "../../machines/markers.ts";
+import type { Message } from "../../machines/message.ts";
 import { tokensIn } from "../../machines/size.ts";
 import type { CallTraits, ChartEventOf } from "../../machines/step.ts";
+import { Interruption } from "../models/model.ts";
 import { zoneOf } from "../time/timer-tools.ts";
 import { describeTime } from "../time/zone.ts";
 import { waitTasks } from "../tools/task-tools.ts";
@@ -12,7 +14,7 @@ import type { Tool } from "../tools/tool.ts";
 import { withinWindow } from "./compaction.ts";
 import { instructionsOf } from "./instructions.ts";
 import { checkMail, MAIL_CHARS } from "./mail.ts";
-import { callModel } from "./model-call.ts";
+import { callModel, type Generated } from "./model-call.ts";
 import type { Scope } from "./scope.ts";
 import { toolsOf } from "./toolset.ts";
 
@@ -29,18 +31,56 @@ export async function takeTurn(agent: Scope, signal: AbortSignal): Promise<TurnR
   if (zone && !signal.aborted && agent.trajectory.entries.at(-1)?.type === "events") {
     agent.journal.append({ type: "time", text: describeTime(agent.clock.now(), zone) });
   }
+  let ahead = signal.aborted ? undefined : agent.foresight?.take();
   const reports = agent.context().parent?.state === "working";
   const instructions =
     reports && definition.output ? `${own}\n\n${describeReport(definition.output)}`.trim() : own;
   const overhead = tools.reduce((sum, { tokens }) => sum + tokens, tokensIn(instructions));
 
-  const { message, faults } = await withinWindow(agent, { overhead, signal }, () =>
-    callModel(agent, { purpose: "turn", instructions, messages: agent.trajectory.messages(), tools, signal }),
-  );
+  const { message, faults } = await withinWindow(agent, { overhead, signal }, () => {
+    // After any summary, which spares only the newest group, and must spare the events.
+    if (ahead && !signal.aborted) agent.journal.append(ahead);
+    ahead = undefined;
+    return continueTurn(agent, { instructions, tools, signal });
+  });
   const traits = message.calls.map(({ name }, index) => traitsOf(tools, name, faults[index]));
   const report =
     reports && traits.length === 0 ? await readReport(message.text, definition.output) : undefined;
   return { tools, message, traits, report };
+}
+
+/** Calls the model. An agent that thinks continuously goes on from its unfinished reasoning, and keeps that at an interrupt. */
+function continueTurn(
+  agent: Scope,
+  request: { instructions: string; tools: readonly Tool[]; signal: AbortSignal },
+): Promise<Generated> {
+  const { trajectory, journal, limits, definition } = agent;
+  const messages = trajectory.messages();
+  if (definition.thinking !== "continuous")
+    return callModel(agent, { ...request, purpose: "turn", messages });
+  const { signal } = request;
+  const { unfinished } = trajectory;
+  const resume = unfinished && {
+    ...unfinished,
+    notes: unfinished.notes.map((index) => messages[index] as Message),
+  };
+  let reasoning = "";
+  const keep = (): void => {
+    // Halted work is not to be resumed.
+    if (signal.reason instanceof Interruption && signal.reason.mode !== "halt" && reasoning.trim())
+      journal.append({
+        type: "thought",
+        when: "interrupted",
+        text: clip(reasoning.trim(), limits.resultChars),
+      });
+  };
+  signal.addEventListener("abort", keep);
+  const onProgress = (written: { reasoning: string }): void => {
+    reasoning = written.reasoning;
+  };
+  return callModel(agent, { ...request, purpose: "turn", messages, resume, onProgress }).finally(() =>
+    signal.removeEventListener("abort", keep),
+  );
 }
 
 function traitsOf(tools: readonly Tool[], name: string, fault: string | undefined): CallTraits {

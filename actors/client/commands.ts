@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import PQueue from "p-queue";
+import { z } from "zod";
 import { type AgentKey, kindOf } from "../../bus/address.ts";
 import type { Command } from "../../bus/envelope.ts";
 import { SafepointError } from "../../machines/error.ts";
@@ -16,6 +17,12 @@ export const command = (
 
 export const resumeAgent = (client: Client, agent: AgentKey): Promise<void> =>
   command(client, agent, { command: "resume", id: randomUUID() });
+
+export const partialSchema = z.string().max(20_000);
+
+export async function sendPartial(client: Client, agent: AgentKey, text: string): Promise<void> {
+  if (text.trim()) await command(client, agent, { command: "partial", text, id: randomUUID() });
+}
 
 export async function resetAgent(client: Client, agent: AgentKey): Promise<void> {
   const id = randomUUID();

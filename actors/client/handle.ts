@@ -8,7 +8,7 @@ import type { Delta, Outcome, Output } from "../../machines/output.ts";
 import type { AgentStatus } from "../agent/status.ts";
 import type { Limits } from "../limits.ts";
 import type { Client } from "./client.ts";
-import { deleteAgent, resetAgent, resumeAgent } from "./commands.ts";
+import { deleteAgent, partialSchema, resetAgent, resumeAgent, sendPartial } from "./commands.ts";
 import { type HistoryMessage, type HistoryOptions, historyOptionsSchema, readHistory } from "./history.ts";
 import { type Envelope, type Posting, toPosting } from "./letter.ts";
 import { answer, answerSchema, approvalSchema, approve, inboxOf, markMessage, markSchema } from "./person.ts";
@@ -24,6 +24,11 @@ export interface AgentHandle {
   interrupt(event?: string | Envelope, options?: SendOptions): Promise<{ id: string }>;
   /** Sends an event and resolves when it settles. `signal` ends the wait, and not the work. */
   ask(event: string | Envelope, options?: SendOptions & { signal?: AbortSignal }): Promise<Outcome>;
+  /**
+   * Gives all that the user has said or typed so far, for an idle agent with `thinking: "continuous"` to think
+   * about. It is no event: nothing is answered or done until you `send` the whole message.
+   */
+  partial(text: string): Promise<void>;
   status(): Promise<AgentStatus>;
   /** The newest messages, oldest first. */
   history(options?: HistoryOptions): Promise<HistoryMessage[]>;
@@ -84,6 +89,7 @@ export function createHandle(client: Client, address: Address, limits: Limits): 
       const { write, ...posting } = prepare("input", event, options);
       return client.ask(agent, { ...posting, signal, post: () => client.post(agent, write) });
     },
+    partial: async (text) => sendPartial(client, agent, readRequest(partialSchema, text)),
     status: async () => (await client.inspect(agent)).status,
     history: async (options = {}) =>
       readHistory(client.bus, agent, readRequest(historyOptionsSchema, options)),

@@ -4,7 +4,7 @@ import type { TraceHeaders, Verb } from "../../bus/bus.ts";
 import { decodeBody } from "../../bus/envelope.ts";
 import { asSafepointError, SafepointError } from "../../machines/error.ts";
 import type { Client } from "./client.ts";
-import { deleteAgent, resetAgent, resumeAgent } from "./commands.ts";
+import { deleteAgent, partialSchema, resetAgent, resumeAgent, sendPartial } from "./commands.ts";
 import { readRequest } from "./handle.ts";
 import { historyOptionsSchema, readHistory } from "./history.ts";
 import { letterFor } from "./letter.ts";
@@ -22,6 +22,8 @@ const HANDLERS: Record<Verb, Handler> = {
     const post = (): Promise<void> => client.post(agent, () => letterFor({ lane: "input", body, trace }, id));
     return client.ask(agent, { id, mayRepeat: id !== fallback, post });
   },
+  partial: (client, agent, body) =>
+    sendPartial(client, agent, readRequest(partialSchema, new TextDecoder().decode(body))).then(done),
   delete: (client, agent) => deleteAgent(client, agent).then(done),
   resume: (client, agent) => resumeAgent(client, agent).then(done),
   reset: (client, agent) => resetAgent(client, agent).then(done),

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { explain } from "../../bus/envelope.ts";
 import type { Clock } from "../../machines/clock.ts";
+import type { CancelMode } from "../../machines/context.ts";
 import { SafepointError } from "../../machines/error.ts";
 import { type Message, type Native, nativeSchema } from "../../machines/message.ts";
 
@@ -20,8 +21,8 @@ export interface Model {
 }
 
 export interface ModelRequest {
-  /** `router` calls hold up tools, so a model must never make them wait behind the others. */
-  purpose: "turn" | "side" | "router" | "summary" | "heartbeat";
+  /** `router` calls hold up tools, so a model must never make them wait behind the others, nor any wait behind `ahead`. */
+  purpose: "turn" | "side" | "router" | "summary" | "heartbeat" | "ahead";
   /** The system prompt. It may be empty. */
   instructions: string;
   /** A legal transcript: each call is followed by exactly one result, in call order. */
@@ -31,8 +32,29 @@ export interface ModelRequest {
   clock: Clock;
   /** Takes each piece of the reply's text as it arrives. */
   onText(text: string): void;
-  /** Says that an attempt failed and another follows, so the text streamed so far is void. */
+  /** Takes each piece of its reasoning. Only what comes here can be kept from a call that is interrupted. */
+  onReasoning?(text: string): void;
+  /** Says that an attempt failed and another follows, so all that has been streamed so far is void. */
   onRetry(): void;
+  /** A bound on the reply, with its reasoning. */
+  maxTokens?: number | undefined;
+  /**
+   * The model's own unfinished reasoning, to go on from. `notes` are those of `messages` that quote it. A model
+   * that can hand reasoning back as such leaves them out; any other can ignore this.
+   */
+  resume?: { reasoning: string; notes: readonly Message[] } | undefined;
+}
+
+/** The reason with which a turn's signal aborts at an interrupt. */
+export class Interruption extends Error {
+  override readonly name = "AbortError";
+  /** After a `preempt` the work stands, and a call whose messages extend this one's is likely to follow at once. */
+  readonly mode: CancelMode;
+
+  constructor(mode: CancelMode) {
+    super("The model call was interrupted.");
+    this.mode = mode;
+  }
 }
 
 /** What a model is told about a tool. The same object comes with each request. */

@@ -49,6 +49,7 @@ export function localHandle(dir: string, address: Address): AgentHandle {
     interrupt: (event, options) => one({ method: "interrupt", event, options }),
     ask: (event, { signal, ...options } = {}) => one({ method: "ask", event, options, signal }),
     status: () => one({ method: "status" }),
+    partial: (event) => one({ method: "partial", event }),
     delete: () => one({ method: "delete" }),
     resume: () => one({ method: "resume" }),
     reset: () => one({ method: "reset" }),

@@ -19,6 +19,7 @@ const callSchema = z.object({
     "send",
     "interrupt",
     "ask",
+    "partial",
     "status",
     "history",
     "outputs",
@@ -97,6 +98,8 @@ function invoke(
       return [agent[method](event, options)];
     case "ask":
       return [agent.ask(event, { ...options, signal })];
+    case "partial":
+      return [agent.partial(`${event}`)];
     case "status":
     case "history":
     case "delete":

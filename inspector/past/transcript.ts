@@ -1,5 +1,7 @@
+import type { Entry } from "../../machines/entry.ts";
 import { clip } from "../../machines/markers.ts";
-import { type Entry, Trajectory, type TrajectoryMessage } from "../../machines/trajectory.ts";
+import type { TrajectoryMessage } from "../../machines/projection.ts";
+import { Trajectory } from "../../machines/trajectory.ts";
 import { resultOf } from "./timeline.ts";
 
 /** A message as the model is given it, with what is special about it. */

@@ -20,8 +20,8 @@ export function think(step: Step): void {
 }
 
 /** Rule 4: an interrupt during thinking discards the partial output. */
-export function discardThought(step: Step): void {
-  step.do("abortModel");
+export function discardThought(step: Step, { mode }: ChartEventOf<"cancel">): void {
+  step.do("abortModel", { mode });
 }
 
 /** Rule 1: a finished message is recorded at once. Its calls start when the journal has it. */

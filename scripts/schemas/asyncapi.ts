@@ -26,6 +26,11 @@ const RECEIVED: Record<Exclude<Lane, "control"> | Verb, Topic> = {
     messages: ["envelope", "text"],
     reply: "ask-reply",
   },
+  partial: {
+    description: "Gives the start of an unfinished message, to think about.",
+    messages: ["text"],
+    reply: "done-reply",
+  },
   status: { description: "Tells what the agent is doing.", messages: ["empty"], reply: "status-reply" },
   history: {
     description: "Reads a page of messages for display.",

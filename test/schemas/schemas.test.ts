@@ -204,6 +204,7 @@ describeNats("the schemas", ({ url, bus }) => {
       expect(await request(verb, JSON.stringify(body))).toEqual({ ok: true });
     }
     await news.next("reply", { text: "Paid." });
+    expect(await request("partial", "And th")).toEqual({ ok: true });
     expect(await request("resume")).toEqual({ ok: true });
     expect(await request("delete")).toEqual({ ok: true });
 

@@ -35,7 +35,7 @@ export async function attempt(
       .asResponse()
       .catch((thrown) => Promise.reject(requestFailure(thrown, errorBodyOf(thrown))));
     idle.touch();
-    const reply = new ReplyAssembler(request.onText);
+    const reply = new ReplyAssembler(request);
     return reply.finish(settings, await readStream(response, { reply, idle, signal }));
   } catch (thrown) {
     // This closes the connection, and keeps an earlier abort's reason, which is the real cause.

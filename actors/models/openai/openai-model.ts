@@ -21,6 +21,7 @@ export function openaiModel(options: OpenaiModelOptions): Model {
   const writeBody = bodyWriter(settings);
   const mainLane = new PQueue({ concurrency: settings.concurrency });
   const routerLane = new PQueue({ concurrency: settings.concurrency });
+  const aheadLane = new PQueue({ concurrency: settings.concurrency });
   let takesStreamOptions = true;
   keepErrorBodies(settings.client);
 
@@ -43,7 +44,8 @@ export function openaiModel(options: OpenaiModelOptions): Model {
   return {
     about: describe(settings),
     generate(request) {
-      const lane = request.purpose === "router" ? routerLane : mainLane;
+      const lane =
+        request.purpose === "router" ? routerLane : request.purpose === "ahead" ? aheadLane : mainLane;
       const slot = { signal: request.signal, priority: request.purpose === "side" ? 1 : 0 };
       return withRetries(() => lane.add(() => send(request), slot), request, settings);
     },

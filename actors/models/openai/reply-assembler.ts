@@ -1,5 +1,5 @@
 import type { Json } from "../../../machines/message.ts";
-import type { ModelReply, Usage } from "../model.ts";
+import type { ModelReply, ModelRequest, Usage } from "../model.ts";
 import { CallAssembler } from "./call-assembler.ts";
 import { Failure, streamedFailure } from "./failure.ts";
 import { asNumber, asObject, asText, type JsonObject } from "./json.ts";
@@ -7,7 +7,7 @@ import type { Settings } from "./options.ts";
 
 /** Puts one reply together from its chunks. Throws a `Failure` if they report one, or stop short. */
 export class ReplyAssembler {
-  readonly #onText: (text: string) => void;
+  readonly #listener: Pick<ModelRequest, "onText" | "onReasoning">;
   readonly #calls = new CallAssembler();
   #text = "";
   #reasoning = "";
@@ -18,8 +18,8 @@ export class ReplyAssembler {
   /** Some servers count on every chunk, so usage marks the end only if no output came with or after it. */
   #usageCameLast = false;
 
-  constructor(onText: (text: string) => void) {
-    this.#onText = onText;
+  constructor(listener: Pick<ModelRequest, "onText" | "onReasoning">) {
+    this.#listener = listener;
   }
 
   add(chunk: JsonObject): void {
@@ -64,7 +64,8 @@ export class ReplyAssembler {
 
     this.#reasoning += thought;
     this.#text += text;
-    if (text) this.#onText(text);
+    if (thought) this.#listener.onReasoning?.(thought);
+    if (text) this.#listener.onText(text);
     if (calls) for (const call of calls) this.#calls.add(asObject(call) ?? {});
   }
 

@@ -1,0 +1,79 @@
+import { tokensIn } from "../../machines/size.ts";
+import type { ModelRequest } from "../models/model.ts";
+import { newId } from "./new-id.ts";
+import type { Draft, Scope } from "./scope.ts";
+
+export interface StreamOptions extends Pick<ModelRequest, "purpose"> {
+  /** Takes all that the current attempt has written, each time that this changes. */
+  onProgress?: ((written: { reasoning: string; text: string }) => void) | undefined;
+}
+
+/** Sends a message's text as deltas, and keeps it for a listener who joins midway. */
+export class TextStream {
+  readonly #agent: Scope;
+  readonly #purpose: StreamOptions["purpose"];
+  readonly #onProgress: StreamOptions["onProgress"];
+  #draft: Draft | undefined;
+  #text = "";
+  reasoning = "";
+  /** Of the attempts before this one. */
+  #voidTokens = 0;
+
+  constructor(agent: Scope, { purpose, onProgress }: StreamOptions) {
+    this.#agent = agent;
+    this.#purpose = purpose;
+    this.#onProgress = onProgress;
+  }
+
+  get tokens(): number {
+    return this.#voidTokens + tokensIn(this.reasoning + this.#text);
+  }
+
+  reason(text: string): void {
+    this.reasoning += text;
+    this.#report();
+  }
+
+  write(text: string): void {
+    this.#text += text;
+    this.#report();
+    if (text === "" || !(this.#purpose === "turn" || this.#purpose === "side")) return;
+    if (!this.#draft) {
+      this.#draft = { messageId: newId(), text: "", ...(this.#purpose === "side" && { parallel: true }) };
+      this.#agent.drafts.add(this.#draft);
+    }
+    const { messageId, parallel } = this.#draft;
+    const offset = this.#draft.text.length;
+    this.#agent.journal.whisper(
+      parallel
+        ? { type: "text", messageId, offset, text, parallel }
+        : { type: "text", messageId, offset, text },
+    );
+    this.#draft.text += text;
+  }
+
+  /** Returns the message's id. */
+  finish(): string {
+    const draft = this.#draft;
+    this.#draft = undefined;
+    if (draft) this.#agent.drafts.delete(draft);
+    return draft?.messageId ?? newId();
+  }
+
+  restart(): void {
+    this.discard();
+    this.#voidTokens = this.tokens;
+    this.#text = "";
+    this.reasoning = "";
+    this.#report();
+  }
+
+  #report(): void {
+    this.#onProgress?.({ reasoning: this.reasoning, text: this.#text });
+  }
+
+  discard(): void {
+    const text = this.#draft?.text;
+    if (text) this.#agent.journal.publish({ type: "discarded", messageId: this.finish(), text });
+  }
+}

@@ -1,0 +1,59 @@
+// The messages that entries become.
+import type { ThoughtEntry } from "./entry.ts";
+import { type AgentEvent, type Attachment, textOf } from "./event.ts";
+import { type BatchItem, isImage, renderBatch, renderImages, renderReads, renderThought } from "./markers.ts";
+import type { Message } from "./message.ts";
+
+/** A message whose images are still references. */
+export type TrajectoryMessage = Message<Attachment>;
+
+export type UserMessage = Extract<TrajectoryMessage, { role: "user" }>;
+
+const render = (items: readonly BatchItem[]): string => renderBatch(items).toWellFormed();
+
+/** The call that an event gives the outcome of. */
+function callEndedBy({ call, task }: AgentEvent): string | undefined {
+  if (call) return call.status === "notice" ? undefined : call.id;
+  return task?.status === "running" ? undefined : task?.id;
+}
+
+/** `isOpen` is asked once about each call whose outcome is here, and says whether that has a placeholder. */
+export function messageFor(
+  items: readonly BatchItem[],
+  isOpen = (_callId: string): boolean => false,
+): UserMessage {
+  const images = items.flatMap(({ event }) => event.attachments?.filter(isImage) ?? []);
+  const message: UserMessage = { role: "user", text: render(items), ...(images.length > 0 && { images }) };
+  const results: { callId: string; text: string }[] = [];
+  const rest = items.filter((item) => {
+    const { event, note } = item;
+    const callId = callEndedBy(event);
+    if (callId === undefined || !isOpen(callId)) return true;
+    // Only a tool's own, awaited result needs no word on where it comes from.
+    const isPlain = event.call && !event.call.afterAbort && !note;
+    results.push({ callId, text: isPlain ? textOf(event.content) : render([item]) });
+    return false;
+  });
+  return results.length > 0 ? { ...message, late: { results, rest: render(rest) } } : message;
+}
+
+export const withLine = (message: UserMessage, line: string): UserMessage => ({
+  ...message,
+  text: message.text + line,
+  ...(message.late && { late: { ...message.late, rest: (message.late.rest + line).trimStart() } }),
+});
+
+/** Servers take images only from the user, so a tool's follow the results in a message of their own. */
+export const imagesOf = (callId: string, images: readonly Attachment[]): UserMessage => ({
+  role: "user",
+  text: renderImages(callId),
+  images,
+});
+
+export function messagesOfThought({ when, text, reads = [] }: ThoughtEntry): UserMessage[] {
+  const images = reads.flatMap((read) => read.images ?? []);
+  const messages: UserMessage[] = text ? [{ role: "user", text: renderThought(when, text) }] : [];
+  if (reads.length > 0)
+    messages.push({ role: "user", text: renderReads(reads), ...(images.length > 0 && { images }) });
+  return messages;
+}
