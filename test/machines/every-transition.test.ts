@@ -190,6 +190,7 @@ function world(taken) {
         limits,
         edition: 0,
         channels: [],
+        telemetry: { observe() {} },
         clock,
         bus: { publish: nothing, schedule: nothing },
         inspect: (event) => event._transitions?.forEach((each) => void taken.add(nameOf(each))),
