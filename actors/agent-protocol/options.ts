@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { readOptions } from "../../bus/format.ts";
+import { withClientOptions } from "../../bus/nats/client-options.ts";
 import type { NatsBusOptions } from "../../bus/nats/nats-bus.ts";
 import type { Clock } from "../../machines/clock.ts";
 import { type Strategy, strategySchema } from "../../machines/event.ts";
@@ -113,43 +114,7 @@ const settingsSchema = z
   });
 export type Settings = z.output<typeof settingsSchema>;
 
-const passedOn = z.unknown().optional();
-
-// The client ignores a key that it does not know, so a misspelt `allow` or `source` would guard nothing.
-const placeSchema = z
-  .strictObject({
-    authenticator: passedOn,
-    connection: passedOn,
-    debug: passedOn,
-    ignoreAuthErrorAbort: passedOn,
-    ignoreClusterUpdates: passedOn,
-    inboxPrefix: passedOn,
-    maxPingOut: passedOn,
-    maxReconnectAttempts: passedOn,
-    noAsyncTraces: passedOn,
-    noEcho: passedOn,
-    noRandomize: passedOn,
-    pass: passedOn,
-    pedantic: passedOn,
-    pingInterval: passedOn,
-    port: passedOn,
-    reconnect: passedOn,
-    reconnectDelayHandler: passedOn,
-    reconnectJitter: passedOn,
-    reconnectJitterTLS: passedOn,
-    reconnectTimeWait: passedOn,
-    resolve: passedOn,
-    servers: passedOn,
-    timeout: passedOn,
-    tls: passedOn,
-    token: passedOn,
-    user: passedOn,
-    verbose: passedOn,
-    waitOnFirstConnect: passedOn,
-  } satisfies Record<keyof ClientOptions, unknown>)
-  .refine(({ servers, port, connection }) => !connection !== !(servers || port), {
-    message: "Give either servers or connection",
-  });
+const placeSchema = withClientOptions({});
 
 /** Parts our own settings, with their defaults filled in, from the `nats` client's. */
 export function readProtocolOptions(options: AgentProtocolOptions): {

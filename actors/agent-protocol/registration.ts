@@ -1,10 +1,10 @@
 import type { Endpoint, ServiceRequest } from "../../bus/nats/service.ts";
 import { within } from "../clock.ts";
+import { packageVersion } from "../version.ts";
 import { every } from "./cadence.ts";
 import { Desk, type Surroundings } from "./desk.ts";
 import { HARNESS, subjectFor } from "./names.ts";
 import type { Offer } from "./options.ts";
-import { packageVersion } from "./version.ts";
 
 /** The protocol fixes both the service's name and its queue group. */
 const AGENTS = "agents";

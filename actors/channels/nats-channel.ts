@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { readOptions } from "../../bus/format.ts";
+import { withClientOptions } from "../../bus/nats/client-options.ts";
 import type { Heard } from "../../bus/nats/listen.ts";
 import type { NatsBusOptions } from "../../bus/nats/nats-bus.ts";
 import { sleep } from "../clock.ts";
@@ -27,19 +28,14 @@ const CORE_ATTEMPTS = 5;
 
 const nameSchema = z.string().regex(/^[^\s.*>/\\]+$/, "expected a name with no spaces, dots or wildcards");
 
-const optionsSchema = z
-  .looseObject({
-    subject: z
-      .string()
-      .regex(/^(([^\s.*>]+|\*)\.)*([^\s.*>]+|\*|>)$/, 'expected one such as "orders.*" or "alerts.>"'),
-    stream: nameSchema.optional(),
-    existing: z.enum(["skip", "deliver"]).optional(),
-    group: nameSchema.optional(),
-  })
-  .refine(({ servers, port, connection }) => !connection !== !(servers || port), {
-    message: "Give either servers or connection",
-  })
-  .refine(({ stream, existing }) => stream || !existing, "Give a stream with existing");
+const optionsSchema = withClientOptions({
+  subject: z
+    .string()
+    .regex(/^(([^\s.*>]+|\*)\.)*([^\s.*>]+|\*|>)$/, 'expected one such as "orders.*" or "alerts.>"'),
+  stream: nameSchema.optional(),
+  existing: z.enum(["skip", "deliver"]).optional(),
+  group: nameSchema.optional(),
+}).refine(({ stream, existing }) => stream || !existing, "Give a stream with existing");
 
 /**
  * Events from any NATS subject. Each message goes to one worker.
@@ -49,8 +45,8 @@ const optionsSchema = z
  */
 export function natsChannel<Content = unknown>(options: NatsChannelOptions<Content>): Channel<Content>;
 export function natsChannel(options: NatsChannelOptions): Channel {
-  readOptions("natsChannel", optionsSchema, options);
-  const { name = "nats", to, filter, urgent, description, ...own } = options;
+  const { name = "nats", to, filter, urgent, description, ...own } = { ...options };
+  readOptions("natsChannel", optionsSchema, own);
   const { subject, stream, existing = "skip", group = `safepoint-${name}`, connection, ...client } = own;
 
   async function run(link: ChannelLink): Promise<void> {

@@ -1,8 +1,8 @@
 import type { Progress } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 import { messageOf } from "../../machines/error.ts";
-import { packageVersion } from "../agent-protocol/version.ts";
 import { within } from "../clock.ts";
+import { packageVersion } from "../version.ts";
 import { Busy, Expired, type Link, Undelivered } from "./link.ts";
 import { Client, McpError, ToolListChangedNotificationSchema } from "./sdk.ts";
 

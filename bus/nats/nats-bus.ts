@@ -3,6 +3,7 @@ import { z } from "zod";
 import { PLAIN_NAME } from "../address.ts";
 import type { Bus, BusOptions } from "../bus.ts";
 import { readOptions } from "../format.ts";
+import { withClientOptions } from "./client-options.ts";
 
 /** Any other option goes to the `nats` client: `servers`, `token`, `authenticator`, `tls` and the rest. */
 export interface NatsBusOptions extends BusOptions, ConnectionOptions {
@@ -14,15 +15,11 @@ export interface NatsBusOptions extends BusOptions, ConnectionOptions {
   replicas?: number;
 }
 
-const optionsSchema = z
-  .looseObject({
-    namespace: z.string().regex(PLAIN_NAME, 'expected letters, digits, "_" and "-"').optional(),
-    replicas: z.int().min(1).max(5).optional(),
-    retainOutputs: z.int().positive().optional(),
-  })
-  .refine(({ servers, port, connection }) => !connection !== !(servers || port), {
-    message: "Give either servers or connection",
-  });
+const optionsSchema = withClientOptions({
+  namespace: z.string().regex(PLAIN_NAME, 'expected letters, digits, "_" and "-"').optional(),
+  replicas: z.int().min(1).max(5).optional(),
+  retainOutputs: z.int().positive().optional(),
+});
 
 /**
  * A bus on NATS JetStream (server 2.9.10 or later), which any NATS client can drive.

@@ -145,3 +145,7 @@ describe.skipIf(!hasNats)(`a refusal names its cause and its fix, ${NATS}`, () =
     expect((await manager.streams.info("SAFEPOINT_INBOX_assistant")).state.messages).toBe(acknowledged);
   });
 });
+
+test("a misspelt option is refused, and not passed on to the client", () => {
+  expect(() => natsBus({ servers: "unused", namspace: "staging" })).toThrow("namspace");
+});
