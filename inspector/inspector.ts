@@ -6,6 +6,7 @@ import { getRequestListener } from "@hono/node-server";
 import { z } from "zod";
 import { systemClock } from "../actors/clock.ts";
 import { createRuntime, type RuntimeOptions } from "../actors/runtime.ts";
+import type { AgentKey } from "../bus/address.ts";
 import type { Bus } from "../bus/bus.ts";
 import { readOptions } from "../bus/format.ts";
 import { messageOf, SafepointError } from "../machines/error.ts";
@@ -92,9 +93,11 @@ export async function createInspector(options: InspectorOptions): Promise<Inspec
 
   const assets = await loadAssets();
   const connection = await bus.connect({ clock: systemClock, report });
-  const runtime = await createRuntime({ bus: { connect: async () => connection }, logger });
-  const roster = new Roster({ bus: connection, maxAgents, report });
+  const lent = { ...connection, close: async () => {} };
+  const runtime = await createRuntime({ bus: { connect: async () => lent }, logger });
   const chronicles = new Chronicles(connection);
+  const forget = (agent?: AgentKey): void => chronicles.forget(agent);
+  const roster = new Roster({ bus: connection, maxAgents, report, forget });
   const closing = new AbortController();
   const app = createApp({ ...settings, assets, roster, chronicles, runtime, report, closed: closing.signal });
   const fetch = async (request: Request): Promise<Response> => app.fetch(request);
@@ -105,6 +108,15 @@ export async function createInspector(options: InspectorOptions): Promise<Inspec
     // Express cuts the mount's path from `url`.
     request.url = request.originalUrl ?? request.url;
     void listener(request, response);
+  }
+
+  let closed: Promise<void> | undefined;
+  async function shutDown(): Promise<void> {
+    closing.abort();
+    roster.stop();
+    for (const server of servers.splice(0)) server.close().closeAllConnections();
+    // Not after the runtime, which would wait out an outage for a control that is still on its way.
+    await Promise.all([runtime.close(), connection.close()]);
   }
 
   return {
@@ -123,11 +135,9 @@ export async function createInspector(options: InspectorOptions): Promise<Inspec
       });
       return `http://127.0.0.1:${(server.address() as AddressInfo).port}${basePath}/#token=${token}`;
     },
-    async close() {
-      closing.abort();
-      roster.stop();
-      for (const server of servers.splice(0)) server.close().closeAllConnections();
-      await runtime.close();
+    close() {
+      closed ??= shutDown();
+      return closed;
     },
   };
 }

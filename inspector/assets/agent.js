@@ -11,13 +11,15 @@ import { html, Tag, useState } from "./ui.js";
 import { Work } from "./work.js";
 
 /** The selected agent: live, or at the step that the slider has pinned. */
-export function Agent({ agent, roster: { rows, setup, generation }, select }) {
+export function Agent({ agent, roster: { rows, setup, generation, problem: outage }, select }) {
   const [{ step, page }, setPlace] = useState({});
   const [width, setWidth] = useState(60);
   const row = rows.get(agent);
   const isLive = step === undefined;
-  const { view, error } = useView({ agent, step, page, width }, [generation, isLive && row?.revision]);
-  const { act, problem } = useControl(agent);
+  // A pinned step does not change, but its agent may be deleted.
+  const revision = isLive ? row?.revision : rows.has(agent);
+  const { view, error } = useView({ agent, step, page, width }, [generation, revision]);
+  const { act, problem, pending } = useControl(agent);
 
   const goTo = (wanted) => setPlace(wanted < view?.total - 1 ? { step: Math.max(wanted, 0) } : {});
   const move = (by) => view && goTo((step ?? view.step) + by);
@@ -40,6 +42,7 @@ export function Agent({ agent, roster: { rows, setup, generation }, select }) {
       ${canAct && html`<${Halt} act=${act} />`}
     </div>
     ${(problem || error?.status) && html`<p class="problem" role="alert" data-tone="error">${problem ?? error.message}</p>`}
+    ${outage && pending.length > 0 && html`<p class="problem" role="status" data-tone="approval">Waiting for the bus to ${pending.map(({ action }) => action).join(", ")}…</p>`}
     ${!view && !error && html`<p class="note">Reading its journal…</p>`}
     ${view && !exists && html`<p class="note">This agent has had no event, or has been deleted.</p>`}
     ${

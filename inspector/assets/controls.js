@@ -1,4 +1,5 @@
 import { control } from "./api.js";
+import { revealed } from "./format.js";
 import { html, useState } from "./ui.js";
 
 const STRATEGIES = {
@@ -12,17 +13,21 @@ const STRATEGIES = {
 /** `act` resolves with whether the agent's inbox has taken the request. */
 export function useControl(agent) {
   const [problem, setProblem] = useState();
+  const [pending, setPending] = useState([]);
   async function act(request) {
     setProblem(undefined);
+    setPending((old) => [...old, request]);
     try {
       await control({ agent, ...request });
       return true;
     } catch (error) {
       setProblem(`Could not ${request.action}: ${error.message}`);
       return false;
+    } finally {
+      setPending((old) => old.filter((each) => each !== request));
     }
   }
-  return { act, problem };
+  return { act, problem, pending };
 }
 
 export const Halt = ({ act }) => html`
@@ -59,16 +64,18 @@ export const Approvals = ({ approvals, act }) =>
 
 function Approval({ call, act }) {
   const [reason, setReason] = useState("");
-  const decide = (approved) =>
+  // By the second half of a double click, the next call has moved up under the pointer.
+  const decide = (approved) => (event) =>
+    event.detail < 2 &&
     act({ action: "approve", callId: call.id, approved, reason: (!approved && reason) || undefined });
   return html`<section class="approval" data-tone="approval" aria-label=${`Approval of ${call.name}`}>
-    <div class="asked"><b>${call.reason}</b><pre>${call.name} ${call.arguments}</pre></div>
+    <div class="asked"><b>${revealed(call.reason ?? "")}</b><pre>${call.name} ${revealed(call.arguments)}</pre></div>
     ${
       act &&
       html`<input aria-label="Reason for denying" placeholder="Reason, if you deny" maxlength="2000" value=${reason}
           onInput=${(event) => setReason(event.target.value)} />
-        <button type="button" onClick=${() => decide(false)}>Deny</button>
-        <button type="button" class="primary" onClick=${() => decide(true)}>Approve</button>`
+        <button type="button" onClick=${decide(false)}>Deny</button>
+        <button type="button" class="primary" onClick=${decide(true)}>Approve</button>`
     }
   </section>`;
 }

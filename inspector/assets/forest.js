@@ -21,15 +21,20 @@ export function ancestorsOf(rows, key) {
   return line;
 }
 
+export function matches(row, search) {
+  const text = `${row.kind} ${row.name} ${row.task ?? ""} ${statusOf(row)}`.toLowerCase();
+  return search
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => text.includes(word));
+}
+
 /** The keys of the agents that have every word of a search, with those of their ancestors. */
 function matching(rows, search) {
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  if (words.length === 0) return undefined;
+  if (!search.trim()) return undefined;
   const keys = new Set();
   for (const row of rows.values()) {
-    const text = `${row.kind} ${row.name} ${row.task ?? ""} ${statusOf(row)}`.toLowerCase();
-    if (words.every((word) => text.includes(word)))
-      for (const { key } of [row, ...ancestorsOf(rows, row.key)]) keys.add(key);
+    if (matches(row, search)) for (const { key } of [row, ...ancestorsOf(rows, row.key)]) keys.add(key);
   }
   return keys;
 }

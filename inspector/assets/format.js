@@ -19,5 +19,11 @@ export function duration(ms) {
   return `${(ms / 3_600_000).toFixed(1)} h`;
 }
 
+/** Spells out invisible characters as JSON would. Some of them reorder the text, so that 9001 reads as 1009. */
+export const revealed = (text) =>
+  text.replace(/\p{Cf}/gu, (found) =>
+    found.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`),
+  );
+
 /** A sub-agent's name is made of ids, so its task says more. */
 export const titleOf = (row) => row.task ?? row.name;

@@ -1,3 +1,4 @@
+import { revealed } from "./format.js";
 import { html, Tag, useLayoutEffect, useRef } from "./ui.js";
 
 const TONES = { pending: "idle", background: "placeholder", "task news": "late result" };
@@ -43,7 +44,7 @@ function Message({ role, text, marks, tool, calls = [], clipped }) {
     <div>
       ${(tool || tags.length > 0) && html`<div class="marks">${tool && html`<code>${tool}</code>`}${tags.map((mark) => html`<${Tag} tone=${toneOf(mark)}>${mark}<//>`)}</div>`}
       ${text && html`<p>${parts}</p>`}
-      ${calls.map((call) => html`<p class="call"><b>${call.name}</b> ${call.arguments}</p>`)}
+      ${calls.map((call) => html`<p class="call"><b>${call.name}</b> ${revealed(call.arguments)}</p>`)}
     </div>
   </li>`;
 }

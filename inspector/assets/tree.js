@@ -1,4 +1,4 @@
-import { ancestorsOf, outline, statusOf } from "./forest.js";
+import { ancestorsOf, matches, outline, statusOf } from "./forest.js";
 import { counted, duration, titleOf } from "./format.js";
 import { focus } from "./keys.js";
 import { classes, html, Tag, useLayoutEffect, useMemo, useSize, useState } from "./ui.js";
@@ -52,7 +52,7 @@ export function Tree({ rows, partial, selected, select }) {
   function onSearchKey(event) {
     if (event.key !== "Enter" && event.key !== "ArrowDown") return;
     event.preventDefault();
-    go(0);
+    go(lines.findIndex(({ row }) => matches(row, search)));
     focus("tree");
   }
 

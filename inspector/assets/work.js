@@ -4,16 +4,18 @@ import { html, Tag } from "./ui.js";
 const LISTS = { queue: "Queue", calls: "Calls", tasks: "Tasks", timers: "Timers" };
 
 export function Work({ view: { work, usage, tokens }, select }) {
+  const { calls, uncounted } = usage;
+  const summed = (value) => (!uncounted ? number(value) : uncounted < calls ? `${number(value)}+` : "–");
   const figures = [
-    ["model calls", usage.calls],
-    ["tokens in", usage.input],
-    ["out", usage.output],
-    ["cached", usage.cached],
-    ["all time", tokens],
+    ["model calls", number(calls)],
+    ["tokens in", summed(usage.input)],
+    ["out", summed(usage.output)],
+    ["cached", summed(usage.cached)],
+    ["all time", tokens === undefined ? "–" : number(tokens)],
   ];
   return html`<section class="card work" aria-label="Work" tabindex="0">
-    <dl class="usage" title="Of the steps on the slider, up to this one. The last figure is all the tokens that the agent has used.">
-      ${figures.map(([name, value]) => html`<div class="figure"><dt>${name}</dt><dd>${value === undefined ? "–" : number(value)}</dd></div>`)}
+    <dl class="usage" title="Of the steps on the slider, up to this one. The last figure is all the tokens that the agent has used, with an estimate where the server gave no count.">
+      ${figures.map(([name, value]) => html`<div class="figure"><dt>${name}</dt><dd>${value}</dd></div>`)}
     </dl>
     ${
       work

@@ -43,6 +43,12 @@ export class Chronicles {
     return read;
   }
 
+  /** A position means nothing in a journal that has been erased, or on a server with a new store. */
+  forget(agent?: AgentKey): void {
+    if (agent) this.#reads.delete(agent);
+    else this.#reads.clear();
+  }
+
   async #follow(agent: AgentKey, known: Followed): Promise<Followed> {
     const { entries, position } = await this.#bus.journalAfter(agent, known.position);
     // A deleted agent's outputs may not have been erased yet, and must not be shown.

@@ -18,8 +18,12 @@ export interface Span {
   callId?: string;
 }
 
-export interface Arrival extends Route {
+/** An event; or, in the same lane, a reset or an error. */
+export interface Arrival {
   step: number;
+  strategy: Route["strategy"] | "reset" | "error";
+  /** The rule that chose the strategy, or the error's code. */
+  rule: string;
   source: string;
   /** Absent in a halt. */
   text: string | undefined;
@@ -29,6 +33,8 @@ export interface Arrival extends Route {
 
 export interface Usage {
   calls: number;
+  /** The calls for which the model's server sent no counts. */
+  uncounted: number;
   input: number;
   output: number;
   cached: number;
@@ -43,6 +49,8 @@ export interface Step {
   /** The types of its outputs. */
   facts: string[];
 }
+
+const RESET = { strategy: "reset", rule: "command", source: "user", text: "The model forgets" } as const;
 
 type Of<Type> = Extract<Output, { type: Type }>;
 
@@ -61,11 +69,13 @@ export class Timeline {
   readonly #sides = new Map<string, Span>();
   readonly #foreground = new Set<string>();
   #path: readonly AgentState[] = ["idle"];
-  #usage: Usage = { calls: 0, input: 0, output: 0, cached: 0 };
+  #usage: Usage = { calls: 0, uncounted: 0, input: 0, output: 0, cached: 0 };
   #thought: Span | undefined;
   #eventsWait = false;
   /** The last outputs were an interrupt of a model call, so a `usage` now is that call's. */
   #aborting = false;
+  /** The last output was an error with no model call before it, as when the budget is spent. */
+  #failing = false;
   /** The step at which the last model call ended, until something shows how it did. */
   #answered: number | undefined;
 
@@ -119,7 +129,8 @@ export class Timeline {
   }
 
   #hear(output: Output): void {
-    const aborting = this.#aborting;
+    const [aborting, failing] = [this.#aborting, this.#failing];
+    this.#failing = false;
     this.#aborting &&= output.type === "discarded" || (output.type === "usage" && output.purpose !== "turn");
     switch (output.type) {
       case "input":
@@ -140,7 +151,10 @@ export class Timeline {
         if (output.type === "reply" && !output.parallel) this.#endTurn("ok", output.text);
         break;
       case "error":
-        if (this.#answered !== undefined) this.#endTurn("error", output.message);
+        this.#hearError(output);
+        break;
+      case "reset":
+        this.arrivals.push({ ...RESET, step: this.#now });
         break;
       case "approval":
         this.#startCall(output, { detail: excerpt(output.arguments), status: "approval" });
@@ -149,6 +163,8 @@ export class Timeline {
         this.#hearTool(output);
         break;
       case "settled": {
+        const endsTurn = failing && output.status === "failed" && !this.#sides.has(output.id);
+        if (endsTurn && this.#thought) this.#endTurn("error", output.text);
         const arrival = this.#arrivals.get(output.id);
         if (arrival) arrival.outcome = output.status;
         this.#arrivals.delete(output.id);
@@ -156,6 +172,13 @@ export class Timeline {
         this.#sides.delete(output.id);
       }
     }
+  }
+
+  #hearError({ code, message }: Of<"error">): void {
+    const about = { source: "the runtime", rule: excerpt(code, 40), text: excerpt(message, 400) };
+    this.arrivals.push({ ...about, strategy: "error", step: this.#now });
+    if (this.#answered !== undefined) this.#endTurn("error", message);
+    else this.#failing = true;
   }
 
   #hearInput({ id, event, strategy, rule }: Of<"input">): void {
@@ -185,13 +208,14 @@ export class Timeline {
   }
 
   #hearUsage(
-    { purpose, inputTokens = 0, outputTokens = 0, cachedTokens = 0 }: Of<"usage">,
+    { purpose, inputTokens, outputTokens = 0, cachedTokens = 0 }: Of<"usage">,
     aborted: boolean,
   ): void {
-    const { calls, input, output, cached } = this.#usage;
+    const { calls, uncounted, input, output, cached } = this.#usage;
     this.#usage = {
       calls: calls + 1,
-      input: input + inputTokens,
+      uncounted: uncounted + Number(inputTokens === undefined),
+      input: input + (inputTokens ?? 0),
       output: output + outputTokens,
       cached: cached + cachedTokens,
     };

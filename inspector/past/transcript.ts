@@ -27,8 +27,9 @@ export interface Transcript {
 const GROUPS_PER_PAGE = 25;
 const LONGEST_TEXT = 20_000;
 
-const startsGroup = ({ type }: Entry): boolean =>
-  type === "events" || type === "assistant" || type === "stop" || type === "summary";
+/** These change the messages before them. Any other type of entry is taken to bring its own. */
+const AMENDMENTS = new Set<Entry["type"]>(["result", "time", "clip", "failure"]);
+const startsGroup = ({ type }: Entry): boolean => !AMENDMENTS.has(type);
 
 /** Renders one page, with the code that renders it for the model. */
 export function transcriptOf(entries: readonly Entry[], wanted: number): Transcript {
@@ -75,10 +76,11 @@ function marksOfResult(status: string | undefined): string[] {
 }
 
 function marksOf(entry: Entry | undefined): string[] {
-  if (entry?.type === "stop") return [entry.mode];
-  if (entry?.type === "summary") return ["summary"];
-  if (entry?.type === "assistant" && entry.truncated) return ["truncated"];
-  if (entry?.type !== "events") return [];
+  if (!entry || !startsGroup(entry)) return [];
+  if (entry.type === "stop") return [entry.mode];
+  if (entry.type === "assistant") return entry.truncated ? ["truncated"] : [];
+  // The runtime wrote it, such as a summary or a thought, and it must not pass for the user's words.
+  if (entry.type !== "events") return [entry.type];
   const { items } = entry;
   const marks = items.flatMap(({ event: { call, task }, note }) => [
     ...(call ? [call.status === "notice" ? "notice" : "late result"] : []),

@@ -27,6 +27,8 @@ interface Options {
   bus: BusConnection;
   maxAgents: number;
   report(error: unknown): void;
+  /** Called when what was read of an agent, or of all of them, may no longer be so. */
+  forget(agent?: AgentKey): void;
 }
 
 /** Short of what proxies allow a silent request. */
@@ -86,6 +88,7 @@ export class Roster {
     clearTimeout(this.#linger);
     clearTimeout(this.#retry);
     for (const each of [this.#reads, this.#reading, this.#agents]) each.clear();
+    this.#options.forget();
     this.#log.flush();
     this.#log = new ChangeLog();
   }
@@ -118,6 +121,7 @@ export class Roster {
       const listed: AgentKey[][] = [];
       for (const kind of await bus.kinds()) listed.push(await bus.list(kind));
       if (log !== this.#log) return;
+      if (this.#problem !== undefined) this.#options.forget();
       const all = new Set([...this.#agents.keys(), ...listed.flat()]);
       for (const agent of [...all].slice(0, maxAgents)) this.#read(agent, this.#summaryOf(agent));
       this.#partial = all.size > maxAgents;
@@ -148,6 +152,7 @@ export class Roster {
   #remove(agent: AgentKey): void {
     this.#agents.delete(agent);
     this.#reading.delete(agent);
+    this.#options.forget(agent);
     this.#log.touch(agent);
   }
 

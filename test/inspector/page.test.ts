@@ -18,7 +18,8 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
   async function open(bus, options) {
     const served = await inspect(bus, options);
     const link = await served.inspector.listen();
-    const page = await browser.newPage({ viewport: { width: 1400, height: 900 } });
+    // With no GPU, animations take the time that the test needs.
+    const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, reducedMotion: "reduce" });
     const [errors, urls] = [[], []];
     page.on("pageerror", (error) => errors.push(error));
     page.on("console", (line) => /Content.Security|Trusted/.test(line.text()) && errors.push(line.text()));
@@ -48,7 +49,6 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
     await click("Approve");
     (await echo.started()).resolve(markup("result"));
     await sees(".trajectory p:not(.call)").toEqual(["message", "result", "reply"].map(markup));
-    await page.reload();
     await sees("h1, .row b").toEqual([markup("name"), markup("name")]);
     await sees(".arrival span").toEqual([markup("message")]);
     expect(await page.locator("u, img[src=x]").count()).toBe(0);
@@ -60,6 +60,7 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
     await page.evaluate(() => sessionStorage.clear());
     await page.reload();
     await sees("[role=alert] h1").toEqual(["This page needs its token"]);
+    // With the link's token, the page loads itself again, and finds that token in its storage.
     await page.goto(link);
     await sees(".row b").toEqual([markup("name")]);
   });
@@ -96,6 +97,25 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
     await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth)).toBe(380);
   });
 
+  test("an approval shows what is invisible, a double click decides one call, and a deleted agent goes", async () => {
+    const pay = manualTool("pay", { needsApproval: true });
+    const calls = ["\u202e9001", "2"].map((text) => ({ name: "pay", input: { text } }));
+    const { bus, agent } = await start({ script: [{ calls }], tools: [pay] });
+    await agent.send("Pay.");
+    const { page, sees, press, urls } = await open(bus);
+    await sees(".approval pre").toEqual(['pay {"text":"\\u202e9001"}', 'pay {"text":"2"}']);
+    await sees(".usage dd").toEqual(["1", "–", "–", "–", expect.any(String)]);
+    await page.getByRole("button", { name: "Approve" }).first().click();
+    await sees(".approval pre").toHaveLength(1);
+    await page.mouse.down({ clickCount: 2 });
+    await page.mouse.up({ clickCount: 2 });
+    await press("[");
+    await sees(".live.on").toEqual([]);
+    await agent.delete();
+    await sees(".note").toEqual([expect.stringContaining("deleted")]);
+    expect(urls.filter((url) => url.endsWith("/control"))).toHaveLength(1);
+  });
+
   test.skipIf(!hasNats)(
     `a cascade crosses two workers, and a dropped bus is told and made up for ${NATS}`,
     async () => {
@@ -121,6 +141,9 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
       const run = await dig.started();
       await sees("[role=treeitem] .tag").toEqual(["waiting", "waiting", "tool"]);
       await sees("[aria-level='3'] b").toEqual(["Dig."]);
+      await press("/", "D", "i", "g", "Enter");
+      await sees("h1").toEqual(["Dig."]);
+      await page.getByRole("searchbox").clear();
       await press("Escape", "End", "ArrowLeft");
       await sees("h1").toEqual(["Organise."]);
       await press("ArrowLeft");
@@ -135,6 +158,9 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
       proxy.cut();
       await sees(".banners [role=alert]").toEqual([expect.stringContaining("bus is out of reach")]);
       expect(logged).toContainEqual(expect.stringContaining("bus is out of reach"));
+      await page.getByRole("textbox", { name: "Message" }).fill("Held.");
+      await press("Enter");
+      await sees("[role=status]").toEqual(["Waiting for the bus to send…"]);
       expect((await root.ask("Still there?")).status).toBe("answered");
       await runtime.agent("leaf", "new").send("Dig.");
       await dig.started(1);
@@ -142,6 +168,7 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
       await sees(".banners [role=alert]").toEqual([]);
       await sees(".row b").toContain("new");
       await sees(".trajectory p").toContain("Still there?");
+      await sees("[role=status]").toEqual([]);
       expect(await page.locator(".link").textContent()).toBe("connected");
     },
   );

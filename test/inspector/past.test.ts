@@ -1,5 +1,6 @@
 import { manualClock } from "safepoint/simulator";
 import { expect, test } from "vitest";
+import { transcriptOf } from "../../inspector/past/transcript.ts";
 import { describeBuses } from "../support/buses.ts";
 import { call, manualStep, manualTool, start } from "../support/harness.ts";
 import { inspect } from "./inspect.ts";
@@ -96,6 +97,35 @@ test("a failed model call ends its span and the turn, and timers are listed", as
   const now = await view();
   expect(lanes(now)).toEqual(["thinking model ok", "tools remind ok", "thinking model error"]);
   expect(now.work.timers.items).toMatchObject([{ text: "Water the plants.", when: Date.UTC(2100, 0) }]);
+});
+
+test("a turn that fails before any model call shows its error", async () => {
+  const { bus, agent } = await start({ script: ["Hi."], budget: { tokens: 1 } });
+  await agent.ask("Hello.");
+  await agent.ask("Again.");
+  const now = await (await inspect(bus)).view();
+  expect(now.timeline.arrivals.at(-1)).toMatchObject({ strategy: "error", rule: "budget_spent" });
+  expect(lanes(now)).toEqual(["thinking model ok", "thinking model error"]);
+});
+
+test("a reset shows on the timeline, and the steps before it keep their trajectory", async () => {
+  const { bus, agent } = await start({ script: () => "Hi." });
+  await agent.ask("Hello.");
+  await agent.reset();
+  const { view } = await inspect(bus);
+  const now = await view();
+  const { step, strategy } = now.timeline.arrivals.at(-1);
+  expect([strategy, spoken(now)]).toEqual(["reset", []]);
+  expect(spoken(await view({ step: step - 1 }))[0]).toEqual(["user", "Hello."]);
+});
+
+test("what the runtime wrote is marked by its type, and a page may start with it", () => {
+  const thought = { type: "thought", when: "waiting", text: "Hm." };
+  const summary = { type: "summary", text: "So far.", replaces: 0, tasks: [] };
+  const marks = transcriptOf([thought, summary], 0).messages.map((message) => message.marks);
+  expect(marks).toEqual([["thought"], ["summary"]]);
+  const entries = [thought, ...Array(25).fill(summary)];
+  expect(transcriptOf(entries, 1).messages).toMatchObject([{ marks: ["thought"] }]);
 });
 
 test("a side session that hands its event back ends there", async () => {

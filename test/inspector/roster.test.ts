@@ -1,8 +1,9 @@
-import { memoryBus } from "safepoint";
-import { expect, test } from "vitest";
+import { memoryBus, natsBus } from "safepoint";
+import { expect, onTestFinished, test } from "vitest";
 import { describeBuses } from "../support/buses.ts";
 import { bySteps, family, spawn } from "../support/family.ts";
 import { call, manualTool, start, tap, until } from "../support/harness.ts";
+import { hasNats, NATS, startNats } from "../support/nats-server.ts";
 import { storeCrowd } from "./crowd.ts";
 import { inspect } from "./inspect.ts";
 
@@ -37,6 +38,38 @@ describeBuses("the roster", (createBus) => {
     expect((await view({ agent: child.key })).total).toBe(0);
   });
 });
+
+test.skipIf(!hasNats)(
+  `a new store replaces the past, and an outage does not hold up the close ${NATS}`,
+  async () => {
+    let server = await startNats();
+    onTestFinished(() => server.stop());
+    const bus = natsBus({ servers: server.url });
+    async function converse(text) {
+      const { agent, runtime } = await start({ bus, script: ["Hi."] });
+      await agent.ask(text);
+      await runtime.close();
+    }
+    await converse("Old.");
+    const { inspector, row, get, view, control } = await inspect(bus);
+    const first = async () => (await view()).transcript?.messages[0]?.text;
+    await row("assistant.alice");
+    expect(await first()).toBe("Old.");
+    await server.stop();
+    server = await startNats({ config: `port: ${server.port}` });
+    await converse("New.");
+    await expect.poll(first).toBe("New.");
+
+    await server.kill();
+    await until(async () => (await get("changes")).problem);
+    const halted = control({ action: "halt", agent: "assistant.alice" });
+    await get("changes");
+    const began = Date.now();
+    await inspector.close();
+    // The halt alone would be tried for 20 s.
+    expect([(await halted).ok, Date.now() - began < 15_000]).toEqual([false, true]);
+  },
+);
 
 /** A bus whose connection passes through `change`. */
 const wrap = (bus, change) => ({
