@@ -1,0 +1,36 @@
+import type { Work } from "../../actors/agent/router-prompt.ts";
+import type { Strategy } from "../../machines/event.ts";
+import type { Json } from "../../machines/message.ts";
+
+/** A user's message to a busy agent, and what it should do to the work. */
+export interface RouterCase {
+  id: string;
+  language: string;
+  work: Work;
+  message: string;
+  label: Strategy;
+  /** Other verdicts that count as correct. */
+  alsoAccepted?: readonly Strategy[];
+}
+
+/** One piece of work, and the messages that might arrive during it. With no calls, the model is writing. */
+export interface Scene {
+  request: string;
+  running?: Record<string, Json>;
+  imminent?: Record<string, Json>;
+  messages: readonly [message: string, label: Strategy, ...alsoAccepted: Strategy[]][];
+}
+
+/** An id holds the message's place in its scene, so add new messages at the end. */
+export function casesOf(language: string, scenes: Record<string, Scene>): RouterCase[] {
+  return Object.entries(scenes).flatMap(([name, scene]) => {
+    const calls = [...callsOf(scene.running, true), ...callsOf(scene.imminent, false)];
+    const work = { requests: [scene.request], writing: calls.length === 0, calls };
+    return scene.messages.map(([message, label, ...alsoAccepted], index) => {
+      return { id: `${language}-${name}-${index + 1}`, language, work, message, label, alsoAccepted };
+    });
+  });
+}
+
+const callsOf = (inputs: Scene["running"], running: boolean): Work["calls"] =>
+  Object.entries(inputs ?? {}).map(([name, input]) => ({ name, arguments: JSON.stringify(input), running }));
