@@ -34,6 +34,7 @@ export {
 } from "./actors/messaging/transports/twilio.ts";
 export type { Model, ModelReply, ModelRequest } from "./actors/models/model.ts";
 export { type OpenaiModelOptions, openaiModel } from "./actors/models/openai/openai-model.ts";
+export { type ResponsesModelOptions, responsesModel } from "./actors/models/responses/responses-model.ts";
 export { createRuntime, type Runtime, type RuntimeOptions } from "./actors/runtime.ts";
 export type { Logger } from "./actors/telemetry/log.ts";
 export type { TelemetryOptions } from "./actors/telemetry/telemetry.ts";

@@ -1,0 +1,22 @@
+import { endpointModel } from "../api/endpoint-model.ts";
+import type { Model } from "../model.ts";
+import { overHttp } from "./http.ts";
+import { type ResponsesModelOptions, settingsOf } from "./options.ts";
+import { Steering } from "./steering.ts";
+
+export type { ResponsesModelOptions };
+
+/**
+ * A model on the Responses API. It stores nothing on the server, and carries reasoning from call to call.
+ * Make it once and share it: the concurrency limit and the connections belong to the object.
+ *
+ * @example
+ * const model = responsesModel({ client: new OpenAI(), model: "large-model", asyncTools: true, steer: true });
+ */
+export function responsesModel(options: ResponsesModelOptions): Model {
+  const settings = settingsOf(options);
+  const steering = settings.steer ? new Steering(settings) : undefined;
+  return endpointModel(settings, (request) =>
+    steering && request.purpose === "turn" ? steering.prepare(request) : () => overHttp(request, settings),
+  );
+}
