@@ -4,6 +4,7 @@ import type { ModelRequest } from "../actors/models/model.ts";
 import { SafepointError } from "../machines/error.ts";
 import type { Message } from "../machines/message.ts";
 import { checkTranscript } from "./transcript-rules.ts";
+import { splitOpening } from "./wire-opening.ts";
 
 const functionName = z.string().regex(/^[a-zA-Z0-9_-]{1,64}$/, "must be 1 to 64 of a-z, A-Z, 0-9, _ and -");
 const callId = z.string().regex(/^[a-zA-Z0-9]{9}$/, "must be exactly 9 letters and digits");
@@ -49,6 +50,8 @@ const bodySchema = z
     stream_options: z.object({ include_usage: z.boolean().optional() }).optional(),
     messages: z.array(message),
     tools: listOf(tool).optional(),
+    max_tokens: z.int().positive().nullish(),
+    max_completion_tokens: z.int().positive().nullish(),
   })
   .refine(
     (body) => body.tools || !("tool_choice" in body || "parallel_tool_calls" in body),
@@ -57,15 +60,16 @@ const bodySchema = z
 
 export type WireMessage = z.infer<typeof message>;
 
-type WireRequest = Pick<ModelRequest, "instructions" | "messages" | "tools"> & {
+type WireRequest = Pick<ModelRequest, "instructions" | "messages" | "tools" | "maxTokens" | "resume"> & {
   body: z.infer<typeof bodySchema>;
 };
 
 /** Reads a Chat Completions body. Throws `model_rejected` if any known server would refuse it. */
 export function readWireRequest(json: unknown): WireRequest {
-  const { data: body, error } = bodySchema.safeParse(json);
-  if (error)
-    refuse(error.issues.map(({ path, message }) => `${path.join(".") || "body"}: ${message}`).join("; "));
+  const opening = splitOpening(json);
+  if (opening.error) refuse(problemsIn(opening.error));
+  const { data: body, error } = bodySchema.safeParse(opening.rest);
+  if (error) refuse(problemsIn(error));
 
   const [first] = body.messages;
   const system = first?.role === "system" ? first : undefined;
@@ -73,10 +77,17 @@ export function readWireRequest(json: unknown): WireRequest {
   checkTranscript(messages);
   if (/mistral|mixtral|ministral|magistral|codestral|devstral|pixtral/i.test(body.model)) {
     checkAlternation(messages);
+    if (body.max_completion_tokens)
+      refuse("max_completion_tokens is unknown to Mistral, which takes max_tokens");
   }
   const tools = body.tools?.map((tool) => tool.function) ?? [];
-  return { body, instructions: system?.content ?? "", messages, tools };
+  const maxTokens = body.max_completion_tokens ?? body.max_tokens ?? undefined;
+  const resume = opening.reasoning ? { reasoning: opening.reasoning, notes: [] } : undefined;
+  return { body, instructions: system?.content ?? "", messages, tools, maxTokens, resume };
 }
+
+const problemsIn = ({ issues }: z.ZodError): string =>
+  issues.map(({ path, message }) => `${path.join(".") || "body"}: ${message}`).join("; ");
 
 function toMessage(wire: WireMessage): Message {
   switch (wire.role) {

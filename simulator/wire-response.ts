@@ -12,6 +12,7 @@ export interface WireError {
 export class WireResponse {
   readonly #http: ServerResponse;
   #streamed = 0;
+  #reasoned = 0;
 
   constructor(http: ServerResponse) {
     this.#http = http;
@@ -22,13 +23,18 @@ export class WireResponse {
     if (content) this.#delta({ content });
   }
 
+  reasoning(piece: string): void {
+    this.#reasoned += piece.length;
+    if (piece) this.#delta({ reasoning_content: piece });
+  }
+
   /** Text cannot be taken back on the wire, so a response that has sent some is cut off. */
   retract(): void {
     if (this.#http.headersSent) this.#http.destroy();
   }
 
   finish({ text, reasoning, calls, truncated }: ModelReply, usage: Usage | undefined): void {
-    if (reasoning) this.#delta({ reasoning_content: reasoning });
+    this.reasoning(reasoning?.slice(this.#reasoned) ?? "");
     this.text(text.slice(this.#streamed));
     for (const [index, call] of calls.entries()) {
       // These ids repeat in each reply, as Kimi's do, so a client that replays them is refused.
