@@ -4,6 +4,8 @@ import type { Clock } from "../machines/clock.ts";
 export interface ManualClock extends Clock {
   /** Moves time on, firing the timers that fall due in order, and letting promises run after each. */
   advance(ms: number): Promise<void>;
+  /** Moves time to the soonest timer, and fires that one alone. It does nothing if none is set. */
+  next(): void;
   /** Milliseconds until each timer that is set, soonest first. */
   pending(): number[];
 }
@@ -19,7 +21,15 @@ export function manualClock(start: number = Date.UTC(2030, 0, 1)): ManualClock {
   let now = start;
   const timers = new Set<{ due: number; callback: () => void }>();
   const inOrder = () => [...timers].sort((a, b) => a.due - b.due);
+  function next(): void {
+    const [timer] = inOrder();
+    if (!timer) return;
+    timers.delete(timer);
+    now = Math.max(now, timer.due);
+    timer.callback();
+  }
   return {
+    next,
     now: () => now,
     pending: () => inOrder().map(({ due }) => due - now),
     after(ms, callback) {
@@ -29,10 +39,8 @@ export function manualClock(start: number = Date.UTC(2030, 0, 1)): ManualClock {
     },
     async advance(ms) {
       const end = now + ms;
-      for (let [next] = inOrder(); next && next.due <= end; [next] = inOrder()) {
-        timers.delete(next);
-        now = Math.max(now, next.due);
-        next.callback();
+      while ([...timers].some(({ due }) => due <= end)) {
+        next();
         await new Promise(setImmediate);
       }
       now = Math.max(now, end);

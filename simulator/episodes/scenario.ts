@@ -1,0 +1,82 @@
+import { z } from "zod";
+import { functionSchema } from "../../actors/tools/tool.ts";
+import { PLAIN_NAME } from "../../bus/address.ts";
+import { readOptions } from "../../bus/format.ts";
+import type { Strategy } from "../../machines/event.ts";
+import type { Random } from "./random.ts";
+
+/** A family of episodes, one for each seed. */
+export interface Scenario {
+  /** Letters, digits, `_` and `-`. */
+  readonly name: string;
+  /** Makes one episode. It must take all its chance from the kit. */
+  build(kit: ScenarioKit): Plot;
+}
+
+export interface ScenarioKit {
+  readonly random: Random;
+  /** Makes a random code. Put it in one tool's result or one event, and nowhere else. */
+  fact(options: FactOptions): string;
+  /** Gives a tool's functions the type of its input. */
+  tool<Input extends z.ZodType>(tool: SimulatedTool<Input>): SimulatedTool;
+}
+
+export interface FactOptions {
+  /** The name that the model must report it under: letters, digits, spaces and `-`. */
+  subject: string;
+  /** With `false` the model need not report it, as with a key that it only passes on. Default: `true`. */
+  asked?: boolean;
+  /** Reporting it shows that an interrupted task was `resumed`, or that an event of a `batch` was handled. */
+  shows?: "resumed" | "batch" | undefined;
+}
+
+/** What happens in one episode. */
+export interface Plot {
+  /** The system prompt. How to report a code is added to it. */
+  instructions: string;
+  /** The user's first message. */
+  task: string;
+  tools: readonly SimulatedTool[];
+  events?: readonly ScenarioEvent[];
+}
+
+export interface SimulatedTool<Input extends z.ZodType = z.ZodType> {
+  name: string;
+  description: string;
+  input: Input;
+  /** A tool without this is an action, which a stop forbids. */
+  readOnly?: boolean;
+  background?: boolean;
+  /** How long a call takes, in virtual time. */
+  ms(input: z.output<Input>): number;
+  /** It is called once that time has passed, and must not wait. What it throws goes to the model. */
+  result(input: z.output<Input>): string;
+}
+
+export interface ScenarioEvent {
+  when: Cue;
+  content: string;
+  /** No router is asked. */
+  strategy: Strategy;
+  /** The kind of third party that sends it, such as `email`. Default: the user. */
+  source?: string;
+  /** From here on, every action is forbidden, or those that the function picks. */
+  stops?: true | ((call: { name: string; input: unknown }) => boolean);
+}
+
+/**
+ * When an event is sent: `ms` after the task, `ms` after the first call of a `tool` starts, or some `percent` of
+ * the way through the main turn's nth model call. If the agent comes to rest before a cue, the event is sent then.
+ */
+export type Cue = { ms: number; tool?: string } | { thought: number; percent: number };
+
+const scenarioSchema = z.strictObject({
+  name: z.string().regex(PLAIN_NAME, 'expected 1 to 64 letters, digits, "_" and "-"'),
+  build: functionSchema,
+});
+
+/** Defines a scenario, for `runEpisode`, `createEnvironment` or `safepoint eval --scenarios`. */
+export function defineScenario(scenario: Scenario): Scenario {
+  readOptions(`the scenario ${scenario?.name}`, scenarioSchema, scenario);
+  return scenario;
+}

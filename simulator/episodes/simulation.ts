@@ -1,0 +1,140 @@
+import type { AgentHandle } from "../../actors/client/handle.ts";
+import type { ModelReply } from "../../actors/models/model.ts";
+import { createRuntime, type Runtime } from "../../actors/runtime.ts";
+import { memoryBus } from "../../bus/level/level-bus.ts";
+import type { SafepointError } from "../../machines/error.ts";
+import { manualClock } from "../manual-clock.ts";
+import { Activity } from "./activity.ts";
+import type { Observation } from "./observation.ts";
+import { type Plan, planOf } from "./plan.ts";
+import {
+  type Ending,
+  type EpisodeHead,
+  type FailedEpisode,
+  type ScoredEpisode,
+  transcriptOf,
+} from "./record.ts";
+import { score } from "./score.ts";
+import type { EpisodeId, Settings } from "./settings.ts";
+import { type Question, VirtualModel } from "./virtual-model.ts";
+import { World } from "./world.ts";
+
+/** The next model call to answer, or the end of the episode. `reward` is 0 until then. */
+export type StepResult =
+  | { done: false; reward: 0; observation: Observation }
+  | { done: true; reward: number; episode: ScoredEpisode };
+
+/** One episode on a runtime of its own. It runs only inside `start` and `answer`, and must be closed. */
+export class Simulation {
+  readonly #head: EpisodeHead;
+  readonly #settings: Settings;
+  readonly #plan: Plan;
+  readonly #clock = manualClock(0);
+  readonly #model: VirtualModel;
+  readonly #world: World;
+  readonly #activity: Activity;
+  readonly #faults: unknown[] = [];
+  #runtime: Runtime | undefined;
+  #agent: AgentHandle | undefined;
+  #question: Question | undefined;
+  #lastSaidAt = 0;
+  #closed: Promise<void> | undefined;
+
+  constructor(settings: Settings, { seed, episode }: Required<EpisodeId>) {
+    const { scenarios, markers, thinking } = settings;
+    const scenario = scenarios[episode % scenarios.length] ?? scenarios[0];
+    this.#head = { v: 1, scenario: scenario.name, seed, episode, markers, thinking };
+    this.#settings = settings;
+    this.#plan = planOf(scenario, `${seed}/${episode}`);
+    this.#model = new VirtualModel({ markers });
+    this.#world = new World(this.#plan, {
+      clock: this.#clock,
+      fail: (error) => this.#faults.push(error),
+      send: ({ content, strategy, source = "user" }) =>
+        this.#watch(this.#agent?.send({ content, strategy, source: { type: source } })),
+    });
+    this.#activity = new Activity();
+  }
+
+  start(): Promise<StepResult> {
+    return this.#activity.track(async () => {
+      const { instructions, task } = this.#plan;
+      const { tools } = this.#world;
+      const { thinking } = this.#settings;
+      this.#runtime = await createRuntime({
+        agents: [{ name: "agent", instructions, model: this.#model, router: false, tools, thinking }],
+        bus: memoryBus(),
+        clock: this.#clock,
+        limits: { closeMs: 0 },
+      });
+      this.#agent = this.#runtime.agent("agent", "simulated");
+      this.#watch(this.#listen(this.#agent));
+      await this.#agent.send(task);
+      this.#world.start();
+      return this.#run();
+    });
+  }
+
+  answer(reply: ModelReply): Promise<StepResult> {
+    return this.#activity.track(() => {
+      const ms = this.#question?.answer(reply) ?? 0;
+      if (this.#question?.observation.purpose === "turn") this.#world.thinks(ms);
+      return this.#run();
+    });
+  }
+
+  /** The record of an episode whose model could not answer. */
+  failed({ code, message }: SafepointError): FailedEpisode {
+    const transcript = transcriptOf(this.#model.exchanges, this.#lastSaidAt);
+    return { ...this.#head, status: "error", reward: null, error: { code, message }, ...transcript };
+  }
+
+  close(): Promise<void> {
+    this.#closed ??= Promise.resolve(this.#runtime?.close()).finally(() => this.#activity.close());
+    return this.#closed;
+  }
+
+  /** Time moves only when the runtime is at rest and no model call waits, and then by one timer. */
+  async #run(): Promise<StepResult> {
+    const { maxSteps, maxMs } = this.#settings;
+    for (;;) {
+      await this.#activity.settle();
+      if (this.#faults.length > 0) throw this.#faults[0];
+      this.#question = this.#model.take();
+      if (this.#question) {
+        const { observation } = this.#question;
+        // The runtime bounds thinking ahead, and to count it would handicap that setting.
+        const steps = this.#model.exchanges.filter((each) => each.observation.purpose !== "ahead").length;
+        if (steps >= maxSteps && observation.purpose !== "ahead") return this.#end("step_cap");
+        return { done: false, reward: 0, observation };
+      }
+      const [wait] = this.#clock.pending();
+      if (wait === undefined) {
+        if (!this.#world.prompt()) return this.#end("finished");
+      } else if (this.#clock.now() + wait > maxMs) return this.#end("time_cap");
+      else this.#clock.next();
+    }
+  }
+
+  #end(status: Ending): StepResult {
+    const verdict = score(this.#plan, this.#world.log);
+    const transcript = transcriptOf(this.#model.exchanges, this.#lastSaidAt);
+    return {
+      done: true,
+      reward: verdict.reward,
+      episode: { ...this.#head, status, ...verdict, ...transcript },
+    };
+  }
+
+  async #listen(agent: AgentHandle): Promise<void> {
+    for await (const news of agent.outputs()) {
+      if (news.type !== "reply" && news.type !== "message") continue;
+      this.#world.log.push({ type: "said", text: news.text });
+      this.#lastSaidAt = this.#clock.now();
+    }
+  }
+
+  #watch(work: Promise<unknown> | undefined): void {
+    work?.catch((fault: unknown) => this.#faults.push(fault));
+  }
+}

@@ -1,0 +1,106 @@
+import { sleep } from "../../actors/clock.ts";
+import { defineTool, type Tool } from "../../actors/tools/tool.ts";
+import type { Clock } from "../../machines/clock.ts";
+import { messageOf, SafepointError } from "../../machines/error.ts";
+import type { Plan } from "./plan.ts";
+import type { Cue, ScenarioEvent, SimulatedTool } from "./scenario.ts";
+import type { Happening } from "./score.ts";
+
+interface Host {
+  clock: Clock;
+  send(event: ScenarioEvent): void;
+  /** Ends the episode, unscored. */
+  fail(error: SafepointError): void;
+}
+
+/** What an event waits for. */
+const triggerOf = (when: Cue): string =>
+  "thought" in when ? `thought ${when.thought}` : when.tool ? `tool ${when.tool}` : "start";
+
+/** All that is outside the agent: it runs the tools, sends each event on its cue, and logs what happens. */
+export class World {
+  readonly log: Happening[] = [];
+  readonly tools: readonly Tool[];
+  readonly #host: Host;
+  #uncued: readonly ScenarioEvent[];
+  #thoughts = 0;
+
+  constructor(plan: Plan, host: Host) {
+    this.#host = host;
+    this.#uncued = plan.events;
+    this.tools = plan.tools.map((tool) => this.#toTool(tool));
+  }
+
+  start(): void {
+    this.#trigger("start");
+  }
+
+  /** The main turn has begun a model call that will take this long. */
+  thinks(ms: number): void {
+    this.#trigger(`thought ${++this.#thoughts}`, ms);
+  }
+
+  /** Gives the next cue that the agent never reached, so that idling dodges no event. False if there is none. */
+  prompt(): boolean {
+    const [event] = this.#uncued;
+    if (event) this.#trigger(triggerOf(event.when));
+    return event !== undefined;
+  }
+
+  #trigger(trigger: string, thoughtMs = 0): void {
+    const due = this.#uncued.filter(({ when }) => triggerOf(when) === trigger);
+    this.#uncued = this.#uncued.filter((event) => !due.includes(event));
+    for (const event of due) {
+      const { when } = event;
+      this.#host.clock.after("ms" in when ? when.ms : Math.floor((thoughtMs * when.percent) / 100), () => {
+        this.log.push({ type: "event", event });
+        this.#host.send(event);
+      });
+    }
+  }
+
+  #toTool(tool: SimulatedTool): Tool {
+    const { ms: _ms, result: _result, ...options } = tool;
+    const { name, readOnly = false } = tool;
+    return defineTool({
+      ...options,
+      run: async (input, { signal }) => {
+        this.log.push({ type: "call", name, input, readOnly });
+        this.#trigger(`tool ${name}`);
+        await sleep(this.#host.clock, this.#durationOf(tool, input), signal);
+        return this.#resultOf(tool, input);
+      },
+    });
+  }
+
+  #durationOf(tool: SimulatedTool, input: unknown): number {
+    try {
+      const ms = tool.ms(input);
+      if (Number.isFinite(ms) && ms >= 0) return ms;
+      throw new Error(`it returned ${ms}`);
+    } catch (error) {
+      throw this.#broken(`The ms() of ${tool.name} must return a number from 0 up, but ${messageOf(error)}.`);
+    }
+  }
+
+  #resultOf(tool: SimulatedTool, input: unknown): string {
+    let text: unknown;
+    try {
+      text = tool.result(input);
+    } catch (error) {
+      this.log.push({ type: "result", text: messageOf(error) });
+      throw error;
+    }
+    if (typeof text !== "string")
+      throw this.#broken(`The result() of ${tool.name} must return a string, at once.`);
+    this.log.push({ type: "result", text });
+    return text;
+  }
+
+  /** The runtime would pass a scenario's bug to the model as a tool's error, and the model would lose by it. */
+  #broken(problem: string): SafepointError {
+    const error = new SafepointError("invalid_config", problem);
+    this.#host.fail(error);
+    return error;
+  }
+}
