@@ -24,7 +24,7 @@ const isAgent = (value: unknown): value is AgentDefinition =>
 
 /** Runs a user's module, and gathers the agents and the runtime options that it exports. */
 export async function loadModule(file: string): Promise<Exported> {
-  const values = [...new Set(valuesOf(await importFile(file)))];
+  const values = await exportsOf(file);
   const [options, ...more] = values.filter(isOptions);
   if (more.length > 0) throw new CommandError("bad_module", `${file} exports { agents } twice. Keep one.`);
   const agents = [...new Set([...(options?.agents ?? []), ...values.flat().filter(isAgent)])];
@@ -32,6 +32,11 @@ export async function loadModule(file: string): Promise<Exported> {
   const remedy = "Export one: export default defineAgent({ name, model })";
   throw new CommandError("bad_module", `${file} exports no agents. ${remedy}`);
 }
+
+/** Runs a user's module, and gives each value that it exports, once. */
+export const exportsOf = async (file: string): Promise<unknown[]> => [
+  ...new Set(valuesOf(await importFile(file))),
+];
 
 async function importFile(file: string): Promise<Record<string, unknown>> {
   const path = resolve(file);

@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import type { Strategy } from "../machines/event.ts";
 import type { ChartFormat } from "../machines/export/formats.ts";
+import type { Comparison } from "./eval/settings.ts";
 import { CommandError, EXIT, type ExitCode, exitCodeOf, failureOf } from "./failure.ts";
 import { DEFAULT_DIR } from "./place.ts";
 import { createPrinter, type Printer, warn } from "./view/printer.ts";
@@ -162,6 +163,24 @@ function addCommands(program: Command, start: Start): void {
     .option("--engine <name>", "docker (the default) or podman", oneOf(["docker", "podman"]))
     .action(async (flags) => start((await import("./commands/doctor.ts")).doctor, flags));
 
+  command("eval", "score a model on simulated episodes, or as a router", [
+    "safepoint eval --model my-model --episodes 120 --seed 7 --out episodes.jsonl",
+    "safepoint eval --model my-model --compare markers",
+    "safepoint eval --model small-model --router",
+  ])
+    .option("--model <name>", "the model's name on the server (env: OPENAI_MODEL)")
+    .option("--episodes <count>", "how many in each setting (default: 60); with --router, messages", count)
+    .option("--seed <number>", "the same seed gives the same episodes (default: 1)", wholeNumber)
+    .option("--out <file>", "write one JSON line for each to this new file")
+    .option("--compare <what>", `play each episode both ways: ${COMPARISONS.join(", ")}`, oneOf(COMPARISONS))
+    .option("--scenarios <file>", "play the scenarios that this module exports")
+    .option("--concurrency <count>", "how many run at once (default: 4)", count)
+    .addOption(
+      new Option("--router", "score the model as a router").conflicts(["seed", "compare", "scenarios"]),
+    )
+    .addHelpText("after", "\nThe server is named by OPENAI_BASE_URL, OPENAI_API_KEY or both.")
+    .action(async (flags) => start((await import("./commands/eval.ts")).evaluate, flags));
+
   for (const each of [demo, serve]) withInspector(each);
   for (const each of [serve, chat, send, interrupt, watch, history, inspect]) withPlace(each);
 }
@@ -206,6 +225,8 @@ const STRATEGIES: readonly Strategy[] = ["cancel", "preempt", "queue", "parallel
 
 const CHART_FORMATS: readonly ChartFormat[] = ["mermaid", "scxml", "stately", "json"];
 
+const COMPARISONS: readonly Comparison[] = ["markers", "thinking", "native"];
+
 const oneOf =
   <Choice extends string>(choices: readonly Choice[]) =>
   (value: string): Choice => {
@@ -217,6 +238,11 @@ const oneOf =
 function wholeNumber(value: string): number {
   if (/^\d{1,15}$/.test(value)) return Number(value);
   throw new InvalidArgumentError("It must be a whole number.");
+}
+
+function count(value: string): number {
+  if (wholeNumber(value) > 0) return Number(value);
+  throw new InvalidArgumentError("It must be 1 or more.");
 }
 
 function port(value: string): number {
