@@ -1,6 +1,6 @@
 import type { Json } from "../../../machines/message.ts";
+import { asNumber, asObject, asText, type JsonObject, parseObject } from "../api/json.ts";
 import type { ModelCall } from "../model.ts";
-import { asNumber, asObject, asText, type JsonObject, parseObject } from "./json.ts";
 
 /** A call so far, or one piece of it. The id and index are the provider's, and only say which. */
 interface Fragment {

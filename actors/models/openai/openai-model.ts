@@ -1,11 +1,11 @@
-import PQueue from "p-queue";
+import { endpointModel } from "../api/endpoint-model.ts";
+import { Failure } from "../api/failure.ts";
 import type { Model, ModelReply, ModelRequest } from "../model.ts";
 import { attempt } from "./attempt.ts";
-import { keepErrorBodies } from "./error-body.ts";
-import { Failure } from "./failure.ts";
-import { type OpenaiModelOptions, type Settings, settingsOf } from "./options.ts";
-import { bodyWriter } from "./request-body.ts";
-import { withRetries } from "./retry.ts";
+import { sendContinued } from "./continuation.ts";
+import { type OpenaiModelOptions, settingsOf } from "./options.ts";
+import { OutputBound } from "./output-bound.ts";
+import { bodyWriter, type RequestBody } from "./request-body.ts";
 
 export type { OpenaiModelOptions };
 
@@ -19,15 +19,18 @@ export type { OpenaiModelOptions };
 export function openaiModel(options: OpenaiModelOptions): Model {
   const settings = settingsOf(options);
   const writeBody = bodyWriter(settings);
-  const mainLane = new PQueue({ concurrency: settings.concurrency });
-  const routerLane = new PQueue({ concurrency: settings.concurrency });
-  const aheadLane = new PQueue({ concurrency: settings.concurrency });
+  const bound = new OutputBound(settings);
   let takesStreamOptions = true;
-  keepErrorBodies(settings.client);
+
+  const send = (request: ModelRequest): Promise<ModelReply> =>
+    sendContinued(request, {
+      continuation: settings.continuation,
+      writeBody,
+      post: (body, sent) => bound.send(body, sent.maxTokens, (bounded) => post(bounded, sent)),
+    });
 
   /** Most servers report usage only when asked. Mistral's refuses the question, and reports it anyway. */
-  async function send(request: ModelRequest): Promise<ModelReply> {
-    const body = writeBody(request);
+  async function post(body: RequestBody, request: ModelRequest): Promise<ModelReply> {
     if (takesStreamOptions) {
       try {
         return await attempt({ ...body, stream_options: { include_usage: true } }, request, settings);
@@ -41,28 +44,7 @@ export function openaiModel(options: OpenaiModelOptions): Model {
     return reply;
   }
 
-  return {
-    about: describe(settings),
-    generate(request) {
-      const lane =
-        request.purpose === "router" ? routerLane : request.purpose === "ahead" ? aheadLane : mainLane;
-      const slot = { signal: request.signal, priority: request.purpose === "side" ? 1 : 0 };
-      return withRetries(() => lane.add(() => send(request), slot), request, settings);
-    },
-  };
-}
-
-/** Any compatible server counts as `openai`: the conventions name the API, and the address tells them apart. */
-function describe({ client, model }: Settings): Model["about"] {
-  const { hostname, port, protocol } = new URL(client.baseURL);
-  return {
-    provider: "apiVersion" in client ? "azure.ai.openai" : "openai",
-    name: model,
-    server: {
-      address: hostname.replace(/^\[|\]$/g, ""),
-      port: Number(port || (protocol === "https:" ? 443 : 80)),
-    },
-  };
+  return endpointModel(settings, (request) => () => send(request));
 }
 
 function refusesStreamOptions(thrown: unknown): boolean {

@@ -1,8 +1,8 @@
 import type { Json } from "../../../machines/message.ts";
+import { Failure, streamedFailure } from "../api/failure.ts";
+import { asNumber, asObject, asText, type JsonObject } from "../api/json.ts";
 import type { ModelReply, ModelRequest, Usage } from "../model.ts";
 import { CallAssembler } from "./call-assembler.ts";
-import { Failure, streamedFailure } from "./failure.ts";
-import { asNumber, asObject, asText, type JsonObject } from "./json.ts";
 import type { Settings } from "./options.ts";
 
 /** Puts one reply together from its chunks. Throws a `Failure` if they report one, or stop short. */
@@ -24,7 +24,8 @@ export class ReplyAssembler {
 
   add(chunk: JsonObject): void {
     const choice = Array.isArray(chunk.choices) ? asObject(chunk.choices[0]) : undefined;
-    const error = chunk.error || choice?.error || (chunk.object === "error" && chunk);
+    const error =
+      chunk.error || choice?.error || ((chunk.object === "error" || chunk.type === "error") && chunk);
     if (error) throw streamedFailure(error);
 
     const usage = usageOf(asObject(chunk.usage));
