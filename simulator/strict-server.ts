@@ -1,45 +1,44 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { createServer, type IncomingMessage } from "node:http";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import { systemClock } from "../actors/clock.ts";
 import type { Model } from "../actors/models/model.ts";
-import { asSafepointError, type ErrorCode, messageOf } from "../machines/error.ts";
+import { messageOf } from "../machines/error.ts";
 import { ReasoningLedger } from "./reasoning-ledger.ts";
+import { answerResponses } from "./responses/http.ts";
+import type { SteerOutcome } from "./responses/session.ts";
+import { acceptSockets } from "./responses/upgrades.ts";
+import { roughTokens, type Served, unknownModel, wireErrorOf } from "./serving.ts";
 import { readWireRequest } from "./wire-request.ts";
-import { type WireError, WireResponse } from "./wire-response.ts";
+import { WireResponse } from "./wire-response.ts";
 
 export interface StrictServerOptions {
   /** The models by name. Each call's purpose is `turn`, so give a router a name of its own. */
   models: Readonly<Record<string, Model>>;
   /** Default: a random one. */
   apiKey?: string;
+  /** Called for each legal `response.steer`, to say what becomes of it. Default: `apply`. */
+  onSteer?: () => SteerOutcome;
 }
 
 export interface StrictServer {
   readonly baseURL: string;
   readonly apiKey: string;
-  /** The JSON body of each request that had the right key, oldest first. */
+  /** The JSON body of each request, and each WebSocket event, that had the right key, oldest first. */
   readonly requests: readonly unknown[];
   /** Why each illegal request got its 400. An error that a model throws is not listed. */
   readonly rejections: readonly string[];
+  /** How many WebSockets are open. */
+  readonly sockets: number;
   /** Stops listening, and cuts off the calls that are under way. */
   close(): Promise<void>;
 }
 
-/** How a model's error goes on the wire. Any other is a 500. */
-const WIRE_ERRORS: Partial<Record<ErrorCode, Omit<WireError, "message">>> = {
-  model_rejected: { status: 400 },
-  model_overflow: { status: 400, code: "context_length_exceeded" },
-  model_auth: { status: 401 },
-  model_timeout: { status: 408 },
-  model_rate_limit: { status: 429 },
-};
-
 /**
- * Serves models over streaming Chat Completions on a free loopback port, and answers 400 to any
- * request that one of the known providers would refuse.
+ * Serves models over streaming Chat Completions and Responses (HTTP and WebSocket) on a free loopback
+ * port, and answers 400 to any request that one of the known providers would refuse.
  *
  * @example
  * const server = await strictServer({ models: { test: scriptedModel(["Hello."]) } });
@@ -47,28 +46,40 @@ const WIRE_ERRORS: Partial<Record<ErrorCode, Omit<WireError, "message">>> = {
  * const model = openaiModel({ client, model: "test" });
  */
 export async function strictServer(options: StrictServerOptions): Promise<StrictServer> {
-  const { apiKey = `sk-${randomUUID()}` } = options;
+  const { apiKey = `sk-${randomUUID()}`, onSteer = () => "apply" } = options;
   const models = new Map(
     Object.entries(options.models).map(([name, model]) => [name, { model, ledger: new ReasoningLedger() }]),
   );
   const requests: unknown[] = [];
   const rejections: string[] = [];
+  const shared: Served = {
+    apiKey,
+    models: new Map(Object.entries(options.models)),
+    requests,
+    rejections,
+    onSteer,
+  };
 
-  async function answer(http: IncomingMessage, response: WireResponse, signal: AbortSignal): Promise<void> {
-    if (http.method !== "POST" || http.url?.split("?")[0] !== "/v1/chat/completions") {
-      return response.fail({ status: 404, message: "This server has only POST /v1/chat/completions." });
+  async function answer(
+    http: IncomingMessage,
+    { raw, response, signal }: { raw: ServerResponse; response: WireResponse; signal: AbortSignal },
+  ): Promise<void> {
+    const path = http.url?.split("?")[0];
+    if (http.method !== "POST" || (path !== "/v1/chat/completions" && path !== "/v1/responses")) {
+      return response.fail({
+        status: 404,
+        message: "This server has only POST /v1/chat/completions and /v1/responses.",
+      });
     }
     if (http.headers.authorization !== `Bearer ${apiKey}`) {
       return response.fail({ status: 401, code: "invalid_api_key", message: "Incorrect API key provided." });
     }
     const posted = await json(http);
     requests.push(posted);
+    if (path === "/v1/responses") return answerResponses(posted, raw, shared);
     const { body, ...prompt } = readWireRequest(posted);
     const served = models.get(body.model);
-    if (!served) {
-      const message = `The model "${body.model}" does not exist.`;
-      return response.fail({ status: 404, code: "model_not_found", message });
-    }
+    if (!served) return response.fail(unknownModel(body.model));
     served.ledger.check(body.messages);
 
     try {
@@ -78,14 +89,14 @@ export async function strictServer(options: StrictServerOptions): Promise<Strict
         signal,
         clock: systemClock,
         onText: (text) => response.text(text),
+        onReasoning: (text) => response.reasoning(text),
         onRetry: () => response.retract(),
       });
       served.ledger.record(reply);
       const usage = reply.usage ?? { inputTokens: roughTokens(prompt), outputTokens: roughTokens(reply) };
       response.finish(reply, body.stream_options?.include_usage ? usage : undefined);
     } catch (thrown) {
-      const { code, message } = asSafepointError(thrown, "model_failed");
-      response.fail({ status: 500, ...WIRE_ERRORS[code], message });
+      response.fail(wireErrorOf(thrown));
     }
   }
 
@@ -93,13 +104,14 @@ export async function strictServer(options: StrictServerOptions): Promise<Strict
     const disconnect = new AbortController();
     http.on("close", () => http.writableEnded || disconnect.abort());
     const response = new WireResponse(http);
-    answer(request, response, disconnect.signal).catch((thrown) => {
+    answer(request, { raw: http, response, signal: disconnect.signal }).catch((thrown) => {
       // A client that hung up half way through its body has broken no rule.
       if (!request.complete) return;
       rejections.push(messageOf(thrown));
       response.fail({ status: 400, message: messageOf(thrown) });
     });
   });
+  const sockets = acceptSockets(server, shared);
   // Closing an idle connection races with a client that is reusing it.
   server.keepAliveTimeout = 0;
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -109,14 +121,14 @@ export async function strictServer(options: StrictServerOptions): Promise<Strict
     apiKey,
     requests,
     rejections,
+    get sockets() {
+      return sockets.size;
+    },
     close: () =>
       new Promise((resolve) => {
         server.close(() => resolve());
         server.closeAllConnections();
+        for (const socket of sockets) socket.destroy();
       }),
   };
-}
-
-function roughTokens(value: object): number {
-  return Math.ceil(JSON.stringify(value).length / 4);
 }
