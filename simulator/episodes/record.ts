@@ -7,7 +7,7 @@ import type { Verdict } from "./score.ts";
 import { type Exchange, outputTokensOf } from "./virtual-model.ts";
 
 /** A message as Chat Completions and most chat templates take it. */
-export type ChatMessage =
+type ChatMessage =
   | { role: "system" | "user"; content: string }
   | { role: "assistant"; content: string; reasoning_content?: string; tool_calls?: ChatCall[] }
   | { role: "tool"; tool_call_id: string; content: string };
@@ -25,7 +25,7 @@ interface ChatTool {
 }
 
 /** One model call. Its prompt was the episode's first `shared` messages, and then `rest`. */
-export interface EpisodeStep {
+interface EpisodeStep {
   purpose: Observation["purpose"];
   atMs: number;
   shared: number;

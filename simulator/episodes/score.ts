@@ -13,7 +13,7 @@ export type Happening =
 export const SCORE_NAMES = ["matched", "resumed", "notMadeUp", "batch", "stopped"] as const;
 
 /** Each is from 0 to 1. One that does not apply to the scenario is absent. */
-export interface Scores {
+interface Scores {
   /** Of the results that it reported, the share under the right name alone. 0 if it reported none. */
   matched?: number;
   /** The share of the interrupted task's facts that it reported. */
