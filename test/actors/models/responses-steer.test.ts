@@ -239,8 +239,8 @@ describe("the model alone", () => {
     const { server, answer } = await serve();
     const code = `
       import OpenAI from "openai7";
-      import { systemClock as clock } from "./actors/clock.ts";
       import { responsesModel } from "./actors/models/responses/responses-model.ts";
+      const clock = { now: Date.now, after: () => () => {} }; // so that only the socket keeps it alive
       const client = new OpenAI({ baseURL: process.argv[1], apiKey: async () => process.argv[2] });
       const model = responsesModel({ client, model: "test", steer: true });
       const request = { purpose: "turn", instructions: "", messages: [{ role: "user", text: "Hi" }], tools: [], clock };
