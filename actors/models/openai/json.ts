@@ -1,1 +1,1 @@
-export { asNumber, asObject, asText, type JsonObject, parseObject } from "../api/json.ts";
+export { parseObject } from "../api/json.ts";
