@@ -1,5 +1,4 @@
 import { openaiModel } from "../../actors/models/openai/openai-model.ts";
-import { createEpisodeFile } from "../eval/episode-file.ts";
 import { evalEpisodes } from "../eval/episodes.ts";
 import { type Comparison, clientFromEnvironment, settingsFor } from "../eval/settings.ts";
 import { CommandError, type ExitCode } from "../failure.ts";
@@ -21,8 +20,6 @@ export async function evaluate(flags: EvalFlags, printer: Printer): Promise<Exit
   if (!model) throw new CommandError("usage", "Name the model with --model, or set OPENAI_MODEL.");
   const server = { client: clientFromEnvironment(), model };
   if (flags.router) {
-    // Only to refuse a file that exists: an empty one is removed as it closes.
-    if (out !== undefined) createEpisodeFile(out).close();
     const { evalRouter } = await import("../eval/router.ts");
     return evalRouter({ model: openaiModel(server), out, limit: flags.episodes, concurrency }, printer);
   }

@@ -3,9 +3,9 @@ import type { Scenario } from "../../simulator/episodes/scenario.ts";
 import { EXIT, type ExitCode } from "../failure.ts";
 import { stopOnSignal } from "../signals.ts";
 import { type Printer, warn } from "../view/printer.ts";
-import { createEpisodeFile } from "./episode-file.ts";
 import { inOrder } from "./in-order.ts";
 import { progressBar } from "./progress.ts";
+import { createRecordFile } from "./record-file.ts";
 import type { Setting } from "./settings.ts";
 import { isFailed, type Result, summarise } from "./summary.ts";
 import { summaryTable } from "./summary-table.ts";
@@ -48,7 +48,7 @@ export async function evalEpisodes(evaluation: Evaluation, printer: Printer): Pr
 async function play(evaluation: Evaluation, total: number): Promise<Result[]> {
   const { model, settings, scenarios, seed, concurrency, out } = evaluation;
   const stop = stopOnSignal();
-  const file = out === undefined ? undefined : createEpisodeFile(out);
+  const file = out === undefined ? undefined : createRecordFile(out);
   const progress = progressBar(total);
   const results: Result[] = [];
   try {

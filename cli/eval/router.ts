@@ -1,10 +1,9 @@
-import { closeSync, openSync, writeFileSync } from "node:fs";
 import type { Model } from "../../actors/models/model.ts";
-import { messageOf } from "../../machines/error.ts";
 import { type RouterScore, routerCases, scoreRouter } from "../../simulator/router/index.ts";
 import { CommandError, EXIT, type ExitCode } from "../failure.ts";
 import type { Printer } from "../view/printer.ts";
 import { progressBar } from "./progress.ts";
+import { createRecordFile } from "./record-file.ts";
 import { describeRouterScore } from "./router-report.ts";
 
 /** Of the lines in `out`, and of the summary. */
@@ -30,7 +29,7 @@ export async function evalRouter(
   }
   const cases = routerCases.slice(0, limit);
   // Before any call is paid for.
-  const file = out === undefined ? undefined : open(out);
+  const file = out === undefined ? undefined : createRecordFile(out);
   const bar = progressBar(cases.length);
   let score: RouterScore;
   try {
@@ -39,13 +38,13 @@ export async function evalRouter(
       cases,
       concurrency,
       onResult(result) {
-        if (file !== undefined) writeFileSync(file, `${JSON.stringify({ v: FORMAT, ...result })}\n`);
+        file?.write({ v: FORMAT, ...result });
         bar.tick();
       },
     });
   } finally {
     bar.end();
-    if (file !== undefined) closeSync(file);
+    file?.close();
   }
   const { results, ...summary } = score;
   printer.print(
@@ -53,12 +52,4 @@ export async function evalRouter(
     ...describeRouterScore(score),
   );
   return results.every(({ failure }) => failure) ? EXIT.failed : EXIT.ok;
-}
-
-function open(path: string): number {
-  try {
-    return openSync(path, "w");
-  } catch (thrown) {
-    throw new CommandError("usage", `Cannot write the results: ${messageOf(thrown)}. Choose another file.`);
-  }
 }

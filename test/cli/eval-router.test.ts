@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { expect, test } from "vitest";
@@ -47,6 +47,13 @@ test("fails, and says why, if the model gives no verdict at all", async () => {
   });
   expect(code).toBe(1);
   expect(text).toContain("Wrong key.");
+});
+
+test("never writes over a file that exists", async () => {
+  const out = join(tempDir(), "router.jsonl");
+  writeFileSync(out, "earlier");
+  await expect(run({ model: missesOne(), limit: 1, out })).rejects.toThrow("already exists");
+  expect(readFileSync(out, "utf8")).toBe("earlier");
 });
 
 test("refuses a bad limit or file before any model call", async () => {

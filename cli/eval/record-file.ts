@@ -2,7 +2,7 @@ import { appendFileSync, closeSync, fstatSync, openSync, rmSync } from "node:fs"
 import { messageOf } from "../../machines/error.ts";
 import { CommandError } from "../failure.ts";
 
-export interface EpisodeFile {
+export interface RecordFile {
   /** The line is whole in the file when this returns, so that a killed run leaves none cut short. */
   write(record: object): void;
   /** Removes the file if it is empty, as it would only stand in the way of the next try. */
@@ -10,7 +10,7 @@ export interface EpisodeFile {
 }
 
 /** Makes a file of JSON lines. It refuses one that exists, since that may have cost hours of a model's time. */
-export function createEpisodeFile(path: string): EpisodeFile {
+export function createRecordFile(path: string): RecordFile {
   let descriptor: number;
   try {
     descriptor = openSync(path, "wx");
