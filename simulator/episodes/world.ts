@@ -37,23 +37,23 @@ export class World {
 
   /** The main turn has begun a model call that will take this long. */
   thinks(ms: number): void {
-    this.#trigger(`thought ${++this.#thoughts}`, ms);
+    this.#trigger(`thought ${++this.#thoughts}`, { thoughtMs: ms });
   }
 
   /** Gives the next cue that the agent never reached, so that idling dodges no event. False if there is none. */
   prompt(): boolean {
     const [event] = this.#uncued;
-    if (event) this.#trigger(triggerOf(event.when));
+    if (event) this.#trigger(triggerOf(event.when), { prompted: true });
     return event !== undefined;
   }
 
-  #trigger(trigger: string, thoughtMs = 0): void {
+  #trigger(trigger: string, { thoughtMs = 0, prompted = false } = {}): void {
     const due = this.#uncued.filter(({ when }) => triggerOf(when) === trigger);
     this.#uncued = this.#uncued.filter((event) => !due.includes(event));
     for (const event of due) {
       const { when } = event;
       this.#host.clock.after("ms" in when ? when.ms : Math.floor((thoughtMs * when.percent) / 100), () => {
-        this.log.push({ type: "event", event });
+        this.log.push({ type: "event", event, prompted });
         this.#host.send(event);
       });
     }

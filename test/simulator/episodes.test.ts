@@ -203,6 +203,16 @@ describe("scoring", () => {
     ]);
   });
 
+  test("does not blame a model for a stop that came before it could start anything", async () => {
+    const events = [
+      { when: { thought: 1, percent: 50 }, content: "Open nothing.", strategy: "cancel", stops: true },
+    ];
+    const { reward } = await play([call("open", { name: "red" }), lookAtBoth, report], {
+      scenario: lockers({ plot: () => ({ events }) }),
+    });
+    expect(reward).toBe(1);
+  });
+
   test("gives intervals that match the published ones, and never one of no width", () => {
     const near = (low, high) => ({ low: expect.closeTo(low, 3), high: expect.closeTo(high, 3) });
     expect(wilson(81, 263)).toEqual(near(0.2553, 0.3662));
