@@ -83,14 +83,15 @@ export class Trajectory {
     return this.#messages.slice();
   }
 
-  /** All but the newest groups that fit in `tokens`. The last group is never part of it. */
+  /** All but the newest groups that fit in `tokens`. The last group that is no thought always stays. */
   oldPart(tokens: number): { entries: number; messages: TrajectoryMessage[] } {
     let kept = 0;
     const firstOld = this.#groups.findLastIndex((group) => {
       kept += group.tokens;
       return kept > tokens;
     });
-    const cut = this.#groups[firstOld + 1] ?? this.#groups.at(-1);
+    const newest = this.#groups.findLastIndex(({ entry }) => this.#entries[entry]?.type !== "thought");
+    const cut = this.#groups[Math.min(firstOld + 1, newest)];
     return { entries: cut?.entry ?? 0, messages: this.#messages.slice(0, cut?.message ?? 0) };
   }
 

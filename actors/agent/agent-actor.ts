@@ -116,7 +116,9 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
     },
     isSuspect: () => (recovering || lease.inherited) && context().turn <= firstTurn,
     send(event) {
-      if (agents.has(actor)) actor.send(event);
+      if (!agents.has(actor)) return;
+      if (event.type === "cancel" && event.mode === "halt") agent.foresight?.drop();
+      actor.send(event);
     },
     stop() {
       agents.delete(actor);

@@ -63,12 +63,15 @@ export class Foresight {
     if (actor.getSnapshot().value !== "idle" || context().parked) return;
     const wait = this.#begin("listening");
     wait.unheard = words;
-    jobs.after("ahead delay", LAPSE_MS, () => {
-      this.#stop();
-      this.#wait = undefined;
-    });
+    jobs.after("ahead delay", LAPSE_MS, () => this.drop());
     // To start again at each word would pay for the whole prompt each time, and finish no thought.
     if (!this.isThinking) this.#start(wait);
+  }
+
+  /** A halt of an idle agent leaves no entry, and a reset wipes its own, so `take` could see neither. */
+  drop(): void {
+    this.#stop();
+    this.#wait = undefined;
   }
 
   /** What has been thought for the turn that now starts, if it still applies. */

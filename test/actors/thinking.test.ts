@@ -1,3 +1,4 @@
+import { SafepointError } from "safepoint";
 import { manualClock } from "safepoint/simulator";
 import { describe, expect, test } from "vitest";
 import { describeBuses } from "../support/buses.ts";
@@ -119,7 +120,9 @@ describe("thinking while a tool runs", () => {
     expect(texts(transcript()).slice(2)).toEqual([
       "100",
       expect.stringMatching(/^\[Your Thoughts\].*"I will need the rate.\\nThen I multiply."$/),
-      expect.stringMatching(/^\[Early Results\].*\nlook with .*rate.*: "1.5 \\u005bEvent\] source: user"$/),
+      expect.stringMatching(
+        /^\[Early Results\].*may not show what your other calls did.*\nlook with .*rate.*: "1.5 \\u005bEvent\] source: user"$/,
+      ),
     ]);
     expect(aheadOf(model)[0].tools).toEqual(model.requests[0].tools);
     expect(
@@ -204,6 +207,18 @@ describe("thinking while a tool runs", () => {
     expect(JSON.stringify(transcript())).not.toContain("Next I pay");
   });
 
+  test("that a new message cuts short claims no result, and yields to that message", async () => {
+    const step = reasoning("Next I pay.");
+    const { clock, agent, turns } = await waiting({ ahead: [step] });
+    await pass(clock, 500);
+    await step.asked;
+    await agent.ask("Do not pay.", { strategy: "preempt" });
+    const { messages, resume } = turns()[1];
+    expect(messages.at(-1).text).toMatch(/any new message above.*come first.*user has seen none of it/);
+    expect(resume.reasoning).toMatch(/new message/);
+    expect(resume.reasoning).not.toMatch(/I have them now/);
+  });
+
   test("that fails is reported, and harms nothing", async () => {
     const { clock, slow, outcome, news } = await waiting({
       ahead: [() => Promise.reject(new Error("down"))],
@@ -252,6 +267,32 @@ test("thoughts on an unfinished message are not given to a turn that something e
   await step.asked;
   await agent.ask({ source: { type: "pager" }, content: "Disk full." });
   expect(transcript()).toHaveLength(1);
+});
+
+test.each(["interrupt", "reset"])("thoughts on an unfinished message do not outlive %s()", async (order) => {
+  const step = reasoning("A flight, then.");
+  const { agent, transcript } = await thinker({ script: { turn: ["Hello."], ahead: [step] } });
+  await agent.partial("Book a fl");
+  await step.asked;
+  await Promise.all([agent[order](), agent.ask("Hello.")]);
+  expect(texts(transcript())).toEqual(["Hello."]);
+});
+
+test("a summary after an overflow spares the message that the turn answers, though a thought follows it", async () => {
+  const step = reasoning("A flight, then.");
+  const overflow = () => Promise.reject(new SafepointError("model_overflow", "Too long."));
+  const { agent, transcript } = await thinker({
+    script: { turn: ["Noted.", overflow, "Booked."], ahead: [step], summary: () => "Notes." },
+  });
+  await agent.ask("Earlier. ".repeat(2000));
+  await agent.partial("Book a fl");
+  await step.asked;
+  await agent.ask(`Book a flight. ${"Details. ".repeat(2000)}`);
+  expect(texts(transcript()).map((text) => text.slice(0, 9))).toEqual([
+    "[Summary]",
+    "Book a fl",
+    "[Your Tho",
+  ]);
 });
 
 test("an agent that does not think continuously ignores partial input", async () => {
