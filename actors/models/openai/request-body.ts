@@ -1,7 +1,7 @@
 import type OpenAI from "openai";
 import type { Message, Native, ToolCall } from "../../../machines/message.ts";
+import { parseObject } from "../api/json.ts";
 import type { ModelRequest, ToolSpec } from "../model.ts";
-import { parseObject } from "./json.ts";
 import type { Settings } from "./options.ts";
 
 export type RequestBody = OpenAI.ChatCompletionCreateParamsStreaming;

@@ -1,1 +1,0 @@
-export { parseObject } from "../api/json.ts";
