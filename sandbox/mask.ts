@@ -1,7 +1,6 @@
 /** Puts a credential's name in place of its value. It stops accidents, and not a program that encodes the value. */
 export class Mask {
   readonly #labels = new Map<string, string>();
-  readonly #pattern: RegExp;
 
   constructor(
     credentials: Readonly<Record<string, string>>,
@@ -9,16 +8,20 @@ export class Mask {
   ) {
     for (const [name, given] of Object.entries(credentials)) {
       // One that was read from a file ends in a line end, which most programs drop.
-      const value = given.trim().toWellFormed();
+      const value = given.trim();
       for (const spelling of spellingsOf(value)) this.#labels.set(spelling, label(name));
     }
-    const longestFirst = [...this.#labels.keys()].sort((a, b) => b.length - a.length);
-    const literals = longestFirst.map((spelling) => spelling.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-    this.#pattern = new RegExp(literals.join("|") || "(?!)", "g");
+    this.#labels.delete("");
   }
 
   text(text: string): string {
-    return text.replace(this.#pattern, (spelling) => this.#labels.get(spelling) ?? "");
+    let masked = "";
+    let end = 0;
+    for (const { index, spelling } of this.#matchesIn(text)) {
+      masked += text.slice(end, index) + this.#labels.get(spelling);
+      end = index + spelling.length;
+    }
+    return masked + text.slice(end);
   }
 
   /** The same for each text in a JSON value. */
@@ -35,13 +38,30 @@ export class Mask {
     for await (const piece of pieces) {
       const text = held + piece;
       let cut = this.#unfinishedFrom(text, 0);
-      for (const { index, 0: match } of text.matchAll(this.#pattern)) {
-        if (index < cut && cut < index + match.length) cut = this.#unfinishedFrom(text, index + match.length);
+      for (const { index, spelling } of this.#matchesIn(text)) {
+        const end = index + spelling.length;
+        if (index < cut && cut < end) cut = this.#unfinishedFrom(text, end);
       }
       held = text.slice(cut);
       if (cut > 0) yield this.text(text.slice(0, cut));
     }
     if (held) yield this.text(held);
+  }
+
+  /** From the left, and the longest at each place. A regular expression would refuse a long value, and quote it. */
+  *#matchesIn(text: string): Generator<{ index: number; spelling: string }> {
+    let ahead = [...this.#labels.keys()].map((spelling) => ({ index: text.indexOf(spelling), spelling }));
+    for (;;) {
+      ahead = ahead.filter(({ index }) => index >= 0);
+      const [first] = ahead.sort((a, b) => a.index - b.index || b.spelling.length - a.spelling.length);
+      if (!first) return;
+      yield first;
+      const end = first.index + first.spelling.length;
+      ahead = ahead.map(({ index, spelling }) => ({
+        index: index < end ? text.indexOf(spelling, end) : index,
+        spelling,
+      }));
+    }
   }
 
   /** Where the longest end of `text` starts that more text could make into a value. */
@@ -58,7 +78,9 @@ export class Mask {
 
 /** Libraries differ in what they escape in a URL. */
 function spellingsOf(value: string): string[] {
-  const loose = encodeURIComponent(value);
+  // Half of a surrogate pair stays as it is in memory, and is replaced on its way to a program.
+  const whole = value.toWellFormed();
+  const loose = encodeURIComponent(whole);
   const strict = loose.replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
   const urls = [loose, strict].flatMap((url) => [
     url,
@@ -66,8 +88,7 @@ function spellingsOf(value: string): string[] {
     url.replaceAll("%20", "+"),
   ]);
   return [
-    value,
-    JSON.stringify(value).slice(1, -1),
+    ...[value, whole].flatMap((text) => [text, JSON.stringify(text).slice(1, -1)]),
     ...urls,
     `${new URLSearchParams({ "": value })}`.slice(1),
   ];

@@ -40,3 +40,22 @@ test("only what may be the start of a value is held back", async () => {
     "hunt\n",
   ]);
 });
+
+test.each([
+  ["too long for a regular expression", "密".repeat(20_000)],
+  ["with half of a surrogate pair", "pass\ud83dword"],
+])("a value %s is masked", (_, KEY) => {
+  const text = [KEY, KEY.toWellFormed(), encodeURIComponent(KEY.toWellFormed())].join(" ");
+  expect(new Mask({ KEY }).text(text)).toBe("[credential KEY] [credential KEY] [credential KEY]");
+});
+
+test("where values overlap, the one that starts first is masked, and of those the longest", () => {
+  const text = (minLength, maxLength) => fc.string({ unit: fc.constantFrom("a", "b"), minLength, maxLength });
+  fc.assert(
+    fc.property(fc.uniqueArray(text(1, 4), { minLength: 1 }), text(0, 30), (values, given) => {
+      const mask = new Mask(Object.fromEntries(values.map((value) => [value, value])));
+      const pattern = new RegExp(values.toSorted((a, b) => b.length - a.length).join("|"), "g");
+      expect(mask.text(given)).toBe(given.replace(pattern, "[credential $&]"));
+    }),
+  );
+});
