@@ -1,4 +1,5 @@
 import { SafepointError } from "../../machines/error.ts";
+import { Mask } from "../../sandbox/mask.ts";
 import type { Jobs } from "./jobs.ts";
 
 const LIFETIME_MS = 600_000;
@@ -12,6 +13,8 @@ export const secretReference = (task: string): string => `secret:${task}`;
 export class Secrets {
   readonly #jobs: Jobs;
   readonly #values = new Map<string, string>();
+  /** Absent while there are no secrets, as for most agents. */
+  #mask: Mask | undefined;
 
   constructor(jobs: Jobs) {
     this.#jobs = jobs;
@@ -29,6 +32,7 @@ export class Secrets {
   keep(task: string, value: string): void {
     const reference = secretReference(task);
     this.#values.set(reference, value);
+    this.#mask = new Mask(Object.fromEntries(this.#values), { label: (name) => name });
     this.#jobs.after(reference, LIFETIME_MS, () => {});
   }
 
@@ -43,22 +47,12 @@ export class Secrets {
 
   /** The text with each secret's reference in place of its value. */
   mask(text: string): string {
-    let masked = text;
-    for (const [reference, value] of this.#values) {
-      for (const spelling of new Set([
-        value,
-        JSON.stringify(value).slice(1, -1),
-        encodeURIComponent(value.toWellFormed()),
-      ])) {
-        masked = masked.replaceAll(spelling, () => reference);
-      }
-    }
-    return masked;
+    return this.#mask?.text(text) ?? text;
   }
 
   /** The same for each text and number in a value. */
   maskJson<Value>(value: Value): Value {
-    if (this.#values.size === 0 || value === undefined) return value;
+    if (!this.#mask || value === undefined) return value;
     const maskLeaf = (_: string, leaf: unknown): unknown =>
       (typeof leaf === "string" || typeof leaf === "number") && this.mask(`${leaf}`) !== `${leaf}`
         ? this.mask(`${leaf}`)
@@ -69,5 +63,6 @@ export class Secrets {
   clear(): void {
     for (const reference of this.#values.keys()) this.#jobs.abort(reference);
     this.#values.clear();
+    this.#mask = undefined;
   }
 }

@@ -304,3 +304,19 @@ test("a secret stays masked, in messages too, for a tool that outlasts it", asyn
     false,
   ]);
 });
+
+test("a secret is masked whole when it holds an earlier one, and as a form encodes it", async () => {
+  const dial = manualTool("dial", { background: true });
+  const ask = call("ask_user", { question: "The password?", secret: true });
+  const script = bySteps(ask, "Asked.", ask, "Asked again.", call("dial"));
+  const { agent, wait } = await speaking(undefined, { tools: [dial], script });
+  for (const text of ["open sesame", "open sesame 4938"]) {
+    await agent.answer({ id: (await agent.inbox()).at(-1).id, text });
+    await wait();
+  }
+  const { context } = await dial.started();
+  await context.tell({ text: "Tried open sesame 4938, and then open+sesame." });
+  await wait();
+  const [first, second, told] = await agent.inbox();
+  expect(told.text).toBe(`Tried secret:${second.id}, and then secret:${first.id}.`);
+});
