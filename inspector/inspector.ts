@@ -6,6 +6,7 @@ import { getRequestListener } from "@hono/node-server";
 import { z } from "zod";
 import { systemClock } from "../actors/clock.ts";
 import { createRuntime, type RuntimeOptions } from "../actors/runtime.ts";
+import { Log } from "../actors/telemetry/log.ts";
 import type { AgentKey } from "../bus/address.ts";
 import type { Bus } from "../bus/bus.ts";
 import { readOptions } from "../bus/format.ts";
@@ -82,14 +83,7 @@ export async function createInspector(options: InspectorOptions): Promise<Inspec
   const { bus, maxAgents, ...settings } = readOptions("createInspector", optionsSchema, options);
   const { token, basePath } = settings;
   const { logger } = options;
-  function report(err: unknown): void {
-    try {
-      if (logger) return void logger.error({ err }, messageOf(err));
-    } catch {
-      // The console is told in its place.
-    }
-    console.error(`safepoint: ${messageOf(err)}`);
-  }
+  const { report } = new Log(logger);
 
   const assets = await loadAssets();
   const connection = await bus.connect({ clock: systemClock, report });

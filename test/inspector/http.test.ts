@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { createServer, get } from "node:http";
 import { memoryBus } from "safepoint";
 import { createInspector } from "safepoint/inspector";
-import { expect, onTestFinished, test } from "vitest";
-import { start } from "../support/harness.ts";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { start, until } from "../support/harness.ts";
 import { inspect } from "./inspect.ts";
 
 const hello = { action: "send", agent: "assistant.alice", text: "Hello." };
@@ -99,3 +99,18 @@ test.each([{ token: "short" }, { origins: ["ops.example.com"] }, { basePath: "/:
   (options) =>
     expect(createInspector({ bus: memoryBus(), ...options })).rejects.toThrow(Object.keys(options)[0]),
 );
+
+test("a logger that rejects harms nothing, and the console is told in its place", async () => {
+  const printed = vi.spyOn(console, "error").mockImplementation(() => {});
+  onTestFinished(() => printed.mockRestore());
+  const connect = async (host) => ({
+    ...(await memoryBus().connect(host)),
+    journalAfter: () => Promise.reject(new Error("no disk")),
+  });
+  const { view } = await inspect(
+    { connect },
+    { logger: { error: () => Promise.reject(new Error("no log")) } },
+  );
+  expect(await view()).toEqual({ error: "no disk" });
+  await until(() => printed.mock.calls.flat().includes("safepoint: no disk"));
+});
