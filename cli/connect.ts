@@ -1,13 +1,13 @@
-import type { AgentHandle } from "../actors/client/handle.ts";
 import { type Address, keyOf } from "../bus/address.ts";
 import type { Bus } from "../bus/bus.ts";
 import { localHandle } from "./local/client.ts";
+import type { CommandHandle } from "./local/server.ts";
 import { busAt, type PlaceFlags, placeOf } from "./place.ts";
 import { logger } from "./view/printer.ts";
 
 export type Target = Address & PlaceFlags;
 
-type Use<Result> = (agent: AgentHandle) => Promise<Result>;
+type Use<Result> = (agent: CommandHandle) => Promise<Result>;
 
 /** Lends `use` a handle to an agent that another process serves: on NATS, or through the local server. */
 export async function withAgent<Result>(target: Target, use: Use<Result>): Promise<Result> {

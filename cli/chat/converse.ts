@@ -1,7 +1,7 @@
 import { Console } from "node:console";
 import { Writable } from "node:stream";
-import type { AgentHandle } from "../../actors/client/handle.ts";
 import { EXIT, type ExitCode } from "../failure.ts";
+import type { CommandHandle } from "../local/server.ts";
 import { stopOnSignal } from "../signals.ts";
 import type { Printer } from "../view/printer.ts";
 import { chatLive } from "./live.ts";
@@ -9,7 +9,7 @@ import { chatPiped } from "./piped.ts";
 import { Screen } from "./screen.ts";
 
 /** Chats on this process's own streams, in the way that suits them. */
-export async function converse(agent: AgentHandle, printer: Printer): Promise<ExitCode> {
+export async function converse(agent: CommandHandle, printer: Printer): Promise<ExitCode> {
   const { stdin: input, stdout: output } = process;
   const stop = stopOnSignal();
   const { signal } = stop;

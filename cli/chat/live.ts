@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import type { AgentHandle } from "../../actors/client/handle.ts";
 import { failureOf, stoppedError } from "../failure.ts";
+import type { CommandHandle } from "../local/server.ts";
 import { describeMessage, describeTyped } from "../view/describe.ts";
 import { Activity } from "./activity.ts";
 import type { Screen } from "./screen.ts";
@@ -12,7 +12,7 @@ const TIP = "Type at any time. To force a strategy, start with /queue, /parallel
 
 /** Chats on a terminal, until the user leaves or `signal` aborts. Leaving does not halt the agent. */
 export async function chatLive(
-  agent: AgentHandle,
+  agent: CommandHandle,
   { screen, signal }: { screen: Screen; signal: AbortSignal },
 ): Promise<void> {
   const recent = await agent.history({ limit: RECENT_MESSAGES });

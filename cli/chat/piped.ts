@@ -1,12 +1,12 @@
 import { createInterface } from "node:readline";
-import type { AgentHandle } from "../../actors/client/handle.ts";
 import { EXIT, type ExitCode, stoppedError } from "../failure.ts";
+import type { CommandHandle } from "../local/server.ts";
 import type { Printer } from "../view/printer.ts";
 import { eventIn, transcribe } from "./transcript.ts";
 
 /** Sends each line as it comes, and prints what follows until the input has ended and every line has settled. */
 export async function chatPiped(
-  agent: AgentHandle,
+  agent: CommandHandle,
   { input, printer, signal }: { input: NodeJS.ReadableStream; printer: Printer; signal: AbortSignal },
 ): Promise<ExitCode> {
   const done = new AbortController();

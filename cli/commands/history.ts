@@ -1,15 +1,15 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { AgentHandle } from "../../actors/client/handle.ts";
 import type { HistoryOptions } from "../../actors/client/history.ts";
 import { type Target, withAgent, withClient } from "../connect.ts";
 import { EXIT, type ExitCode, failureOf } from "../failure.ts";
+import type { CommandHandle } from "../local/server.ts";
 import { busAt, placeOf } from "../place.ts";
 import { describeMessage, stampOf } from "../view/describe.ts";
 import type { Printer } from "../view/printer.ts";
 
 export async function history(options: Target & HistoryOptions, printer: Printer): Promise<ExitCode> {
-  const read = (agent: AgentHandle) => agent.history({ limit: options.limit, before: options.before });
+  const read = (agent: CommandHandle) => agent.history({ limit: options.limit, before: options.before });
   const messages = await withAgent(options, read).catch(async (error: unknown) => {
     const place = placeOf(options);
     // Opening a folder that has no store would make one.

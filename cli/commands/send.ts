@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import { buffer } from "node:stream/consumers";
-import type { AgentHandle } from "../../actors/client/handle.ts";
 import type { Envelope } from "../../actors/client/letter.ts";
 import { envelopeSchema, explain } from "../../bus/envelope.ts";
 import { messageOf } from "../../machines/error.ts";
@@ -8,6 +7,7 @@ import type { Strategy } from "../../machines/event.ts";
 import type { Outcome } from "../../machines/output.ts";
 import { type Target, withAgent } from "../connect.ts";
 import { CommandError, EXIT, type ExitCode } from "../failure.ts";
+import type { CommandHandle } from "../local/server.ts";
 import { type Printer, warn } from "../view/printer.ts";
 
 interface EventOptions extends Target {
@@ -48,7 +48,7 @@ export async function interrupt(options: EventOptions, printer: Printer): Promis
   return EXIT.ok;
 }
 
-async function ask(agent: AgentHandle, event: Event, seconds: number | undefined): Promise<Outcome> {
+async function ask(agent: CommandHandle, event: Event, seconds: number | undefined): Promise<Outcome> {
   const signal = seconds === undefined ? undefined : AbortSignal.timeout(Math.ceil(seconds * 1000));
   try {
     return await agent.ask(event, { signal });

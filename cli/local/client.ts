@@ -1,11 +1,10 @@
 import { type IncomingMessage, request } from "node:http";
 import { createInterface } from "node:readline";
-import type { AgentHandle } from "../../actors/client/handle.ts";
 import type { Address } from "../../bus/address.ts";
 import type { Delta, Output } from "../../machines/output.ts";
 import { CommandError, stoppedError } from "../failure.ts";
 import { HOST, readCard } from "./card.ts";
-import type { Method, Reply } from "./server.ts";
+import type { CommandHandle, Method, Reply } from "./server.ts";
 
 interface Call {
   method: Method;
@@ -15,7 +14,7 @@ interface Call {
 }
 
 /** A handle to an agent of the `safepoint serve` that has this folder. What it sends must have a JSON form. */
-export function localHandle(dir: string, address: Address): AgentHandle {
+export function localHandle(dir: string, address: Address): CommandHandle {
   const remedy = "Start one with: safepoint serve <module>";
   const notRunning = new CommandError("not_running", `A server is not running in ${dir}. ${remedy}`);
   const card = readCard(dir);
@@ -49,14 +48,6 @@ export function localHandle(dir: string, address: Address): AgentHandle {
     interrupt: (event, options) => one({ method: "interrupt", event, options }),
     ask: (event, { signal, ...options } = {}) => one({ method: "ask", event, options, signal }),
     status: () => one({ method: "status" }),
-    partial: (event) => one({ method: "partial", event }),
-    delete: () => one({ method: "delete" }),
-    resume: () => one({ method: "resume" }),
-    reset: () => one({ method: "reset" }),
-    inbox: () => one({ method: "inbox" }),
-    approve: (options) => one({ method: "approve", options }),
-    mark: (options) => one({ method: "mark", options }),
-    answer: (options) => one({ method: "answer", options }),
     history: (options) => one({ method: "history", options }),
     outputs: ({ signal, ...options } = {}) =>
       valuesIn<Output | Delta>(begin({ method: "outputs", options, signal }), signal),

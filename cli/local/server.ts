@@ -15,26 +15,14 @@ import { HOST, leaveCard } from "./card.ts";
 const callSchema = z.object({
   kind: z.string(),
   name: z.string(),
-  method: z.enum([
-    "send",
-    "interrupt",
-    "ask",
-    "partial",
-    "status",
-    "history",
-    "outputs",
-    "delete",
-    "resume",
-    "reset",
-    "inbox",
-    "approve",
-    "mark",
-    "answer",
-  ]),
+  method: z.enum(["send", "interrupt", "ask", "status", "history", "outputs"]),
   event: z.union([z.string(), z.looseObject({})]).optional(),
   options: z.looseObject({}).optional(),
 });
 export type Method = z.infer<typeof callSchema>["method"];
+
+/** As much of a handle as the commands use. */
+export type CommandHandle = Pick<AgentHandle, "address" | Method>;
 
 /** One line of a response. `outputs` sends many, and any other method sends one. */
 export type Reply = { value: unknown } | { error: Failure };
@@ -88,7 +76,7 @@ export async function offerLocally(runtime: Runtime, dir: string): Promise<() =>
 const lineOf = (reply: Reply): string => `${printable(JSON.stringify(reply))}\n`;
 
 function invoke(
-  agent: AgentHandle,
+  agent: CommandHandle,
   { method, event = {}, options }: z.infer<typeof callSchema>,
   signal: AbortSignal,
 ): AsyncIterable<unknown> | [Promise<unknown>] {
@@ -98,19 +86,9 @@ function invoke(
       return [agent[method](event, options)];
     case "ask":
       return [agent.ask(event, { ...options, signal })];
-    case "partial":
-      return [agent.partial(`${event}`)];
     case "status":
     case "history":
-    case "delete":
-    case "resume":
-    case "reset":
-    case "inbox":
       return [agent[method](options)];
-    case "approve":
-    case "mark":
-    case "answer":
-      return [agent[method](options as never)];
     case "outputs":
       return agent.outputs({ ...options, signal });
   }
