@@ -1,0 +1,185 @@
+import { type Command, Option } from "commander";
+import type { Strategy } from "../machines/event.ts";
+import type { ChartFormat } from "../machines/export/formats.ts";
+import type { Comparison } from "./eval/settings.ts";
+import type { ExitCode } from "./failure.ts";
+import { count, oneOf, port, seconds, wholeNumber } from "./option-values.ts";
+import { DEFAULT_DIR } from "./place.ts";
+import type { Printer } from "./view/printer.ts";
+
+type Start = <Options>(
+  command: (options: Options, printer: Printer) => Promise<ExitCode>,
+  options: Options,
+) => Promise<void>;
+
+/** Declares each command with its arguments and help. Each imports its own code, so that none waits for another's. */
+export function addCommands(program: Command, start: Start): void {
+  const command = (name: string, description: string, examples: string[]): Command =>
+    program
+      .command(name)
+      .description(description)
+      .addHelpText("after", `\nExamples:\n${examples.map((example) => `  ${example}`).join("\n")}`);
+
+  const demo = command("demo", "play four scripted scenes, or chat with a real model", [
+    "safepoint demo",
+    "safepoint demo --inspect",
+    "OPENAI_MODEL=my-model OPENAI_BASE_URL=http://127.0.0.1:8000/v1 safepoint demo",
+  ])
+    .option("--scripted", "play the scenes even if OPENAI_MODEL is set")
+    .action(async (flags) => start((await import("./commands/demo.ts")).demo, flags));
+
+  const serve = command("serve", "run the agents that a module exports", [
+    "safepoint serve agent.ts",
+    "safepoint serve agent.ts --inspect",
+    "safepoint serve agent.ts --nats nats://127.0.0.1:4222 --namespace staging",
+  ])
+    .argument("<module>", "a .ts or .js file")
+    .action(async (module, flags) =>
+      start((await import("./commands/serve.ts")).serve, { module, ...flags }),
+    );
+
+  const chat = command("chat", "talk to an agent, also while it works", [
+    "safepoint chat assistant alice",
+    "safepoint chat --module agent.ts",
+    "safepoint chat assistant alice < questions.txt",
+  ])
+    .argument("[kind]", "the name of its definition; optional if the module has one")
+    .argument("[name]", 'its own name; "me" by default with --module')
+    .option("--module <file>", "run this module's agents here, with no server")
+    .addHelpText("after", CHAT_KEYS)
+    .action(async (kind, name, flags) =>
+      start((await import("./commands/chat.ts")).chat, { kind, name, ...flags }),
+    );
+
+  const send = command("send", "send an event, and print its id or its answer", [
+    'safepoint send assistant alice "Draft a mail to Bob."',
+    "git diff | safepoint send reviewer pr-12 --wait --timeout 60",
+    `safepoint send assistant alice --envelope '{"source":"email","content":"Refund?"}'`,
+  ]);
+  withEvent(send, "the message; read from stdin if absent")
+    .option("--wait", "wait until the event settles, and print the answer")
+    .addOption(
+      new Option("--timeout <seconds>", "wait, but no longer than this")
+        .argParser(seconds)
+        .implies({ wait: true }),
+    )
+    .action(async (kind, name, words, flags) =>
+      start((await import("./commands/send.ts")).send, { kind, name, words, ...flags }),
+    );
+
+  const interrupt = command("interrupt", "halt an agent, or cancel its work with a message", [
+    "safepoint interrupt assistant alice",
+    'safepoint interrupt assistant alice --strategy preempt "First, the weather."',
+  ]);
+  withEvent(interrupt, "the message; a halt if absent").action(async (kind, name, words, flags) =>
+    start((await import("./commands/send.ts")).interrupt, { kind, name, words, ...flags }),
+  );
+
+  const watch = command("watch", "follow an agent's outputs and state", [
+    "safepoint watch assistant alice",
+    "safepoint watch assistant alice --after 0 --json",
+  ]);
+  withAddress(watch)
+    .option("--after <seq>", "start with the stored outputs after this one; 0 for all", wholeNumber)
+    .action(async (kind, name, flags) =>
+      start((await import("./commands/watch.ts")).watch, { kind, name, ...flags }),
+    );
+
+  const history = command("history", "print an agent's newest messages", [
+    "safepoint history assistant alice",
+    "safepoint history assistant alice --limit 10 --before 120",
+  ]);
+  withAddress(history)
+    .option("--limit <count>", "how many, from 1 to 1000 (default: 50)", wholeNumber)
+    .option("--before <id>", "only those older than this one", wholeNumber)
+    .action(async (kind, name, flags) =>
+      start((await import("./commands/history.ts")).history, { kind, name, ...flags }),
+    );
+
+  const inspect = command("inspect", "serve a live page of the agents on NATS", [
+    "safepoint inspect --nats nats://127.0.0.1:4222",
+    "safepoint inspect --nats nats://127.0.0.1:4222 --port 7070 --read-only",
+  ])
+    .option("--port <port>", "the loopback port (default: any free one)", port)
+    .option("--read-only", "show no controls, and refuse to send, halt or approve")
+    .action(async (flags) => start((await import("./commands/inspect.ts")).inspect, flags));
+
+  command("chart", "print the statechart that every agent runs", [
+    "safepoint chart",
+    "safepoint chart --format scxml > agent.scxml",
+  ])
+    .option("--format <format>", `${CHART_FORMATS.join(", ")} (default: mermaid)`, oneOf(CHART_FORMATS))
+    .option("--brief", "for mermaid: only the transitions that enter a state, without their actions")
+    .action(async (flags) => start((await import("./commands/chart.ts")).chart, flags));
+
+  command("doctor", "say which parts of the sandbox work here, and how to get the rest", [
+    "safepoint doctor",
+    "safepoint doctor --image debian:12 --engine podman",
+  ])
+    .option("--image <name>", "try a container of this image, in place of bubblewrap")
+    .option("--engine <name>", "docker (the default) or podman", oneOf(["docker", "podman"]))
+    .action(async (flags) => start((await import("./commands/doctor.ts")).doctor, flags));
+
+  command("eval", "score a model on simulated episodes, or as a router", [
+    "safepoint eval --model my-model --episodes 120 --seed 7 --out episodes.jsonl",
+    "safepoint eval --model my-model --compare markers",
+    "safepoint eval --model small-model --router",
+  ])
+    .option("--model <name>", "the model's name on the server (env: OPENAI_MODEL)")
+    .option("--episodes <count>", "how many in each setting (default: 60); with --router, messages", count)
+    .option("--seed <number>", "the same seed gives the same episodes (default: 1)", wholeNumber)
+    .option("--out <file>", "write one JSON line for each to this new file")
+    .option("--compare <what>", `play each episode both ways: ${COMPARISONS.join(", ")}`, oneOf(COMPARISONS))
+    .option("--scenarios <file>", "play the scenarios that this module exports")
+    .option("--concurrency <count>", "how many run at once (default: 4)", count)
+    .addOption(
+      new Option("--router", "score the model as a router").conflicts(["seed", "compare", "scenarios"]),
+    )
+    .addHelpText("after", "\nThe server is named by OPENAI_BASE_URL, OPENAI_API_KEY or both.")
+    .action(async (flags) => start((await import("./commands/eval.ts")).evaluate, flags));
+
+  for (const each of [demo, serve]) withInspector(each);
+  for (const each of [serve, chat, send, interrupt, watch, history, inspect]) withPlace(each);
+}
+
+const CHAT_KEYS = `
+In the chat:
+  Esc, Ctrl-C     halt a working agent
+  Ctrl-D          leave; so does Ctrl-C when the agent is idle
+  /queue <text>   force a strategy; also /parallel, /preempt and /cancel`;
+
+const withAddress = (command: Command): Command =>
+  command.argument("<kind>", "the name of the agent's definition").argument("<name>", "the agent's own name");
+
+const withEvent = (command: Command, text: string): Command =>
+  withAddress(command)
+    .argument("[text...]", text)
+    .option("--strategy <strategy>", STRATEGIES.join(", "), oneOf(STRATEGIES))
+    .option("--id <id>", "the event's id; the agent drops one that it has seen")
+    .option("--envelope", "read the text, or stdin, as a JSON envelope");
+
+const withInspector = (command: Command): Command =>
+  command
+    .option("--inspect", "also serve the inspector, a live page of the agents")
+    .addOption(
+      new Option("--inspect-port <port>", "its loopback port (default: any free one)")
+        .argParser(port)
+        .implies({ inspect: true }),
+    );
+
+const withPlace = (command: Command): Command =>
+  command
+    .optionsGroup("Bus Options:")
+    .option("--dir <folder>", `use the bus on disk in this folder (default: ${DEFAULT_DIR})`)
+    .addOption(
+      new Option("--nats <url>", "use NATS; commas part several servers (env: NATS_URL)").conflicts("dir"),
+    )
+    .option("--namespace <name>", "the prefix of the NATS subjects and streams")
+    .option("--creds <file>", "a NATS credentials file");
+
+/** Not read from its schema, which would make `--help` load zod. */
+const STRATEGIES: readonly Strategy[] = ["cancel", "preempt", "queue", "parallel"];
+
+const CHART_FORMATS: readonly ChartFormat[] = ["mermaid", "scxml", "stately", "json"];
+
+const COMPARISONS: readonly Comparison[] = ["markers", "thinking", "native"];
