@@ -1,44 +1,61 @@
-// npm run bench [-- rounds]. The subjects take turns, each in a fresh process, and the table holds medians.
-import { fork } from "node:child_process";
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
+// npm run bench. docs/benchmarks.md has the method, and command-line.ts the options.
+import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { startNats } from "../test/support/nats-server.ts";
-import { machine, messageFrom } from "./process.ts";
-import type { Figures, SubjectName } from "./worker.ts";
-import { quantile } from "./workload.ts";
+import { readCommandLine } from "./command-line.ts";
+import { openLab } from "./lab.ts";
+import { machine } from "./process.ts";
+import { fillSection } from "./report/page.ts";
+import { type Panel, plot } from "./report/plot.ts";
+import { figure } from "./report/table.ts";
+import { ALL } from "./scenarios/scenario.ts";
+import { now } from "./workload.ts";
 
-const SUBJECTS: SubjectName[] = ["bare SDK loop", "memoryBus", "embeddedBus", "natsBus"];
-const rounds = Number(process.argv[2] ?? 5);
+const RESULTS = join(import.meta.dirname, "../results");
+const DOCS = join(import.meta.dirname, "../../docs");
+/** The page's plot is replaced only by a run of all these. */
+const PLOTTED = ["steps", "interrupt", "concurrent"];
 
-const launch = (script: string, ...args: string[]) => fork(new URL(script, import.meta.url), args);
+const { runs, warmUpSteps, profile, write, ...settings } = readCommandLine();
+await mkdir(RESULTS, { recursive: true });
+const lab = await openLab({ warmUpSteps });
+const panels = new Map<string, Panel[]>();
 
-const dir = await mkdtemp(join(tmpdir(), "safepoint-bench-"));
-const mock = launch("mock-server.js");
-const port = await messageFrom<number>(mock);
-const nats = await startNats();
-const results = new Map(SUBJECTS.map((name) => [name, [] as Figures[]]));
-try {
-  for (let round = 1; round <= rounds; round++) {
-    console.error(`Round ${round} of ${rounds}`);
-    for (const [name, runs] of results)
-      runs.push(await messageFrom(launch("worker.js", name, `${port}`, dir, nats.url)));
+async function run({ name, scenario, names }: (typeof runs)[number]): Promise<void> {
+  const start = now();
+  const report = await scenario.run({ lab, names, ...settings, profileDir: profile ? RESULTS : undefined });
+  console.log(`\n## ${name} (${figure((now() - start) / 1000)} s)\n\n${report.markdown}`);
+  const saved = { machine, date: new Date(), warmUpSteps, samples: report.raw };
+  await writeFile(join(RESULTS, `${name}.json`), JSON.stringify(saved, null, 1));
+  if (report.panels) panels.set(name, report.panels);
+  if (write) {
+    const file = join(DOCS, "benchmarks.md");
+    await writeFile(
+      file,
+      fillSection(await readFile(file, "utf8"), name, `${report.markdown}\n\n${machine}.`),
+    );
   }
-} finally {
-  mock.kill();
-  await nats.stop();
-  await rm(dir, { recursive: true });
+  if (report.failure) throw new Error(report.failure);
 }
 
-const median = (name: SubjectName, figure: keyof Figures): number =>
-  quantile(results.get(name)?.map((run) => run[figure]) ?? [], 0.5);
-const cpu = (name: SubjectName, figure: keyof Figures): string =>
-  `${median(name, figure).toFixed(2)} ms (${(median(name, figure) / median("bare SDK loop", figure)).toFixed(2)}×)`;
-
-console.log(`${machine}\n`);
-console.log("| | CPU per step, 10 steps | CPU per step, 100 steps | Interrupt to next request, p50 / p95 |");
-console.log("|---|---|---|---|");
-for (const name of SUBJECTS) {
-  const interrupt = `${median(name, "interrupt50").toFixed(1)} / ${median(name, "interrupt95").toFixed(1)} ms`;
-  console.log(`| ${name} | ${cpu(name, "cpu10")} | ${cpu(name, "cpu100")} | ${interrupt} |`);
+console.log(machine);
+for (const signal of ["SIGINT", "SIGTERM"])
+  process.once(signal, () => lab.close().then(() => process.exit(1)));
+for (const each of runs) {
+  // One scenario's failure does not cost the run its others.
+  await run(each).catch((error: Error) => {
+    console.error(`\n${each.name} failed: ${error.message}`);
+    process.exitCode = 1;
+  });
 }
+await lab.close();
+
+if (panels.size > 0) {
+  const all = [...panels.values()].flat();
+  const svg = plot(
+    all,
+    ALL.filter((name) => all.some(({ values }) => name in values)),
+  );
+  await writeFile(join(RESULTS, "benchmarks.svg"), svg);
+  if (write && PLOTTED.every((name) => panels.has(name))) await writeFile(join(DOCS, "benchmarks.svg"), svg);
+}
+console.log(`\nThe samples are in ${RESULTS}.`);

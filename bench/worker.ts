@@ -1,61 +1,27 @@
-// Measures one subject in a process of its own: worker.js <subject> <mock port> <folder> <NATS address>
-import { randomUUID } from "node:crypto";
-import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import OpenAI from "openai";
-import { embeddedBus, memoryBus, natsBus } from "../index.ts";
-import { bareLoop } from "./bare-loop.ts";
-import { safepoint } from "./safepoint.ts";
-import { INTERRUPTION, now, quantile, type Subject, WORDS } from "./workload.ts";
+// One subject in a process of its own. It runs the probes that its parent names, one at a time.
+import { backlog } from "./probes/backlog.ts";
+import { behaviour, interruptTimes } from "./probes/interrupt.ts";
+import { bytesAtRest, soakSpell } from "./probes/memory.ts";
+import { createRig } from "./probes/rig.ts";
+import { cpuPerStep, crowd, profile, warmUp } from "./probes/steps.ts";
 
-const [name, port, dir = "", servers] = process.argv.slice(2);
-const client = new OpenAI({ baseURL: `http://127.0.0.1:${port}/v1`, apiKey: "mock", maxRetries: 0 });
-
-const SUBJECTS = {
-  "bare SDK loop": () => bareLoop(client),
-  memoryBus: () => safepoint(client, memoryBus()),
-  embeddedBus: () => safepoint(client, embeddedBus({ dir: join(dir, randomUUID()) })),
-  natsBus: () => safepoint(client, natsBus({ servers, namespace: randomUUID() })),
+const PROBES = {
+  warmUp,
+  cpuPerStep,
+  profile,
+  crowd,
+  interruptTimes,
+  behaviour,
+  bytesAtRest,
+  soakSpell,
+  backlog,
 };
-export type SubjectName = keyof typeof SUBJECTS;
+export type Probes = typeof PROBES;
 
-/** This process's CPU, in all its threads, for each step of `runs` conversations. */
-async function cpuPerStep(
-  subject: Subject,
-  { steps, runs }: { steps: number; runs: number },
-): Promise<number> {
-  let chunks = 0;
-  const before = process.cpuUsage();
-  for (let run = 0; run < runs; run++) {
-    await subject.open({ onText: () => chunks++, onHang() {} }).ask(JSON.stringify({ steps, hang: false }));
-  }
-  const { user, system } = process.cpuUsage(before);
-  if (chunks !== WORDS * steps * runs) throw new Error(`${name} passed on ${chunks} chunks.`);
-  return (user + system) / 1000 / (steps * runs);
-}
+const rig = await createRig(JSON.parse(process.argv[2] ?? ""));
 
-/** From the call of `interrupt` until the model server has the next request. */
-async function interruptToRequest(subject: Subject): Promise<number> {
-  let onHang = (): void => {};
-  const hanging = new Promise<void>((resolve) => {
-    onHang = resolve;
-  });
-  const conversation = subject.open({ onText() {}, onHang });
-  void conversation.ask(JSON.stringify({ steps: 2, hang: true }));
-  await hanging;
-  await sleep(10);
-  const start = now();
-  return Number(await conversation.interrupt(INTERRUPTION)) - start;
-}
-
-const subject = await SUBJECTS[name as SubjectName]();
-await cpuPerStep(subject, { steps: 10, runs: 400 });
-const cpu10 = await cpuPerStep(subject, { steps: 10, runs: 200 });
-const cpu100 = await cpuPerStep(subject, { steps: 100, runs: 20 });
-const trials: number[] = [];
-while (trials.length < 120) trials.push(await interruptToRequest(subject));
-const warm = trials.slice(20);
-
-const figures = { cpu10, cpu100, interrupt50: quantile(warm, 0.5), interrupt95: quantile(warm, 0.95) };
-export type Figures = typeof figures;
-process.send?.(figures, () => process.exit());
+process.on("disconnect", () => process.exit());
+process.on("message", async ({ probe, options }: { probe: keyof Probes; options: never }) =>
+  process.send?.({ result: await PROBES[probe](rig, options) }),
+);
+process.send?.("ready");

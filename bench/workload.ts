@@ -1,41 +1,41 @@
+/** What a conversation tells the mock server to do. It goes in a user's message. */
 export interface Plan {
+  id: string;
   /** Model calls. Each but the last calls the tool. */
   steps: number;
-  /** The tool never returns, and ignores its signal. */
-  hang: boolean;
+  /** How long the server waits before each reply. */
+  delayMs?: number;
 }
 
-/** Text chunks in each reply. */
-export const WORDS = 16;
+export const planText = ({ id, steps, delayMs = 0 }: Plan): string =>
+  `PLAN id=${id} steps=${steps} delay=${delayMs}`;
 
-export const INTERRUPTION = "Something else first.";
+/** After this message the server only answers in text. It repeats the id, since a subject may forget the plan. */
+export const interruptionText = (id: string): string => `INSTEAD id=${id}`;
 
-/** Milliseconds on the machine's monotonic clock. */
+/** The text chunks of each reply. */
+export const WORDS = Array.from({ length: 16 }, (_, index) => `word${index} `);
+
+export const LATE_RESULT = "LATE_RESULT";
+
+export const INSTRUCTIONS = "You are a helpful agent.";
+export const TOOL = { name: "work", description: "Does some work." };
+export const TOOL_PARAMETERS = {
+  type: "object",
+  properties: { id: { type: "string" } },
+  required: ["id"],
+  additionalProperties: false,
+};
+
+/** Above the longest conversation, for each subject that limits its steps. */
+export const MAX_STEPS = 2000;
+
+/** Milliseconds on the machine's monotonic clock, which is the same in every process. */
 export const now = (): number => Number(process.hrtime.bigint()) / 1e6;
 
 export const quantile = (values: readonly number[], share: number): number =>
   values.toSorted((a, b) => a - b)[Math.floor((values.length - 1) * share)] ?? Number.NaN;
 
-/** One conversation with whatever is being measured. Each method resolves with the final reply. */
-export interface Conversation {
-  ask(text: string): Promise<string>;
-  interrupt(text: string): Promise<string>;
-}
-
-export interface Hooks {
-  onText(): void;
-  /** Called when a tool that hangs has started. */
-  onHang(): void;
-}
-
-export interface Subject {
-  open(hooks: Hooks): Conversation;
-}
-
-export function work({ hang }: { hang: boolean }, onHang: () => void): string | Promise<never> {
-  if (!hang) return "ok";
-  onHang();
-  return new Promise(() => {});
-}
+export const median = (values: readonly number[]): number => quantile(values, 0.5);
 
 export const WEBHOOK_TOKEN = "for-the-benchmark-on-loopback";

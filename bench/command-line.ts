@@ -1,0 +1,102 @@
+import { existsSync } from "node:fs";
+import { parseArgs } from "node:util";
+import { hasNats } from "../test/support/nats-server.ts";
+import { backlog } from "./scenarios/backlog.ts";
+import { behaviour } from "./scenarios/behaviour.ts";
+import { concurrent } from "./scenarios/concurrent.ts";
+import { interrupt } from "./scenarios/interrupt.ts";
+import { large } from "./scenarios/large.ts";
+import { memory } from "./scenarios/memory.ts";
+import { ALL, BUSES, type Scenario } from "./scenarios/scenario.ts";
+import { soak } from "./scenarios/soak.ts";
+import { steps } from "./scenarios/steps.ts";
+import { PEERS_DIR, SUBJECTS, type SubjectName } from "./subjects/catalog.ts";
+
+// The order is the one they run in. `interrupt` leaves tools hanging, so it follows what they would disturb.
+const USUAL = { steps, memory, interrupt, behaviour, concurrent, backlog };
+const SCENARIOS: Record<string, Scenario> = { ...USUAL, large, soak };
+
+const USAGE = `npm run bench -- [scenario ...] [options]
+
+Scenarios: ${Object.keys(USUAL).join(", ")}, and only if named: large, soak
+  --only=a,b    subjects: ${ALL.join(", ")}
+  --rounds=n    instead of each scenario's own number
+  --warm-up=n   steps that each subject takes first (default 3000)
+  --events=n    the size of the backlog (default 100000)
+  --minutes=n   the length of the soak (default 10)
+  --profile     with steps: also write a .cpuprofile for each of Safepoint's buses
+  --write       put the tables and the plot in docs/`;
+
+const OPTIONS = {
+  only: { type: "string" },
+  rounds: { type: "string" },
+  "warm-up": { type: "string", default: "3000" },
+  events: { type: "string", default: "100000" },
+  minutes: { type: "string", default: "10" },
+  profile: { type: "boolean", default: false },
+  write: { type: "boolean", default: false },
+} as const;
+
+function refuse(reason: string): never {
+  console.error(reason);
+  process.exit(2);
+}
+
+const misuse = (reason: string): never => refuse(`${reason}\n\n${USAGE}`);
+
+function parse() {
+  try {
+    return parseArgs({ options: OPTIONS, allowPositionals: true });
+  } catch (error) {
+    return misuse((error as Error).message);
+  }
+}
+
+const positive = (option: string, text: string): number =>
+  Number(text) > 0 ? Number(text) : misuse(`--${option} must be a number above 0.`);
+
+function checkMachine(names: SubjectName[]): void {
+  const [major = 0, minor = 0] = process.versions.node.split(".").map(Number);
+  if (major < 22 || (major === 22 && minor < 19))
+    refuse(
+      `The peers and openai 7 need Node 22.19 or later, and this is ${process.version}. Put a newer one first on ` +
+        "the PATH, such as the one from: micromamba create -p <folder> -c conda-forge nodejs=24",
+    );
+  if (
+    names.some((name) => SUBJECTS[name].family === "peer") &&
+    !existsSync(new URL("node_modules", PEERS_DIR))
+  )
+    refuse("The peers are not installed. Run `npm ci --prefix bench/peers`, or leave them out with --only.");
+  if (names.includes("natsBus") && !hasNats)
+    refuse("nats-server is not installed. Run `npm run setup`, or leave natsBus out with --only.");
+}
+
+/** What to run. It ends the process, with the remedy, if that cannot be done. */
+export function readCommandLine() {
+  const { values, positionals } = parse();
+  const wanted = positionals.length ? positionals : Object.keys(USUAL);
+  const only = values.only?.split(",");
+  for (const name of wanted) if (!Object.hasOwn(SCENARIOS, name)) misuse(`There is no scenario "${name}".`);
+  for (const name of only ?? []) if (!Object.hasOwn(SUBJECTS, name)) misuse(`There is no subject "${name}".`);
+  if (values.write && only) misuse("--write replaces whole tables, so it cannot go with --only.");
+
+  const runs = Object.entries(SCENARIOS)
+    .filter(([name]) => wanted.includes(name))
+    .map(([name, scenario]) => {
+      const able = scenario === backlog || scenario === soak ? BUSES : ALL;
+      return { name, scenario, names: only ? able.filter((each) => only.includes(each)) : scenario.subjects };
+    })
+    .filter(({ names }) => names.length > 0);
+  if (runs.length === 0) misuse("backlog and soak run only on Safepoint's buses.");
+  checkMachine(runs.flatMap(({ names }) => names));
+
+  return {
+    runs,
+    rounds: values.rounds === undefined ? undefined : positive("rounds", values.rounds),
+    warmUpSteps: positive("warm-up", values["warm-up"]),
+    events: Math.ceil(positive("events", values.events)),
+    minutes: positive("minutes", values.minutes),
+    profile: values.profile,
+    write: values.write,
+  };
+}

@@ -1,0 +1,37 @@
+import { writeFile } from "node:fs/promises";
+import { Session } from "node:inspector/promises";
+import { now } from "../workload.ts";
+import type { Rig } from "./rig.ts";
+
+export async function warmUp(rig: Rig, { steps }: { steps: number }): Promise<void> {
+  for (let done = 0; done < steps; done += 10) await rig.converse({ steps: 10 });
+}
+
+/** Milliseconds of this process's CPU, in all its threads, over whole conversations that fill `ms`. */
+export async function cpuPerStep(rig: Rig, { steps, ms }: { steps: number; ms: number }): Promise<number> {
+  // The process has been waiting for its turn.
+  await warmUp(rig, { steps: 20 });
+  const before = process.cpuUsage();
+  let done = 0;
+  for (const end = now() + ms; now() < end; done += steps) await rig.converse({ steps });
+  await rig.rest();
+  const { user, system } = process.cpuUsage(before);
+  return (user + system) / 1000 / done;
+}
+
+export async function profile(rig: Rig, { file, ms }: { file: string; ms: number }): Promise<void> {
+  const session = new Session();
+  session.connect();
+  await session.post("Profiler.enable");
+  await session.post("Profiler.setSamplingInterval", { interval: 250 });
+  await session.post("Profiler.start");
+  await cpuPerStep(rig, { steps: 10, ms });
+  await writeFile(file, JSON.stringify((await session.post("Profiler.stop")).profile));
+  session.disconnect();
+}
+
+export async function crowd(rig: Rig, { agents }: { agents: number }) {
+  const start = now();
+  await Promise.all(Array.from({ length: agents }, () => rig.converse({ steps: 5, delayMs: 50 })));
+  return { seconds: (now() - start) / 1000, peakMb: process.resourceUsage().maxRSS / 1024 };
+}

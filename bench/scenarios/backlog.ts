@@ -1,0 +1,22 @@
+import { figure, table } from "../report/table.ts";
+import { SUBJECTS } from "../subjects/catalog.ts";
+import { median } from "../workload.ts";
+import { BUSES, inTurns, type Scenario } from "./scenario.ts";
+
+export const backlog: Scenario = {
+  subjects: BUSES,
+  async run({ lab, names, events, rounds = 1 }) {
+    const samples = await inTurns(names, rounds, (name) =>
+      lab.alone(name, (worker) => worker.run("backlog", { events })),
+    );
+    const rows = [...samples].map(([name, runs]) => [
+      SUBJECTS[name].label,
+      `${figure(median(runs.map((run) => run.storeSeconds)), 1)} s`,
+      `${figure(median(runs.map((run) => run.haltMs)), 1)} ms`,
+      `${figure(median(runs.map((run) => run.drainSeconds)), 1)} s`,
+      `${figure(median(runs.map((run) => run.peakMb)))} MB`,
+    ]);
+    const head = ["", `Store ${figure(events)} events`, "Halt behind them", "Drain", "Peak resident memory"];
+    return { markdown: table(head, rows), raw: Object.fromEntries(samples) };
+  },
+};

@@ -1,0 +1,17 @@
+import { YARDSTICK } from "../subjects/catalog.ts";
+import { compareCrowds } from "./concurrent.ts";
+import { BUSES, type Scenario } from "./scenario.ts";
+import { compareSteps } from "./steps.ts";
+
+/** Ten times the usual sizes. */
+export const large: Scenario = {
+  subjects: [YARDSTICK, ...BUSES],
+  async run(context) {
+    const steps = await compareSteps({ ...context, rounds: context.rounds ?? 1 }, 1000);
+    const crowds = await compareCrowds(context, 5000);
+    return {
+      markdown: `${steps.markdown}\n\n${crowds.markdown}`,
+      raw: { steps: steps.raw, crowds: crowds.raw },
+    };
+  },
+};

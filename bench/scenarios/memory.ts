@@ -1,0 +1,22 @@
+import { figure, table } from "../report/table.ts";
+import { SUBJECTS } from "../subjects/catalog.ts";
+import { median } from "../workload.ts";
+import { ALL, inTurns, type Scenario } from "./scenario.ts";
+
+export const memory: Scenario = {
+  subjects: ALL,
+  async run({ lab, names, rounds = 1 }) {
+    const samples = await inTurns(names, rounds, async (name) =>
+      (await lab.warm(name)).run("bytesAtRest", { agents: 300, ms: 2500 }),
+    );
+    const rows = [...samples].map(([name, runs]) => [
+      SUBJECTS[name].label,
+      `${figure(median(runs.map(({ bytes }) => bytes)) / 1024, 1)} KB`,
+      figure(median(runs.map(({ agents }) => agents))),
+    ]);
+    return {
+      markdown: table(["", "Memory per agent at rest", "Agents"], rows),
+      raw: Object.fromEntries(samples),
+    };
+  },
+};

@@ -1,0 +1,30 @@
+import type { AgentHandle } from "../../index.ts";
+
+/** What each subject is made from. */
+export interface Setup {
+  /** The mock server. It takes any key. */
+  baseURL: string;
+  /** The body of the one tool. */
+  work(input: { id: string }, signal: AbortSignal | undefined): Promise<string>;
+}
+
+/**
+ * How an interrupt is made: with only what the library offers, with the code that an application would add
+ * to make up for it, or by a plain NATS client.
+ */
+export type Variant = "unaided" | "with glue" | "from a NATS publisher";
+
+export interface Conversation {
+  /** Starts a turn, and resolves once the model has replied without a call. */
+  send(text: string): Promise<void>;
+  /** Stops the turn, and has the model answer this instead. */
+  interrupt(text: string): Promise<void>;
+  /** Only Safepoint has one. */
+  handle?: AgentHandle;
+}
+
+export interface Subject {
+  /** It stores conversations by their ids, so an application need not keep them. */
+  stores?: boolean;
+  open(options: { onText(text: string): void; variant: Variant }): Conversation;
+}
