@@ -18,6 +18,16 @@ export const systemClock: Clock = {
   },
 };
 
+let lastSecond = { start: Number.NaN, text: "" };
+
+/** `toISOString`, which is slow enough to show in a step's cost, called only once for each second. */
+export function isoTime(ms: number): string {
+  const whole = Math.trunc(ms);
+  const start = Math.floor(whole / 1000) * 1000;
+  if (start !== lastSecond.start) lastSecond = { start, text: new Date(start).toISOString().slice(0, -4) };
+  return `${lastSecond.text}${`${whole - start}`.padStart(3, "0")}Z`;
+}
+
 /** Waits on `clock`, and rejects with the signal's reason as soon as it aborts. */
 export function sleep(clock: Clock, ms: number, signal: AbortSignal): Promise<void> {
   return new Promise((resolve, reject) => {

@@ -112,7 +112,8 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
     identify(): AgentRef {
       const { metadata, parent } = context();
       const { kind, name } = parent?.root ?? parent ?? address;
-      return { address: { ...address }, root: { kind, name }, metadata: structuredClone(metadata) };
+      const copy = Object.keys(metadata).length > 0 ? structuredClone(metadata) : {};
+      return { address: { ...address }, root: { kind, name }, metadata: copy };
     },
     isSuspect: () => (recovering || lease.inherited) && context().turn <= firstTurn,
     send(event) {

@@ -5,6 +5,7 @@ import { type AgentState, isAtRest, newContext, type StoredContext } from "../..
 import type { Entry } from "../../machines/entry.ts";
 import { type Delta, isOutput, type Output, type OutputBody } from "../../machines/output.ts";
 import { diff } from "../../machines/patch.ts";
+import { isoTime } from "../clock.ts";
 import type { Observer } from "../telemetry/observer.ts";
 import { nothingSpent } from "./budget.ts";
 import type { Memory } from "./memory.ts";
@@ -42,7 +43,6 @@ export class JournalWriter {
   /** What the last owner may not have sent. It goes before anything else is written. */
   #inherited: Outbox | undefined;
   #waiters: (() => void)[] = [];
-  #time = { ms: Number.NaN, iso: "" };
   #dirty = false;
   #resting = false;
   #stopped = false;
@@ -69,7 +69,7 @@ export class JournalWriter {
   }
 
   publish(body: OutputBody): void {
-    const output: Output = { v: FORMAT, seq: ++this.#seq, at: this.#now(), ...body };
+    const output: Output = { v: FORMAT, seq: ++this.#seq, at: isoTime(this.#options.clock.now()), ...body };
     this.#options.memory.seen.note(output);
     this.#options.observer?.output(output);
     this.#news.push(output);
@@ -170,7 +170,7 @@ export class JournalWriter {
     this.#dirty = idle && !this.#resting;
     const data = {
       v: FORMAT,
-      at: this.#now(),
+      at: isoTime(this.#options.clock.now()),
       state,
       ...changes,
       outputs,
@@ -182,11 +182,5 @@ export class JournalWriter {
     };
     await lease.append({ cursor, resting: this.#resting, snapshot, listed: context.created, data });
     if (!this.#stopped) for (const resolve of waiters) resolve();
-  }
-
-  #now(): string {
-    const ms = this.#options.clock.now();
-    if (ms !== this.#time.ms) this.#time = { ms, iso: new Date(ms).toISOString() };
-    return this.#time.iso;
   }
 }

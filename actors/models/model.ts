@@ -20,6 +20,7 @@ export interface Model {
   generate(request: ModelRequest): Promise<ModelReply>;
 }
 
+/** One call of a model, in no provider's format. */
 export interface ModelRequest {
   /** `router` calls hold up tools, so a model must never make them wait behind the others, nor any wait behind `ahead`. */
   purpose: "turn" | "side" | "router" | "summary" | "heartbeat" | "ahead";
@@ -65,6 +66,7 @@ export interface ToolSpec {
   parameters: Record<string, unknown>;
 }
 
+/** A model's finished message: its text, reasoning and calls. */
 export interface ModelReply {
   text: string;
   reasoning?: string;

@@ -1,5 +1,6 @@
 import PQueue from "p-queue";
 import type { Model, ModelReply, ModelRequest } from "../model.ts";
+import { allowDirect } from "./direct-fetch.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { keepErrorBodies } from "./error-body.ts";
 import { withRetries } from "./retry.ts";
@@ -14,6 +15,7 @@ export function endpointModel(endpoint: Endpoint, prepare: (request: ModelReques
   const routerLane = new PQueue({ concurrency });
   const aheadLane = new PQueue({ concurrency });
   keepErrorBodies(client);
+  allowDirect(client);
 
   return {
     about: describe(endpoint),

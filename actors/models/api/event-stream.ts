@@ -1,5 +1,6 @@
 import { createParser } from "eventsource-parser";
 import type { ModelRequest } from "../model.ts";
+import { bytesOf, DIRECT } from "./direct-fetch.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { errorBodyOf } from "./error-body.ts";
 import { bodyFailure, Failure, requestFailure, streamedFailure } from "./failure.ts";
@@ -37,7 +38,7 @@ export async function streamEvents(
   request.signal.addEventListener("abort", abort);
   idle.start(idleTimeoutMs);
   try {
-    const response = await send({ signal, maxRetries: 0 })
+    const response = await send({ signal, maxRetries: 0, ...DIRECT })
       .asResponse()
       .catch((thrown) => Promise.reject(requestFailure(thrown, errorBodyOf(thrown))));
     idle.touch();
@@ -81,13 +82,13 @@ async function readStream(
     },
   });
 
-  const reader = response.body?.getReader();
+  const read = bytesOf(response);
   const decoder = new TextDecoder();
   let preamble = "";
-  while (reader) {
+  for (;;) {
     let bytes: Uint8Array | undefined;
     try {
-      bytes = (await reader.read()).value;
+      bytes = await read();
     } catch (thrown) {
       if (!done) throw bodyFailure(thrown);
     }

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { type EndpointOptions, endpointFields, readOptions } from "../api/endpoint.ts";
 import { CONTINUATIONS, type Continuation } from "./continuation.ts";
 
+/** The options of `openaiModel`. */
 export interface OpenaiModelOptions extends EndpointOptions {
   /** Keeps user and assistant messages alternating. Default: on for Mistral's models and servers. */
   alternateRoles?: boolean;

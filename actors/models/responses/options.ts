@@ -3,6 +3,7 @@ import { z } from "zod";
 import { SafepointError } from "../../../machines/error.ts";
 import { type Endpoint, type EndpointOptions, endpointFields, readOptions } from "../api/endpoint.ts";
 
+/** The options of `responsesModel`. */
 export interface ResponsesModelOptions extends EndpointOptions {
   /** Declares tools `async`, so that a late result needs no placeholder. Needs `openai` 7. Default: false. */
   asyncTools?: boolean;
