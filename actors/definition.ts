@@ -24,6 +24,7 @@ export interface AgentRef {
 /** A value, or a function that gives it for one agent. It is asked before each model call, and never stored. */
 export type PerAgent<Value> = Value | ((agent: AgentRef) => Value | Promise<Value>);
 
+/** A kind of agent: its instructions, model, tools and limits. */
 export interface AgentDefinition {
   /** The kind: letters, digits, `_` and `-`. It is part of each subject. */
   readonly name: string;

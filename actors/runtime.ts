@@ -24,6 +24,7 @@ import { Telemetry, type TelemetryOptions } from "./telemetry/telemetry.ts";
 import { announce, type Declaration, readDeclaration } from "./time/announce.ts";
 import { functionSchema } from "./tools/tool.ts";
 
+/** The options of `createRuntime`. */
 export interface RuntimeOptions {
   /** The kinds that this process runs. With none, it is a client. */
   agents?: readonly AgentDefinition[];
@@ -40,6 +41,7 @@ export interface RuntimeOptions {
   inspect?(event: InspectionEvent): void;
 }
 
+/** This process's part on a bus. It runs its kinds, and gives a handle to any agent. */
 export interface Runtime {
   /** A handle. It costs nothing: an agent exists as soon as it is addressed. */
   agent(kind: string, name: string): AgentHandle;

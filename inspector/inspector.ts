@@ -16,6 +16,7 @@ import { createApp } from "./http/routes.ts";
 import { Chronicles } from "./past/chronicle.ts";
 import { Roster } from "./roster/roster.ts";
 
+/** The options of `createInspector`. */
 export interface InspectorOptions {
   /** A NATS bus, or the very object that this process's runtime was given. */
   bus: Bus;

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { addressSchema, eventSchema, metadataSchema, routeSchema, strategySchema } from "./event.ts";
 
 export const stateSchema = z.enum(["idle", "thinking", "tool-running", "interrupted"]);
+/** One of the chart's four states. */
 export type AgentState = z.infer<typeof stateSchema>;
 
 /** From the mildest to the most drastic. */

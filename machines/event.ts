@@ -36,6 +36,7 @@ export type EventType = z.infer<typeof eventTypeSchema>;
 
 /** Stored with an agent for its tools to read. The model never sees it. */
 export const metadataSchema = z.record(z.string(), z.json());
+/** Your own data, stored with an agent. Tools and hooks see it, and the model does not. */
 export type Metadata = z.infer<typeof metadataSchema>;
 
 export const attachmentSchema = z.union([

@@ -12,6 +12,7 @@ export type ScriptStep = ScriptedReply | ((request: ModelRequest) => ScriptedRep
 /** A list answers one call with each step, in order. A function answers every call. */
 export type Script = readonly ScriptStep[] | Extract<ScriptStep, CallableFunction>;
 
+/** A model that follows a script, and keeps its requests for a test to check. */
 export interface ScriptedModel extends Model {
   /** Every request so far, oldest first. */
   readonly requests: readonly ModelRequest[];

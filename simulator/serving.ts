@@ -1,7 +1,7 @@
 // What the strict server's endpoints share.
 import type { Model } from "../actors/models/model.ts";
 import { asSafepointError, type ErrorCode } from "../machines/error.ts";
-import type { SteerOutcome } from "./responses/session.ts";
+import type { SteerOutcome } from "./responses/steer-outcome.ts";
 import type { WireError } from "./wire-response.ts";
 
 export interface Served {

@@ -8,12 +8,13 @@ import type { Model } from "../actors/models/model.ts";
 import { messageOf } from "../machines/error.ts";
 import { ReasoningLedger } from "./reasoning-ledger.ts";
 import { answerResponses } from "./responses/http.ts";
-import type { SteerOutcome } from "./responses/session.ts";
+import type { SteerOutcome } from "./responses/steer-outcome.ts";
 import { acceptSockets } from "./responses/upgrades.ts";
 import { roughTokens, type Served, unknownModel, wireErrorOf } from "./serving.ts";
 import { readWireRequest } from "./wire-request.ts";
 import { WireResponse } from "./wire-response.ts";
 
+/** The options of `strictServer`. */
 export interface StrictServerOptions {
   /** The models by name. Each call's purpose is `turn`, so give a router a name of its own. */
   models: Readonly<Record<string, Model>>;
@@ -23,6 +24,7 @@ export interface StrictServerOptions {
   onSteer?: () => SteerOutcome;
 }
 
+/** A running `strictServer`: how to reach it, and what it has received and refused. */
 export interface StrictServer {
   readonly baseURL: string;
   readonly apiKey: string;

@@ -12,6 +12,7 @@ import type { Draft } from "./scope.ts";
 import type { Secrets } from "./secrets.ts";
 import { listTasks } from "./tool-context.ts";
 
+/** What an agent is doing now, as `status()` reports it. */
 export interface AgentStatus {
   state: AgentState;
   /** The ids of the events that wait for a safe point or are with a side session. */

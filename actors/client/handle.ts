@@ -13,6 +13,7 @@ import { type HistoryMessage, type HistoryOptions, historyOptionsSchema, readHis
 import { type Envelope, type Posting, toPosting } from "./letter.ts";
 import { answer, answerSchema, approvalSchema, approve, inboxOf, markMessage, markSchema } from "./person.ts";
 
+/** The keys of an envelope that may go with a text. */
 export type SendOptions = Omit<Envelope, "content">;
 
 /** One agent, wherever it runs. A string is always text; an object is an envelope. */

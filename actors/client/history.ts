@@ -9,6 +9,7 @@ export const historyOptionsSchema = z.strictObject({
   limit: z.int().min(1).max(1000).default(50),
 });
 
+/** Which page of an agent's history to read. */
 export interface HistoryOptions {
   /** Only messages older than the one with this id. */
   before?: number | undefined;

@@ -9,6 +9,7 @@ import { type Arrival, type Mailbox, openMailbox } from "./mailbox.ts";
 import { type Mail, readMail } from "./read-mail.ts";
 import { type MailServer, serverSchema } from "./server.ts";
 
+/** The options of `emailChannel`. */
 export interface EmailChannelOptions extends ChannelOptions<Mail>, MailServer {
   user: string;
   password: string;

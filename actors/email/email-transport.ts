@@ -9,6 +9,7 @@ import { loadSenders } from "./libraries.ts";
 import { MAILER } from "./mail-kind.ts";
 import { describeFailure, endpointOf, type MailServer, serverSchema } from "./server.ts";
 
+/** The options of `emailTransport`. */
 export interface EmailTransportOptions extends MailServer {
   /** `agent@example.com`, or `Assistant <agent@example.com>`. An agent's own `identity` wins over it. */
   from?: string;

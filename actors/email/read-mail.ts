@@ -5,6 +5,7 @@ import { loadReaders } from "./libraries.ts";
 import { kindOf, type MailKind } from "./mail-kind.ts";
 import { recipientsOf } from "./recipients.ts";
 
+/** A mail's sender or recipient. */
 export interface MailAddress {
   name?: string;
   address: string;

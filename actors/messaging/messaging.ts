@@ -19,6 +19,7 @@ export interface Messaging {
   longTaskMs?: number;
 }
 
+/** The person whom an agent writes to, and how to reach them. */
 export interface Person {
   /** Their address on each transport, by its name. One that they have no address on is never used. */
   addresses?: Readonly<Record<string, string>>;

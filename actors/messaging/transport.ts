@@ -41,6 +41,7 @@ export interface Transport {
  */
 export type Failed = "retry" | "refused" | "unknown";
 
+/** What a transport throws to say what became of a message that it failed to send. */
 export class TransportError extends Error {
   override readonly name = "TransportError";
   readonly outcome: Failed;

@@ -10,6 +10,7 @@ import { functionSchema } from "../tools/tool.ts";
 import { type DesktopOptions, desktopSchema } from "./desktop-options.ts";
 import { type PhoneOptions, phoneSchema } from "./phone-options.ts";
 
+/** The options of `sandboxTools`. */
 export interface SandboxOptions {
   /** It holds a folder for each agent. Several workers need it on a volume that they share. */
   dir: string;
@@ -30,6 +31,7 @@ export interface SandboxOptions {
   limits?: Partial<SandboxLimits>;
 }
 
+/** The hosts that a sandbox may reach. */
 export interface Network {
   /** `example.com`, `*.example.com` or `*`, on ports 80 and 443 unless one is given. A private address must be named. */
   allow: readonly string[];
@@ -37,6 +39,7 @@ export interface Network {
   upstream?: string | undefined;
 }
 
+/** The bounds on a sandbox's time and resources. */
 export interface SandboxLimits extends ResourceLimits {
   /** One call of `run_shell`. */
   commandMs: number;

@@ -49,6 +49,7 @@ type Decision<Input> = {
   decide(input: Input, agent: AgentRef): boolean | Promise<boolean>;
 }["decide"];
 
+/** What a tool's `run` is given beside its input. */
 export interface ToolContext extends AgentRef {
   /** Aborts on a cancel, a halt, a timeout or `cancel_task`. A preempt leaves it alone. */
   readonly signal: AbortSignal;

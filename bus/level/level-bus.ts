@@ -7,6 +7,7 @@ import { readOptions } from "../format.ts";
 import { Hub } from "./hub.ts";
 import { type Database, LevelStore } from "./store.ts";
 
+/** The options of `embeddedBus`. */
 export interface EmbeddedBusOptions extends BusOptions {
   /** The folder for its data. It is made if it is missing, readable by its owner alone. */
   dir: string;

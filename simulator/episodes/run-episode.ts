@@ -6,6 +6,7 @@ import type { Episode } from "./record.ts";
 import { type EpisodeId, readId, type SimulatorOptions, settingsOf } from "./settings.ts";
 import { Simulation } from "./simulation.ts";
 
+/** The options of `runEpisode`. */
 export interface EpisodeOptions extends SimulatorOptions, EpisodeId {
   /** The model to score. It runs on the real clock, while virtual time stands still. */
   model: Model;

@@ -13,6 +13,7 @@ export interface Scenario {
   build(kit: ScenarioKit): Plot;
 }
 
+/** What a scenario builds each episode's plot with. */
 export interface ScenarioKit {
   readonly random: Random;
   /** Makes a random code. Put it in one tool's result or one event, and nowhere else. */
@@ -53,6 +54,7 @@ export interface SimulatedTool<Input extends z.ZodType = z.ZodType> {
   result(input: z.output<Input>): string;
 }
 
+/** An event of a scenario, and the moment at which it arrives. */
 export interface ScenarioEvent {
   when: Cue;
   content: string;

@@ -3,6 +3,7 @@ import { readOptions } from "../../bus/format.ts";
 import { builtInScenarios } from "../scenarios/built-in.ts";
 import { defineScenario, type Scenario } from "./scenario.ts";
 
+/** The options that `runEpisode` and `createEnvironment` share. */
 export interface SimulatorOptions {
   /** Episodes take them in turn. Default: `builtInScenarios`. */
   scenarios?: readonly Scenario[] | undefined;

@@ -9,6 +9,7 @@ import { routerCases } from "./cases.ts";
 import { judge, type RouterResult } from "./judge.ts";
 import { type RouterSummary, summarize } from "./summary.ts";
 
+/** The options of `scoreRouter`. */
 export interface ScoreRouterOptions {
   model: Model;
   /** Default: `routerCases`. */
@@ -22,6 +23,7 @@ export interface ScoreRouterOptions {
   onResult?(result: RouterResult): void;
 }
 
+/** How a model did as a router: the totals, and each case's result. */
 export interface RouterScore extends RouterSummary {
   /** In the order of the cases. */
   results: RouterResult[];

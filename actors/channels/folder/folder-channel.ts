@@ -10,6 +10,7 @@ import type { Channel, ChannelLink, ChannelOptions } from "../channel.ts";
 import { isIgnored, statFile, walk } from "./files.ts";
 import { createIntake, type FileContent } from "./intake.ts";
 
+/** The options of `folderChannel`. */
 export interface FolderOptions extends ChannelOptions<FileContent> {
   /** The folder to watch, with its subfolders. It must exist. */
   dir: string;

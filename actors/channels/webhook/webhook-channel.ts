@@ -6,6 +6,7 @@ import type { GithubContent } from "./github.ts";
 import { createReceiver, notFound, type Receiver, unavailable } from "./receiver.ts";
 import { STANDARD_SECRET } from "./schemes.ts";
 
+/** The options of `webhookChannel`. */
 export interface WebhookOptions<Content = unknown> extends ChannelOptions<Content> {
   /** How the sender proves itself: GitHub's signature, a Standard Webhooks signature, or a bearer token. */
   scheme: "github" | "standard" | "bearer";
@@ -27,6 +28,7 @@ export interface WebhookOptions<Content = unknown> extends ChannelOptions<Conten
   trim?: boolean;
 }
 
+/** A channel that takes HTTP requests, on a port of its own or through your server. */
 export interface WebhookChannel<Content = unknown> extends Channel<Content> {
   /** Answers one request, whose body must be unread. It needs no `this`. */
   fetch(request: Request): Promise<Response>;

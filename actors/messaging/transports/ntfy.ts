@@ -5,6 +5,7 @@ import { baseUrlSchema, post, type Service, tokenSchema } from "./http.ts";
 import { sendInParts } from "./parts.ts";
 import { cut, oneLine } from "./text.ts";
 
+/** The options of `ntfyTransport`. */
 export interface NtfyOptions {
   /** The server. It has no default, so that nobody publishes to a public one by omission. */
   baseUrl: string;

@@ -6,6 +6,7 @@ import { sendInParts } from "./parts.ts";
 import { blocksOf } from "./slack-blocks.ts";
 import { escaped, escapedLength, nameFiles, oneLine } from "./text.ts";
 
+/** The options of `slackTransport`. */
 export interface SlackOptions {
   /** A bot token with the scope `chat:write`, and `files:write` for attachments. */
   token: string;

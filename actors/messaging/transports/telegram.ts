@@ -5,6 +5,7 @@ import { baseUrlSchema, post, type Service } from "./http.ts";
 import { sendInParts } from "./parts.ts";
 import { cut, oneLine } from "./text.ts";
 
+/** The options of `telegramTransport`. */
 export interface TelegramOptions {
   /** The bot's token, from BotFather. */
   token: string;

@@ -15,6 +15,7 @@ interface TwilioOptions {
   baseUrl?: string | undefined;
 }
 
+/** The options of `smsTransport`. */
 export interface SmsOptions extends TwilioOptions {
   /** A phone number, a short code, an alphanumeric sender id or a Messaging Service's SID. */
   from: string;
@@ -22,6 +23,7 @@ export interface SmsOptions extends TwilioOptions {
   name?: string | undefined;
 }
 
+/** The options of `voiceTransport`. */
 export interface VoiceOptions extends TwilioOptions {
   /** A phone number of the account's, or a verified caller id. */
   from: string;

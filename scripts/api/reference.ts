@@ -1,0 +1,56 @@
+import { readFileSync } from "node:fs";
+import type { PublicName } from "./public-names.ts";
+
+/** The manual's page for a name, by the file that declares it. The first match wins. */
+const PAGES: readonly [file: RegExp, page: string][] = [
+  [/^actors\/agent-protocol\//, "agent-protocol"],
+  [/^actors\/channels\//, "channels"],
+  [/^actors\/email\//, "email"],
+  [/^actors\/mcp\//, "mcp"],
+  [/^actors\/messaging\/transport/, "transports"],
+  [/^actors\/messaging\/|^machines\/inbox-item/, "messaging"],
+  [/^actors\/models\/responses\//, "responses"],
+  [/^actors\/models\/|^machines\/message/, "models"],
+  [/^actors\/sandbox\/desktop/, "desktop"],
+  [/^actors\/sandbox\/phone/, "phone"],
+  [/^(actors\/)?sandbox\//, "sandbox"],
+  [/^actors\/telemetry\//, "telemetry"],
+  [/^actors\/(time\/|agent\/hooks)/, "time"],
+  [/^actors\/client\/letter|^machines\/output/, "wire"],
+  [/^machines\/(chart|context)/, "chart"],
+  [/^machines\/event/, "concepts"],
+  [/^inspector\//, "inspector"],
+  [/^simulator\/router\//, "router-eval"],
+  [/^simulator\/(episodes|scenarios)\//, "simulator"],
+];
+
+function manualLink({ file }: PublicName): string {
+  const page = `${PAGES.find(([pattern]) => pattern.test(file))?.[1] ?? "library"}.md`;
+  const title = /^# (.*)/.exec(readFileSync(`docs/${page}`, "utf8"))?.[1];
+  return `[${title}](${page})`;
+}
+
+const row = (each: PublicName): string =>
+  `| \`${each.name}\` | ${each.kind} | ${each.summary.replaceAll("|", "\\|")} | ${manualLink(each)} |`;
+
+const valuesFirst = (a: PublicName, b: PublicName): number =>
+  Number(a.kind === "type") - Number(b.kind === "type") || a.name.localeCompare(b.name, "en");
+
+/** The text of docs/api.md. */
+export function reference(names: readonly PublicName[]): string {
+  const sections = [...new Set(names.map(({ entryPoint }) => entryPoint))].flatMap((entryPoint) => [
+    `## \`${entryPoint}\`\n`,
+    "| Name | Kind | Summary | Manual |\n|---|---|---|---|",
+    ...names
+      .filter((each) => each.entryPoint === entryPoint)
+      .sort(valuesFirst)
+      .map(row),
+    "",
+  ]);
+  return [
+    "# API reference\n",
+    "Every export of every entry point, with the opening of its TSDoc. Your editor shows the rest: signatures,",
+    "options and examples. `npm run api` writes this page from the source, and a test keeps it current.\n",
+    ...sections,
+  ].join("\n");
+}
