@@ -1,10 +1,28 @@
 import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
-import { defineConfig } from "vitest/config";
+import { defineConfig, type ViteUserConfig } from "vitest/config";
 
 const source = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 
-export default defineConfig({
+const INSTALL = "test/package/install.test.ts";
+
+/** By `--mode`. */
+const SUITES: Record<string, ViteUserConfig["test"]> = {
+  test: { include: ["test/**/*.test.ts"], exclude: [INSTALL] },
+  // Apart from the rest, since it needs the registry.
+  package: { include: [INSTALL] },
+  lts: {
+    include: [
+      "test/actors/{recovery,runtime,scenes,strategies,tools}.test.ts",
+      "test/actors/models/{errors,requests,streams}.test.ts",
+      "test/bus/{contract,stored-formats}.test.ts",
+    ],
+    alias: [{ find: /^openai(?=\/|$)/, replacement: "openai7" }],
+    setupFiles: "test/support/lts-setup.ts",
+  },
+};
+
+export default defineConfig(({ mode }) => ({
   resolve: {
     alias: {
       "safepoint/email": source("actors/email/index.ts"),
@@ -16,12 +34,13 @@ export default defineConfig({
     },
   },
   test: {
-    include: ["test/**/*.test.ts"],
+    ...SUITES[mode],
+    globalSetup: "test/support/global-setup.ts",
     // Most of the slow tests wait for real servers, so they overlap well even on two cores.
-    maxWorkers: Math.max(2, availableParallelism() - 1),
+    maxWorkers: Math.max(3, availableParallelism() - 1),
     // Generous on purpose: tests wait for conditions, and none asserts a speed.
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { requireAssertions: true, poll: { timeout: 30_000, interval: 5 } },
   },
-});
+}));

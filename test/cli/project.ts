@@ -1,26 +1,20 @@
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { copyFileSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { afterAll, beforeAll, onTestFinished } from "vitest";
+import { beforeAll, onTestFinished } from "vitest";
 import { tempDir, until } from "../support/harness.ts";
+import { sharedBuild } from "../support/shared-build.ts";
 
 export const inRepo = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
-/** Builds the package for this file's tests. Returns a function that makes a project which has installed it. */
+/** Has the package built before this file's tests. Returns a function that makes a project which has installed it. */
 export function useBuild() {
   let built;
-  beforeAll(() => {
-    built = mkdtempSync(join(tmpdir(), "safepoint-build-"));
-    const flags = ["-p", inRepo("tsconfig.build.json"), "--noCheck", "--declaration", "false"];
-    execFileSync(inRepo("node_modules/.bin/tsc"), [...flags, "--outDir", join(built, "dist")]);
-    execFileSync(inRepo("node_modules/.bin/tsx"), [inRepo("scripts/copy-assets.ts"), join(built, "dist")]);
-    copyFileSync(inRepo("package.json"), join(built, "package.json"));
-    symlinkSync(inRepo("node_modules"), join(built, "node_modules"));
+  beforeAll(async () => {
+    built = await sharedBuild();
   });
-  afterAll(() => rmSync(built, { recursive: true, force: true }));
   return (options) => makeProject(built, options);
 }
 

@@ -2,7 +2,7 @@ import { accessSync, constants } from "node:fs";
 import { delimiter, resolve } from "node:path";
 import { type Browser, chromium } from "playwright-core";
 
-// The same names as in scripts/setup.sh.
+// The same names as in scripts/install-programs.sh.
 const NAMES = [
   "chromium",
   "chromium-browser",

@@ -1,0 +1,25 @@
+// Builds the package into dist/. With --quick, it skips the type check and the declarations.
+import { spawnSync } from "node:child_process";
+import { chmodSync, cpSync, readdirSync, rmSync } from "node:fs";
+import { createRequire } from "node:module";
+import { basename, join } from "node:path";
+import { parseArgs } from "node:util";
+
+const { values } = parseArgs({ options: { into: { type: "string" }, quick: { type: "boolean" } } });
+const dist = join(values.into ?? ".", "dist");
+
+// tsc leaves the output of a source file that has gone, and it would be packed.
+rmSync(dist, { recursive: true, force: true });
+
+const tsc = join(createRequire(import.meta.url).resolve("typescript/package.json"), "../bin/tsc");
+const flags = ["-p", "tsconfig.build.json", "--outDir", dist];
+if (values.quick) flags.push("--noCheck", "--declaration", "false");
+if (spawnSync(process.execPath, [tsc, ...flags], { stdio: "inherit" }).status !== 0) process.exit(1);
+
+// tsc emits only code, so each folder named `assets` is copied to the same place.
+for (const top of ["sandbox", "inspector"]) {
+  const paths = readdirSync(top, { recursive: true, encoding: "utf8" }).map((path) => join(top, path));
+  for (const path of paths.filter((each) => basename(each) === "assets"))
+    cpSync(path, join(dist, path), { recursive: true });
+}
+chmodSync(join(dist, "cli/main.js"), 0o755);

@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# Installs the system programs that the tests need and this machine lacks.
+set -euo pipefail
+
+cache="$HOME/.cache/safepoint"
+
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+
+# Servers lie in folders that are not on every user's PATH.
+has() { PATH="$PATH:/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin" command -v "$1" >/dev/null; }
+
+# The same names as in test/support/browser.ts.
+has_browser() {
+  for name in chromium chromium-browser google-chrome google-chrome-stable \
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome" \
+    "/Applications/Chromium.app/Contents/MacOS/Chromium"; do
+    if has "$name"; then return 0; fi
+  done
+  return 1
+}
+
+with_apt() {
+  local packages=()
+  # Each is a program, and the Debian package that has it.
+  for pair in nats-server:nats-server dovecot:dovecot-imapd \
+    bwrap:bubblewrap socat:socat curl:curl git:git gnuplot:gnuplot-nox adb:adb \
+    Xvfb:xvfb x11vnc:x11vnc xdotool:xdotool scrot:scrot matchbox-window-manager:matchbox-window-manager; do
+    has "${pair%:*}" || packages+=("${pair#*:}")
+  done
+  if ! has_browser; then
+    if grep -qi ubuntu /etc/os-release; then packages+=(chromium-browser); else packages+=(chromium); fi
+  fi
+  if [ ${#packages[@]} = 0 ]; then return; fi
+
+  echo "Installing with apt: ${packages[*]}"
+  echo "The packages of nats-server and Dovecot also enable system services, which the tests do not use."
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
+}
+
+with_brew() {
+  has nats-server || brew install nats-server
+  has dovecot || brew install dovecot
+  if ! has_browser && [ "$(uname)" = Darwin ]; then brew install --cask chromium; fi
+}
+
+# Installs a package into a folder of its own, where test/support/ntfy-server.ts and with-lts.sh look.
+from_conda() {
+  if has micromamba; then
+    echo "Installing $2 from conda-forge into $cache/$1."
+    micromamba create -q -y -p "$cache/$1" -c conda-forge "$2" && return
+  fi
+  echo "$2 could not be installed with micromamba. The tests that need it are skipped, except in CI." >&2
+  [ -z "${CI:-}" ]
+}
+
+with_conda() {
+  # Neither Debian 12 nor Homebrew on macOS has the ntfy server.
+  PATH="$PATH:$cache/ntfy/bin" ntfy serve --help 2>/dev/null | grep -- --listen-http >/dev/null ||
+    from_conda ntfy ntfy
+  CI=true bash "$(dirname "$0")/with-lts.sh" true 2>/dev/null || from_conda node nodejs=24
+}
+
+with_conda &
+conda=$!
+if has apt-get; then with_apt; elif has brew; then with_brew; fi
+wait "$conda"
+
+has dovecot || echo "Dovecot is not on the PATH, so the IMAP tests are skipped." >&2
+has bwrap || echo "The sandbox's tests need Linux and bubblewrap, so they are skipped." >&2
+has_browser || echo "Chromium is not on the PATH, so the browser tests are skipped." >&2
+if ! has nats-server; then
+  echo "There is neither apt nor Homebrew here. Put nats-server 2.9.10 or later on the PATH." >&2
+  exit 1
+fi
