@@ -3,6 +3,7 @@ import { type AgentKey, isWildcard, wildcardError } from "../../bus/address.ts";
 import type { TraceHeaders, Verb } from "../../bus/bus.ts";
 import { decodeBody } from "../../bus/envelope.ts";
 import { asSafepointError, SafepointError } from "../../machines/error.ts";
+import { textIn } from "../channels/payload.ts";
 import type { Client } from "./client.ts";
 import { deleteAgent, partialSchema, resetAgent, resumeAgent, sendPartial } from "./commands.ts";
 import { readRequest } from "./handle.ts";
@@ -23,7 +24,7 @@ const HANDLERS: Record<Verb, Handler> = {
     return client.ask(agent, { id, mayRepeat: id !== fallback, post });
   },
   partial: (client, agent, body) =>
-    sendPartial(client, agent, readRequest(partialSchema, new TextDecoder().decode(body))).then(done),
+    sendPartial(client, agent, readRequest(partialSchema, textOf(body))).then(done),
   delete: (client, agent) => deleteAgent(client, agent).then(done),
   resume: (client, agent) => resumeAgent(client, agent).then(done),
   reset: (client, agent) => resetAgent(client, agent).then(done),
@@ -58,9 +59,17 @@ export async function answerRequest(
   }
 }
 
+function textOf(body: Uint8Array): string {
+  const text = textIn(body);
+  if (text === undefined) throw new SafepointError("invalid_request", "The body is not UTF-8 text.");
+  return text;
+}
+
+/** As in an envelope, `null` is the same as leaving a key out. */
 function optionsIn(body: Uint8Array): unknown {
+  const text = textOf(body).trim() || "{}";
   try {
-    return JSON.parse(new TextDecoder().decode(body).trim() || "{}");
+    return JSON.parse(text, (_, value) => value ?? undefined);
   } catch {
     // The parser's message would quote the body, which may hold a secret.
     throw new SafepointError("invalid_request", "The body must be empty, or JSON.");

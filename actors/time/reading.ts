@@ -26,7 +26,7 @@ export function readDuration(written: string): number {
     refuse("is ambiguous: months and years differ in length. Give days, or a date.");
   if (/^[\d.]+$/.test(text)) refuse('has no unit. Write it as in "90 minutes".');
   const plain = text
-    .replace(/^p(?=[\dt])(.*?)t?(?=(\d+[hms])*$)/, "$1")
+    .replace(/^p(?=[\dt])(.*?)t?(?=([\d.]+[hms])*$)/, "$1")
     .replace(/^(in|every) |\band\b|,(?= )|\.$/g, " ");
   let total = 0;
   const rest = plain.replace(/(\d+(?:\.\d+)?)\s*([a-z]+)/g, (part, amount, unit) => {
@@ -55,6 +55,7 @@ export function readTime(written: string, zone: string): number {
     : refuse("is not a real date and time.");
   if (offset) {
     const [, sign = "+", aheadHours = 0, aheadMinutes = 0] = /([+-])(\d\d):?(\d\d)?/.exec(offset) ?? [];
+    if (Number(aheadHours) > 23 || Number(aheadMinutes) > 59) refuse("has no real offset.");
     return wall - Number(`${sign}1`) * (Number(aheadHours) * 60 + Number(aheadMinutes)) * 60 * SECOND;
   }
   const [first, second] = instantsOf(wall, zone);

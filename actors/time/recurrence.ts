@@ -20,7 +20,7 @@ export function readInterval(written: string): number {
 }
 
 export function readCron(written: string): string {
-  const pattern = written.trim().replace(/\s+/g, " ");
+  const pattern = written.trim().replace(/\s+/g, " ").replaceAll(", ", ",");
   try {
     // croner would take anything with a colon for a date.
     if (pattern.includes(":")) throw new Error("expected five fields, as in 30 9 * * 1-5");
@@ -67,7 +67,8 @@ export interface Hours {
 }
 
 const timeOfDay = readWith((written) => {
-  const [, hours, minutes = "00", half] = /^(\d\d?)(?:[:.](\d\d))?\s*(am|pm)?$/i.exec(written.trim()) ?? [];
+  const [, hours, minutes = "00", half] =
+    /^(\d\d?)(?:[:.](\d\d)(?::00)?)?\s*(am|pm)?$/i.exec(written.trim()) ?? [];
   const hour = half ? (Number(hours) % 12) + (/p/i.test(half) ? 12 : 0) : Number(hours);
   if (!(Number(hours) <= (half ? 12 : 24) && Number(minutes) < 60))
     throw new Error('expected a time of day, as in "22:00"');

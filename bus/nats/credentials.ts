@@ -5,7 +5,9 @@ import { messageOf, SafepointError } from "../../machines/error.ts";
 /** Reads a `.creds` file, for the `authenticator` option of `natsBus`. */
 export async function readCredentials(file: string): Promise<Authenticator> {
   try {
-    const authenticator = credsAuthenticator(await readFile(file));
+    // The client's parser fails on Windows line ends, and on the spaces that a paste leaves before them.
+    const text = (await readFile(file, "utf8")).replace(/[ \t\r]+$/gm, "");
+    const authenticator = credsAuthenticator(Buffer.from(text));
     // It parses the file when it is first used, where a bad one would pass for an unreachable server.
     authenticator();
     return authenticator;

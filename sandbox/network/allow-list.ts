@@ -8,6 +8,9 @@ export interface Rule {
 
 const WEB_PORTS = [80, 443];
 
+/** `URL` takes each of these: a list, quotes or a leading dot as a name, and a padded number as octal. */
+const MISTYPED = /[*,;"']|^\.|^(\d+\.)*0\d[\d.]*$/;
+
 /** A host in its one spelling: lower case, Punycode, no final dot, and an address in its shortest form. */
 export const hostOf = (text: string): string =>
   new URL(`http://${text}`).hostname.replace(/\.$/, "").replace(/^\[(.*)\]$/, "$1");
@@ -18,7 +21,7 @@ export function readRule(entry: string): Rule {
   const [, scheme, host = "", port] =
     /^(?:(https?):\/\/)?(\[.+\]|[^\s/:@?#]+)(?::(\d+))?\/?$/i.exec(text) ?? [];
   const [, wildcard = "", name = ""] = /^(\*\.|\*$)?(.*)$/.exec(host) ?? [];
-  const named = !name.includes("*") && URL.canParse(`http://${name}`);
+  const named = !MISTYPED.test(name) && URL.canParse(`http://${name}`);
   if (!(named || host === "*") || (port && !(Number(port) >= 1 && Number(port) <= 65535))) {
     throw new Error(
       `${JSON.stringify(entry)} is not a host. Write example.com, *.example.com, * or 10.0.0.5:8080, with no path`,

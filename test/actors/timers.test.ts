@@ -2,7 +2,7 @@ import { createRuntime, defineAgent, memoryBus, timerTools } from "safepoint";
 import { manualClock, scriptedModel } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { readDuration, readTime } from "../../actors/time/reading.ts";
-import { catchUp, nextRun } from "../../actors/time/recurrence.ts";
+import { catchUp, hoursSchema, nextRun, readCron } from "../../actors/time/recurrence.ts";
 import { describeBuses } from "../support/buses.ts";
 import { bySteps, family, last, spawn } from "../support/family.ts";
 import { call, manualStep, manualTool, pass, peek, start, until } from "../support/harness.ts";
@@ -30,6 +30,7 @@ test.each([
   ["1.5 hours", 90 * MINUTE],
   ["in 1 hour and 30 mins.", 90 * MINUTE],
   ["PT90M", 90 * MINUTE],
+  ["PT1.5H", 90 * MINUTE],
   ["P1DT2H", 26 * HOUR],
   ["２ｓ", 2000],
 ])("%j is a length of time", (text, ms) => expect(readDuration(text)).toBe(ms));
@@ -44,6 +45,11 @@ test.each([
   ["soon", /no length/],
   ["99999d", /ten years/],
 ])("%j is refused, with the cause", (text, cause) => expect(() => readDuration(text)).toThrow(cause));
+
+test("a cron list may have spaces, and a time of day the seconds that SQL gives it", () => {
+  expect(readCron("0 9, 17 * * 1, 3")).toBe("0 9,17 * * 1,3");
+  expect(hoursSchema.parse({ from: "22:00:00", to: "7 am", timezone: "UTC" }).from).toBe("22:00");
+});
 
 test.each([
   "2030-07-01T09:00",
@@ -60,6 +66,7 @@ test.each([
   [{ at: "01/02/2030" }, /ambiguous.*ISO 8601/],
   [{ at: "2030-06-01" }, /no time of day/],
   [{ at: "2030-02-30T09:00" }, /not a real date/],
+  [{ at: "2030-06-01T09:00+53:00" }, /no real offset/],
   [{ at: "2030-03-10T02:30" }, /clocks go forward/],
   [{ at: "2030-11-03T01:30" }, /occurs twice.*-04:00 or .*-05:00/],
   [{ at: "2030-06-01T09:00", timezone: "CST" }, /names no one time zone/],

@@ -57,6 +57,15 @@ describeNats("a plain client", (server) => {
     });
   });
 
+  test("may write null for a key that it leaves out, and is told of a body that is not UTF-8", async () => {
+    const { nats, subject, request } = await wired({ script: [] });
+    expect(await request("history", '{"before":null,"limit":5}')).toEqual([]);
+    for (const verb of ["answer", "partial"]) {
+      const reply = await nats.request(subject(verb), Buffer.from('{"id":"a","text":"Grüße"}', "latin1"));
+      expect(reply.json().error).toEqual({ code: "invalid_request", message: "The body is not UTF-8 text." });
+    }
+  });
+
   test("gets JetStream's receipt, whose sequence names an event that has no id", async () => {
     const { request, news } = await wired({ script: ["Ok."] });
     const { seq } = await request("input", "Hi.");

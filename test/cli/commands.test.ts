@@ -183,11 +183,17 @@ describe.skipIf(!hasNats)(NATS, () => {
     const server = await nats({ config: `authorization { users: [{ nkey: ${user.getPublicKey()} }] }` });
     const block = (name, text) => `-----BEGIN ${name}-----\n${text}\n------END ${name}------\n`;
     const creds = block("NATS USER JWT", "unused") + block("USER NKEY SEED", Buffer.from(user.getSeed()));
-    const { serve, run } = project({ files: { "user.creds": creds, "bad.creds": "nonsense" } });
+    const { serve, run } = project({
+      files: {
+        "user.creds": creds,
+        "windows.creds": creds.replaceAll("\n", " \r\n"),
+        "bad.creds": "nonsense",
+      },
+    });
     const send = `send echo alice --wait hi --nats ${server.url}`;
     await serve(`agent.ts --nats ${server.url} --creds user.creds`);
 
-    expect((await run(`${send} --creds user.creds`)).stdout).toBe("Heard: hi\n");
+    expect((await run(`${send} --creds windows.creds`)).stdout).toBe("Heard: hi\n");
     expect((await run(send)).stderr).toMatch(/authorization/i);
     expect((await run(`${send} --creds bad.creds`)).stderr).toContain("credentials from bad.creds");
   });

@@ -133,6 +133,10 @@ describe("an allow-list", () => {
     "a b",
     "u@a.com",
     "ftp://a.com",
+    "a.com,b.com",
+    '"a.com"',
+    ".a.com",
+    "192.168.1.010",
   ])("refuses the entry %j", (entry) => expect(() => readRule(entry)).toThrow("is not a host"));
 
   test("counts as public only what is on the internet, and not on this machine", () => {
