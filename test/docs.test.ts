@@ -11,19 +11,48 @@ import {
 import { dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { scriptedModel, strictServer } from "safepoint/simulator";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { decodeBody } from "../bus/envelope.ts";
+import { run as safepoint } from "../cli/program.ts";
 
 const pages = [
   "README.md",
+  "CHANGELOG.md",
   "CONTRIBUTING.md",
+  "examples/backend/README.md",
+  "docs/schemas/README.md",
   ...readdirSync("docs")
     .filter((name) => name.endsWith(".md"))
     .map((name) => `docs/${name}`),
 ];
 const run = (program, args, options) =>
   promisify(execFile)(resolve("node_modules/.bin", program), args, options);
-const snippetsOf = (page) =>
-  [...readFileSync(page, "utf8").matchAll(/^```ts\n(.*?)^```/gms)].map(([, code]) => code);
+const FENCE = /^```(\w*)\n(.*?)^```/gms;
+const blocksOf = (page) =>
+  [...readFileSync(page, "utf8").matchAll(FENCE)].map(([, language, code]) => ({ language, code }));
+const snippetsOf = (page, wanted = "ts") =>
+  blocksOf(page).flatMap(({ language, code }) => (language === wanted ? [code] : []));
+
+/** Each command in an `sh` block, and each piece of inline code, without its comment and leading variables. */
+const commands = pages
+  .flatMap((page) => [
+    ...snippetsOf(page, "sh"),
+    ...(
+      readFileSync(page, "utf8")
+        .replace(FENCE, "")
+        .match(/`[^`]+`/g) ?? []
+    ).map((span) => span.slice(1, -1)),
+  ])
+  .flatMap((text) => text.replace(/ #.*/g, "").split(/\n|&&| \| /))
+  .map((command) => command.trim().replace(/^(\w+=\S+ +)*(npx --no -- )?/, ""));
+
+async function helpOf(command) {
+  const write = vi.spyOn(process.stdout, "write").mockReturnValue(true);
+  await safepoint([command, "--help"]);
+  const help = write.mock.calls.map(([text]) => text).join("");
+  write.mockRestore();
+  return help;
+}
 
 /** A project inside this one, so that it finds the packages, with "safepoint" mapped to the source. */
 function project(files) {
@@ -38,7 +67,7 @@ function project(files) {
 
 test("the code in the docs compiles under strict TypeScript", async () => {
   const files = pages.flatMap((page) =>
-    snippetsOf(page).map((code, index) => [`${page.replace("/", "-")}.${index}.ts`, code]),
+    snippetsOf(page).map((code, index) => [`${page.replaceAll("/", "-")}.${index}.ts`, code]),
   );
   const { stdout } = await run("tsc", ["-p", project(Object.fromEntries(files))]).catch((failure) => failure);
   expect([files.length > 3, stdout]).toEqual([true, ""]);
@@ -57,6 +86,45 @@ test("the README's example runs", async () => {
   };
   const { stdout } = await run("tsx", ["--tsconfig", resolve("tsconfig.json"), "example.ts"], { cwd, env });
   expect([stdout, server.rejections]).toEqual(["answered Nearly done.\n", []]);
+});
+
+test("no code block is in a language that goes unchecked", () => {
+  const known = ["ts", "sh", "json", "mermaid", "text"];
+  expect(pages.flatMap(blocksOf).filter(({ language }) => !known.includes(language))).toEqual([]);
+});
+
+test("each safepoint command exists, with its flags", async () => {
+  const lines = commands
+    .map((command) => command.replace(/^npm start --/, "safepoint demo"))
+    .filter((command) => /^safepoint \w/.test(command));
+  expect(lines.length).toBeGreaterThan(10);
+  for (const line of lines) {
+    const [, name] = line.split(" ");
+    const help = await helpOf(name);
+    expect(help, line).toContain(`Usage: safepoint ${name} `);
+    const offered = help.match(/(?<=^ {2})--[\w-]+/gm);
+    expect(offered, line).toEqual(expect.arrayContaining(line.match(/(?<= )--[\w-]+/g) ?? []));
+  }
+});
+
+test("each npm script exists, and no command fetches the package by its name", () => {
+  const { scripts } = JSON.parse(readFileSync("package.json", "utf8"));
+  const named = commands.flatMap((command) => /^npm (?:run |(?=start|test))(\S+)/.exec(command)?.[1] ?? []);
+  expect([named.length > 3, named.filter((name) => !scripts[name])]).toEqual([true, []]);
+  expect(commands.filter((command) => /^(npx|npm (i|install)( .*)?) safepoint( |@|$)/.test(command))).toEqual(
+    [],
+  );
+});
+
+test("each JSON block, and each --envelope, is an event", () => {
+  const bodies = [
+    ...pages.flatMap((page) => snippetsOf(page, "json")),
+    ...commands.flatMap((command) => /--envelope '(.*)'/.exec(command)?.[1] ?? []),
+  ];
+  const problems = bodies.flatMap(
+    (body) => decodeBody(Buffer.from(body), { lane: "input", id: "1" }).problem ?? [],
+  );
+  expect([bodies.length > 1, problems]).toEqual([true, []]);
 });
 
 test.each(pages)("each link in %s leads somewhere", (page) => {

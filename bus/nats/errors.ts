@@ -28,7 +28,7 @@ export function isPassing(error: unknown): boolean {
 export const tryAgain = (): NatsError => NatsError.errorForCode(ErrorCode.Timeout);
 
 const REMEDIES: [symptom: RegExp, remedy: string][] = [
-  [/permissions.violation/i, "Grant this NATS user that subject: docs/operations.md lists what it needs."],
+  [/permissions.violation/i, "Grant this NATS user that subject: docs/security.md lists what it needs."],
   [/authorization|authentication/i, "Check the credentials given to natsBus."],
   [/max_payload|size exceeds/i, "Send less, or raise max_payload on the server."],
   [/resource|maximum (bytes|messages)|no space/i, "The store is full. Free some, or raise its limit."],
