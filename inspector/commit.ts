@@ -1,25 +1,22 @@
 import { setImmediate as breathe } from "node:timers/promises";
-import { z } from "zod";
-import { spentSchema } from "../actors/agent/budget.ts";
+import type { z } from "zod";
+import { commitSchema } from "../actors/agent/memory.ts";
 import type { JournalEntry } from "../bus/bus.ts";
-import { FORMAT, readRecord } from "../bus/format.ts";
-import { newContext, type StoredContext, stateSchema, storedContextSchema } from "../machines/context.ts";
-import { type Entry, entrySchema } from "../machines/entry.ts";
-import { outputSchema } from "../machines/output.ts";
-import { applyPatches, patchSchema } from "../machines/patch.ts";
+import { readRecord } from "../bus/format.ts";
+import type { Entry } from "../machines/entry.ts";
 
 /** The part of a journal entry that the page shows. */
-const commitSchema = z.object({
-  v: z.literal(FORMAT),
-  at: z.iso.datetime(),
-  state: stateSchema,
-  context: patchSchema,
-  entries: z.array(entrySchema),
-  outputs: z.array(outputSchema),
-  spent: spentSchema,
-  seq: z.int(),
+const shownSchema = commitSchema.pick({
+  v: true,
+  at: true,
+  state: true,
+  context: true,
+  entries: true,
+  outputs: true,
+  spent: true,
+  seq: true,
 });
-export type Commit = z.infer<typeof commitSchema>;
+export type Commit = z.infer<typeof shownSchema>;
 
 const SLICE = 100;
 
@@ -27,14 +24,9 @@ const SLICE = 100;
 export async function readCommits(journal: readonly JournalEntry[]): Promise<Commit[]> {
   const commits: Commit[] = [];
   for (const { data } of journal) {
-    if (commits.push(readRecord(commitSchema, data)) % SLICE === 0) await breathe();
+    if (commits.push(readRecord(shownSchema, data)) % SLICE === 0) await breathe();
   }
   return commits;
-}
-
-export function contextAfter(commits: readonly Commit[]): StoredContext {
-  const patches = commits.map(({ context }) => context);
-  return readRecord(storedContextSchema, applyPatches(newContext(), patches));
 }
 
 /** What `Trajectory.entries` would be, without the cost of rendering each one. */

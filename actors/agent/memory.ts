@@ -11,14 +11,14 @@ import {
 } from "../../machines/context.ts";
 import { entrySchema } from "../../machines/entry.ts";
 import { type Output, outputSchema } from "../../machines/output.ts";
-import { applyPatches, patchSchema } from "../../machines/patch.ts";
+import { applyPatches, type Patch, patchSchema } from "../../machines/patch.ts";
 import { Trajectory } from "../../machines/trajectory.ts";
 import { lineageSchema, type StoredLineage } from "../telemetry/lineage.ts";
 import { nothingSpent, type Spent, spentSchema } from "./budget.ts";
 import { mailSchema, type Outbox } from "./outbox.ts";
 
 /** What one journal entry adds. A snapshot is the same thing, added to an agent that has never run. */
-const commitSchema = z.object({
+export const commitSchema = z.object({
   v: z.literal(FORMAT),
   at: z.iso.datetime(),
   state: stateSchema,
@@ -95,6 +95,11 @@ export interface Memory {
   length: number;
 }
 
+export function contextAfter(commits: readonly { context: Patch }[]): StoredContext {
+  const patches = commits.map(({ context }) => context);
+  return readRecord(storedContextSchema, applyPatches(newContext(), patches));
+}
+
 export function recall(journal: readonly JournalEntry[], rememberedIds: number): Memory {
   const commits = journal.map(({ data }) => readRecord(commitSchema, data));
   const trajectory = new Trajectory();
@@ -107,7 +112,6 @@ export function recall(journal: readonly JournalEntry[], rememberedIds: number):
     for (const [id, settledAt] of commit.seen ?? []) seen.set(id, settledAt);
     for (const output of commit.outputs) seen.note(output);
   }
-  const patches = commits.map(({ context }) => context);
   const {
     state = "idle",
     seq = 0,
@@ -118,7 +122,7 @@ export function recall(journal: readonly JournalEntry[], rememberedIds: number):
   } = commits.at(-1) ?? {};
   return {
     state,
-    context: readRecord(storedContextSchema, applyPatches(newContext(), patches)),
+    context: contextAfter(commits),
     trajectory,
     seen,
     cursor: journal.at(-1)?.cursor ?? 0,

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { contextAfter, entriesAfter } from "../commit.ts";
+import { contextAfter } from "../../actors/agent/memory.ts";
+import { entriesAfter } from "../commit.ts";
 import type { Chronicle } from "./chronicle.ts";
 import { entriesBy, transcriptOf } from "./transcript.ts";
 import { workOf } from "./work.ts";

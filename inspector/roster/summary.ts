@@ -1,8 +1,9 @@
+import { contextAfter } from "../../actors/agent/memory.ts";
 import { type Address, type AgentKey, addressOf, keyOf } from "../../bus/address.ts";
 import { type AgentState, awaitsApproval, isWanted, stateSchema } from "../../machines/context.ts";
 import { type AgentEvent, addressSchema, textOf } from "../../machines/event.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
-import { type Commit, contextAfter, entriesAfter, excerpt } from "../commit.ts";
+import { type Commit, entriesAfter, excerpt } from "../commit.ts";
 
 /** One line of the tree. */
 export interface Row extends Address {
