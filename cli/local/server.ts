@@ -1,4 +1,4 @@
-import { randomBytes, timingSafeEqual } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -7,6 +7,7 @@ import { pipeline } from "node:stream/promises";
 import { z } from "zod";
 import { type AgentHandle, readRequest } from "../../actors/client/handle.ts";
 import type { Runtime } from "../../actors/runtime.ts";
+import { isSameSecret } from "../../actors/same-secret.ts";
 import { type Failure, failureOf } from "../failure.ts";
 import { printable } from "../view/line.ts";
 import { HOST, leaveCard } from "./card.ts";
@@ -33,11 +34,9 @@ export type Reply = { value: unknown } | { error: Failure };
  */
 export async function offerLocally(runtime: Runtime, dir: string): Promise<() => void> {
   const token = randomBytes(32).toString("hex");
-  const expected = Buffer.from(`Bearer ${token}`);
 
   async function answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const given = Buffer.from(request.headers.authorization ?? "");
-    if (given.length !== expected.length || !timingSafeEqual(given, expected)) {
+    if (!isSameSecret(request.headers.authorization ?? "", `Bearer ${token}`)) {
       return void response.writeHead(401).end();
     }
     const hangUp = new AbortController();

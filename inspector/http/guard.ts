@@ -1,4 +1,4 @@
-import { createHash, timingSafeEqual } from "node:crypto";
+import { isSameSecret } from "../../actors/same-secret.ts";
 
 const LOOPBACK = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/;
 
@@ -16,8 +16,6 @@ export function whyForeign({ headers, url }: Request, origins: readonly string[]
   return "The inspector takes requests only from its own page.";
 }
 
-const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
-
 /** Only this header counts. A cookie would go to every port of the host, and a query into logs. */
 export const hasToken = ({ headers }: Request, token: string): boolean =>
-  timingSafeEqual(digest(headers.get("authorization") ?? ""), digest(`Bearer ${token}`));
+  isSameSecret(headers.get("authorization") ?? "", `Bearer ${token}`);
