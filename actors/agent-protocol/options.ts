@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { readOptions } from "../../bus/format.ts";
 import { withClientOptions } from "../../bus/nats/client-options.ts";
-import type { NatsBusOptions } from "../../bus/nats/nats-bus.ts";
+import type { ClientOptions } from "../../bus/nats/nats-bus.ts";
 import type { Clock } from "../../machines/clock.ts";
 import { type Strategy, strategySchema } from "../../machines/event.ts";
 import type { AgentHandle } from "../client/handle.ts";
@@ -10,8 +10,6 @@ import { systemClock } from "../clock.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { functionSchema } from "../tools/tool.ts";
 import { tokenFor, tokenSchema } from "./names.ts";
-
-type ClientOptions = Omit<NatsBusOptions, "name" | "namespace" | "replicas" | "retainOutputs">;
 
 /** It also takes the `nats` client's options, as `natsBus` does: `servers`, `token`, `tls` and the rest. */
 export interface AgentProtocolOptions extends ClientOptions {

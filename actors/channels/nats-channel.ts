@@ -3,14 +3,12 @@ import { z } from "zod";
 import { readOptions } from "../../bus/format.ts";
 import { withClientOptions } from "../../bus/nats/client-options.ts";
 import type { Heard } from "../../bus/nats/listen.ts";
-import type { NatsBusOptions } from "../../bus/nats/nats-bus.ts";
+import type { ClientOptions } from "../../bus/nats/nats-bus.ts";
 import { sleep } from "../clock.ts";
 import { underTrace } from "../telemetry/propagation.ts";
 import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "./channel.ts";
 import { jsonIn, orEmpty, textIn } from "./payload.ts";
 import { isHopeless, retryMs } from "./retry.ts";
-
-type ClientOptions = Omit<NatsBusOptions, "name" | "namespace" | "replicas" | "retainOutputs">;
 
 /** Any other option goes to the `nats` client, as with `natsBus`: `servers`, `token`, `tls` and the rest. */
 export interface NatsChannelOptions<Content = unknown> extends ChannelOptions<Content>, ClientOptions {

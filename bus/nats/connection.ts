@@ -1,5 +1,4 @@
 import { Events, type Msg, type NatsConnection, type Status, type Subscription } from "nats";
-import type { Delta } from "../../machines/output.ts";
 import type { AgentKey } from "../address.ts";
 import { type BusConnection, GAP, type Host, type Listener, VERBS, type Worker } from "../bus.ts";
 import { ringAlarms, scheduleLetter } from "./alarms.ts";
@@ -11,14 +10,14 @@ import { startJanitor } from "./janitor.ts";
 import { Journal } from "./journal.ts";
 import { Layout, type Store } from "./layout.ts";
 import type { NatsBusOptions } from "./nats-bus.ts";
-import { journalAfter, listKinds, Observers } from "./observe.ts";
+import { journalAfter, listKinds, Observers, readDelta, wholeOutput } from "./observe.ts";
 import { outageReporter } from "./outages.ts";
-import { lastOutput, readOutput, readOutputs } from "./outputs.ts";
+import { lastOutput, readOutputs } from "./outputs.ts";
 import { callOwner, notify, subscribe } from "./owner-line.ts";
 import { Post } from "./post.ts";
 import { provision, provisionShared } from "./provision.ts";
 import { sharedValues } from "./shared.ts";
-import { decodeJson, encodeJson, Streams } from "./streams.ts";
+import { encodeJson, Streams } from "./streams.ts";
 import { traceIn } from "./trace-headers.ts";
 
 const QUESTION_TIMEOUT_MS = 1000;
@@ -66,18 +65,14 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
   });
 
   function listen(agent: AgentKey, listener: Listener): () => void {
-    const hear = (subject: string, onMessage: (message: Msg) => void): Subscription =>
-      subscribe(streams, subject, { onMessage, report });
-    const subscriptions = [
-      hear(layout.wire("output", agent), ({ data }) => {
-        const output = readOutput(data);
-        if (output) listener(output.blob === undefined ? output : GAP);
-      }),
-      hear(layout.wire("delta", agent), ({ data }) => {
-        const delta = decodeJson(data) as Delta | undefined;
-        if (delta?.type) listener(delta);
-      }),
-    ];
+    const hear = (topic: "output" | "delta", read: typeof readDelta): Subscription => {
+      const onMessage = ({ data }: Msg): void => {
+        const news = read(data);
+        if (news) listener(news);
+      };
+      return subscribe(streams, layout.wire(topic, agent), { onMessage, report });
+    };
+    const subscriptions = [hear("output", wholeOutput), hear("delta", readDelta)];
     listeners.add(listener);
     return () => {
       listeners.delete(listener);

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { type ConnectionOptions, connect, ErrorCode, type NatsConnection } from "nats";
 import { messageOf, SafepointError } from "../../machines/error.ts";
 import { codeOf, explainFailure } from "./errors.ts";
@@ -55,3 +56,7 @@ export function checkServer({ info }: NatsConnection): void {
     throw new SafepointError("bus_failed", "The NATS server runs without JetStream. Start it with -js.");
   }
 }
+
+/** A round trip never ends while the server is away, and must not hold up a shutdown. */
+export const briefly = (roundTrip: Promise<unknown>): Promise<unknown> =>
+  Promise.race([roundTrip.catch(() => {}), sleep(1000, undefined, { ref: false })]);

@@ -1,5 +1,4 @@
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import {
   AckPolicy,
   type ConnectionOptions,
@@ -10,7 +9,7 @@ import {
 } from "nats";
 import { SafepointError } from "../../machines/error.ts";
 import type { TraceHeaders } from "../bus.ts";
-import { dial } from "./dial.ts";
+import { briefly, dial } from "./dial.ts";
 import { API, apiCodeOf, explainFailure } from "./errors.ts";
 import { traceIn } from "./trace-headers.ts";
 
@@ -62,10 +61,6 @@ export async function listen(source: Source, listener: Listener): Promise<void> 
     if (!source.connection) await nats.close();
   }
 }
-
-/** A round trip never ends while the server is away, and must not hold up a shutdown. */
-const briefly = (roundTrip: Promise<unknown>): Promise<unknown> =>
-  Promise.race([roundTrip.catch(() => {}), sleep(1000, undefined, { ref: false })]);
 
 async function subscribe(
   nats: NatsConnection,

@@ -15,6 +15,9 @@ export interface NatsBusOptions extends BusOptions, ConnectionOptions {
   replicas?: number;
 }
 
+/** How anything but the bus itself is told to reach NATS. */
+export type ClientOptions = Omit<NatsBusOptions, "name" | "namespace" | "replicas" | "retainOutputs">;
+
 const optionsSchema = withClientOptions({
   namespace: z.string().regex(PLAIN_NAME, 'expected letters, digits, "_" and "-"').optional(),
   replicas: z.int().min(1).max(5).optional(),

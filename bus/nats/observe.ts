@@ -52,12 +52,13 @@ export class Observers {
 
 type Heard = Parameters<Observer["hear"]>[1];
 
-function wholeOutput(bytes: Uint8Array): Heard | undefined {
+/** One that was too large for a message is a gap, which its reader fills from the store. */
+export function wholeOutput(bytes: Uint8Array): Heard | undefined {
   const output = readOutput(bytes);
   return output?.blob === undefined ? output : GAP;
 }
 
-function readDelta(bytes: Uint8Array): Heard | undefined {
+export function readDelta(bytes: Uint8Array): Heard | undefined {
   const delta = decodeJson(bytes) as Delta | undefined;
   return delta?.type ? delta : undefined;
 }

@@ -1,5 +1,4 @@
 // NATS micro services, for code that may not import the client.
-import { setTimeout as sleep } from "node:timers/promises";
 import {
   type ConnectionOptions,
   createInbox,
@@ -10,7 +9,7 @@ import {
 } from "nats";
 import { messageOf, SafepointError } from "../../machines/error.ts";
 import type { TraceHeaders } from "../bus.ts";
-import { dial } from "./dial.ts";
+import { briefly, dial } from "./dial.ts";
 import { explainFailure } from "./errors.ts";
 import { traceIn } from "./trace-headers.ts";
 
@@ -56,10 +55,6 @@ interface HostOptions {
   /** Hears that a lost server is back. */
   inform(message: string): void;
 }
-
-/** A round trip never ends while the server is away, and must not hold up a shutdown. */
-const briefly = (roundTrip: Promise<unknown>): Promise<unknown> =>
-  Promise.race([roundTrip.catch(() => {}), sleep(1000, undefined, { ref: false })]);
 
 /** One connection, which any number of services share. A connection that was given is left open. */
 export class ServiceHost {
