@@ -1,5 +1,5 @@
 import type { InboxMessage } from "../../bus/bus.ts";
-import { decodeCommand } from "../../bus/envelope.ts";
+import { decodeCommand } from "../../bus/command.ts";
 import { followIdentity } from "../identity/addresses.ts";
 import { mark } from "../messaging/delivery.ts";
 import { followSchedules } from "../time/schedules.ts";

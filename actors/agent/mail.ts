@@ -1,7 +1,9 @@
 // What agents write to each other. It all goes through the outbox, so a crash neither loses nor doubles it.
+
 import { type Address, type AgentKey, keyOf } from "../../bus/address.ts";
 import type { Lane } from "../../bus/bus.ts";
-import { type Command, decodeBody } from "../../bus/envelope.ts";
+import type { Command } from "../../bus/command.ts";
+import { decodeBody } from "../../bus/envelope.ts";
 import type { Call } from "../../machines/context.ts";
 import { SafepointError } from "../../machines/error.ts";
 import { type AgentEvent, textOf } from "../../machines/event.ts";

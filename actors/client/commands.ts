@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import PQueue from "p-queue";
 import { z } from "zod";
 import { type AgentKey, kindOf } from "../../bus/address.ts";
-import type { Command } from "../../bus/envelope.ts";
+import type { Command } from "../../bus/command.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { Client } from "./client.ts";
 
