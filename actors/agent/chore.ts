@@ -61,3 +61,12 @@ export const choresOf = <Data>(
 /** Resolves once no chore that `matches` is running. */
 export const choreEnded = (agent: Scope, matches: (chore: Chore) => boolean): Promise<void> | undefined =>
   whenContext(agent, ({ chores }) => !chores.some((chore) => chore.when === "now" && matches(chore)));
+
+const FIRST_RETRY_MS = 5000;
+const GIVE_UP_MS = 86_400_000;
+
+/** For a fault in the developer's own functions: the wait doubles, since it is as long as all before it. */
+export function retryAfter({ clock }: Scope, since: number): number | undefined {
+  const age = clock.now() - since;
+  return age < GIVE_UP_MS ? clock.now() + Math.max(age, FIRST_RETRY_MS) : undefined;
+}

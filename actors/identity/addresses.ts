@@ -2,10 +2,9 @@
 import { z } from "zod";
 import type { AgentKey } from "../../bus/address.ts";
 import type { BusConnection } from "../../bus/bus.ts";
-import { type ChoreType, dropChore, putChore } from "../agent/chore.ts";
+import { type ChoreType, dropChore, putChore, retryAfter } from "../agent/chore.ts";
 import type { Scope } from "../agent/scope.ts";
 import { Directory } from "../channels/directory.ts";
-import { retryAfter } from "../messaging/delivery.ts";
 import { resolvePart } from "../parts.ts";
 import { isOutdated } from "../time/schedules.ts";
 import type { Identity } from "./identity.ts";

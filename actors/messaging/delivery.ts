@@ -4,7 +4,7 @@ import { explain } from "../../bus/envelope.ts";
 import { BLOB_NAME, readOptions } from "../../bus/format.ts";
 import { asSafepointError, SafepointError } from "../../machines/error.ts";
 import { type InboxItem, inboxItemSchema, messageDraftSchema } from "../../machines/inbox-item.ts";
-import { type ChoreType, choresOf, dropChore, putChore, type Sequel } from "../agent/chore.ts";
+import { type ChoreType, choresOf, dropChore, putChore, retryAfter, type Sequel } from "../agent/chore.ts";
 import type { Scope } from "../agent/scope.ts";
 import { complain } from "../agent/thinking.ts";
 import { resolvePart } from "../parts.ts";
@@ -15,7 +15,6 @@ import { type OutgoingMessage, type Transport, TransportError } from "./transpor
 const ESCALATE_MS = 300_000;
 const SEND_MS = 60_000;
 const FIRST_RETRY_MS = 5000;
-const GIVE_UP_MS = 86_400_000;
 
 /** An urgent message soon moves on to the next transport, if there is one. */
 const ATTEMPTS = { hurried: 2, patient: 10 };
@@ -90,12 +89,6 @@ const isoNow = (agent: Scope): string => new Date(agent.clock.now()).toISOString
 
 const isOpenQuestion = (agent: Scope, { id, question }: InboxItem): boolean =>
   question !== undefined && agent.context().calls.some((call) => call.id === id && call.task === "running");
-
-/** For a fault in the developer's own functions: the wait doubles, since it is as long as all before it. */
-export function retryAfter({ clock }: Scope, since: number): number | undefined {
-  const age = clock.now() - since;
-  return age < GIVE_UP_MS ? clock.now() + Math.max(age, FIRST_RETRY_MS) : undefined;
-}
 
 const isDone = (agent: Scope, item: InboxItem): boolean =>
   item.state === "read" || (item.question !== undefined && !isOpenQuestion(agent, item));

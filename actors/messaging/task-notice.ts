@@ -1,8 +1,8 @@
 import { z } from "zod";
 import type { Effects } from "../../machines/step.ts";
-import { type ChoreType, choresOf, putChore } from "../agent/chore.ts";
+import { type ChoreType, choresOf, putChore, retryAfter } from "../agent/chore.ts";
 import type { Scope } from "../agent/scope.ts";
-import { messageChore, personOf, retryAfter, tell } from "./delivery.ts";
+import { messageChore, personOf, tell } from "./delivery.ts";
 
 const LONG_TASK_MS = 60_000;
 
