@@ -7,7 +7,7 @@ import { type Head, isAckable, Journal } from "./journal.ts";
 import { ACK_WAIT_MS } from "./layout.ts";
 import { NatsLease } from "./lease.ts";
 import { ACK, callOwner, type Delivery, notify, REDELIVER } from "./owner-line.ts";
-import { identityOf } from "./provision.ts";
+import { inboxIdOf } from "./provision.ts";
 import { FETCH, pull } from "./puller.ts";
 import type { Streams } from "./streams.ts";
 
@@ -95,7 +95,7 @@ export class Dispatcher {
   }
 
   async #checkInbox(): Promise<void> {
-    const inbox = identityOf(await this.#streams.config("inbox", `${this.#options.kind}.*`));
+    const inbox = inboxIdOf(await this.#streams.config("inbox", `${this.#options.kind}.*`));
     if (inbox === this.#inbox) return;
     this.#inbox = inbox;
     for (const lease of this.#leases.values()) lease.evict(this.#newInbox(lease.agent));

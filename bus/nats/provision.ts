@@ -26,14 +26,14 @@ export async function provision(streams: Streams, kind: string, settings: Settin
       streams.manager.consumers.add(name, { ...consumerConfig }),
     );
   }
-  return identityOf(config);
+  return inboxIdOf(config);
 }
 
 export const provisionShared = (streams: Streams, { replicas }: Settings): Promise<StreamInfo> =>
   ensure(streams, streams.layout.sharedConfig(), replicas ? { num_replicas: replicas } : {});
 
 /** It tells an inbox from one made anew. Unlike its creation time, it survives a backup and a restore. */
-export const identityOf = (inbox: StreamConfig): string => inbox.description ?? "";
+export const inboxIdOf = (inbox: StreamConfig): string => inbox.description ?? "";
 
 /** A stream that exists keeps its configuration, but for the settings that the developer has given. */
 function ensure(
