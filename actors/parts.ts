@@ -9,7 +9,8 @@ import { type Identity, identitySchema } from "./identity/identity.ts";
 import type { Model } from "./models/model.ts";
 import type { Tool } from "./tools/tool.ts";
 
-const RESERVED = new Set([
+/** The tools that the runtime adds by itself. */
+export const RESERVED = new Set([
   ...["list_tasks", "wait_tasks", "cancel_task", "hand_back", "spawn_agent", "message_agent"],
   ...["connect_channel", "disconnect_channel"],
 ]);

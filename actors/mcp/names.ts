@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
 import { PLAIN_NAME } from "../../bus/address.ts";
+import { RESERVED } from "../parts.ts";
 
 /** Every tool of Safepoint's. A server that took one of these names would break an agent's turns, or stand in for the tool. */
 const BUILT_IN = new Set([
-  ...["list_tasks", "wait_tasks", "cancel_task", "hand_back", "spawn_agent", "message_agent"],
-  ...["connect_channel", "disconnect_channel", "set_timer", "list_timers", "cancel_timer"],
+  ...RESERVED,
+  ...["set_timer", "list_timers", "cancel_timer"],
   ...["reply_to_user", "send_card", "send_notification", "ask_user"],
   ...["read_file", "write_file", "save_attachment", "send_file", "run_shell", "monitor_shell"],
   ...["take_screenshot", "read_page", "open_url", "click", "type_text", "press_key", "scroll"],
