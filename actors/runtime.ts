@@ -18,6 +18,7 @@ import { answerRequest } from "./client/requests.ts";
 import { systemClock } from "./clock.ts";
 import { type AgentDefinition, defineAgent } from "./definition.ts";
 import { type Limits, limitsSchema, resolveLimits } from "./limits.ts";
+import { busSchema, clockSchema, loggerSchema } from "./option-schemas.ts";
 import { Log, type Logger } from "./telemetry/log.ts";
 import { untraced } from "./telemetry/propagation.ts";
 import { Telemetry, type TelemetryOptions } from "./telemetry/telemetry.ts";
@@ -55,22 +56,12 @@ type Declared = [AgentDefinition, Declaration];
 
 const optionsSchema = z.strictObject({
   agents: z.array(z.unknown()).optional(),
-  bus: z.custom(
-    (bus) => typeof (bus as Partial<Bus> | undefined)?.connect === "function",
-    "expected memoryBus(), embeddedBus({ dir }) or natsBus({ servers })",
-  ),
+  bus: busSchema,
   channels: channelsSchema.optional(),
   limits: limitsSchema.optional(),
-  logger: z
-    .object({
-      error: functionSchema,
-      warn: functionSchema.optional(),
-      info: functionSchema.optional(),
-      debug: functionSchema.optional(),
-    })
-    .optional(),
+  logger: loggerSchema.optional(),
   telemetry: z.strictObject({ content: z.boolean().optional() }).optional(),
-  clock: z.object({ now: functionSchema, after: functionSchema }).optional(),
+  clock: clockSchema.optional(),
   inspect: functionSchema.optional(),
 });
 

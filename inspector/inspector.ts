@@ -5,6 +5,7 @@ import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { z } from "zod";
 import { systemClock } from "../actors/clock.ts";
+import { busSchema, loggerSchema } from "../actors/option-schemas.ts";
 import { createRuntime, type RuntimeOptions } from "../actors/runtime.ts";
 import { Log } from "../actors/telemetry/log.ts";
 import type { AgentKey } from "../bus/address.ts";
@@ -50,10 +51,7 @@ export interface Inspector {
 const isOrigin = (text: string): boolean => /^https?:/.test(text) && URL.parse(text)?.origin === text;
 
 const optionsSchema = z.strictObject({
-  bus: z.custom<Bus>(
-    (bus) => typeof (bus as Partial<Bus> | undefined)?.connect === "function",
-    "expected memoryBus(), embeddedBus({ dir }) or natsBus({ servers })",
-  ),
+  bus: busSchema,
   token: z
     .string()
     .regex(/^[\w-]{16,}$/, 'expected at least 16 letters, digits, "-" and "_"')
@@ -68,7 +66,7 @@ const optionsSchema = z.strictObject({
     .default([]),
   readOnly: z.boolean().default(false),
   maxAgents: z.int().positive().default(5000),
-  logger: z.looseObject({ error: z.function() }).optional(),
+  logger: loggerSchema.optional(),
 });
 
 const portSchema = z.strictObject({ port: z.int().min(0).max(65_535).default(0) });

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { readOptions } from "../../bus/format.ts";
 import type { Clock } from "../../machines/clock.ts";
 import type { AgentRef } from "../definition.ts";
+import { clockSchema, loggerSchema } from "../option-schemas.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { functionSchema } from "../tools/tool.ts";
 
@@ -75,8 +76,8 @@ const settingsSchema = z.strictObject({
   timeoutMs: z.union([milliseconds, z.record(z.string(), milliseconds)]).optional(),
   connectMs: milliseconds.optional(),
   unmasked: names.optional(),
-  logger: z.object({ error: functionSchema }).optional(),
-  clock: z.object({ now: functionSchema, after: functionSchema }).optional(),
+  logger: loggerSchema.optional(),
+  clock: clockSchema.optional(),
 });
 
 // Node would refuse these values too, but with an error that quotes them.

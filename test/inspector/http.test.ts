@@ -114,3 +114,12 @@ test("a logger that rejects harms nothing, and the console is told in its place"
   expect(await view()).toEqual({ error: "no disk" });
   await until(() => printed.mock.calls.flat().includes("safepoint: no disk"));
 });
+
+test("a bad logger is refused before the bus is connected", async () => {
+  const connect = vi.fn();
+  const logger = { error() {}, warn: "loud" };
+  await expect(createInspector({ bus: { connect }, logger })).rejects.toThrow(
+    /createInspector.*logger\.warn/,
+  );
+  expect(connect).not.toHaveBeenCalled();
+});
