@@ -3,6 +3,7 @@ import { z } from "zod";
 import { readOptions } from "../../bus/format.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "../channels/channel.ts";
+import { isHopeless } from "../channels/retry.ts";
 import { LoopGuard, MAILS_PER_DAY } from "./loop-guard.ts";
 import { MAIL_KINDS, type MailKind, QUIET_KINDS } from "./mail-kind.ts";
 import { type Arrival, type Mailbox, openMailbox } from "./mailbox.ts";
@@ -107,7 +108,7 @@ export function emailChannel(options: EmailChannelOptions): Channel<Mail> {
     try {
       await link.deliver(event);
     } catch (error) {
-      if (!(error instanceof SafepointError && error.code === "invalid_event")) throw error;
+      if (!isHopeless(error)) throw error;
       link.report(error);
     }
   }

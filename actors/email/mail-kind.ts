@@ -23,7 +23,7 @@ interface Head {
  * `self` holds the agent's own addresses, in lower case. `declared` says whether only the sender is an agent's
  * declared address, or one of the other recipients too.
  */
-export function kindOf(
+export function mailKindOf(
   { headers, from, subject = "" }: Head,
   { self, declared }: { self: readonly string[]; declared?: "sender" | "both" | undefined },
 ): MailKind {

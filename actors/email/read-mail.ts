@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { Address, Attachment, Email } from "postal-mime";
 import type { ChannelEvent } from "../channels/channel.ts";
 import { loadReaders } from "./libraries.ts";
-import { kindOf, type MailKind } from "./mail-kind.ts";
+import { type MailKind, mailKindOf } from "./mail-kind.ts";
 import { recipientsOf } from "./recipients.ts";
 
 /** A mail's sender or recipient. */
@@ -115,12 +115,12 @@ async function place(
 ): Promise<{ kind: MailKind; parties: ChannelEvent["parties"] }> {
   const from = email.from?.address?.toLowerCase();
   if (!from || !(await isDeclared?.(from)))
-    return { kind: kindOf(email, { self }), parties: { to: recipients } };
+    return { kind: mailKindOf(email, { self }), parties: { to: recipients } };
   const found = await Promise.all(recipients.map((each) => each !== from && isDeclared?.(each)));
   const others = recipients.filter((_, index) => found[index]);
   return others.length > 0
-    ? { kind: kindOf(email, { self, declared: "both" }), parties: { from, to: others } }
-    : { kind: kindOf(email, { self, declared: "sender" }), parties: { to: recipients } };
+    ? { kind: mailKindOf(email, { self, declared: "both" }), parties: { from, to: others } }
+    : { kind: mailKindOf(email, { self, declared: "sender" }), parties: { to: recipients } };
 }
 
 /** The whole mail with its HTML as text, or else its headers alone, or else nothing. */
