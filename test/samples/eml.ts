@@ -67,6 +67,7 @@ export async function checkMail(path) {
     attachments.map((file) => `${file.name} ${file.mediaType}`),
     files,
   );
-  // It throws for an event that an agent would refuse.
-  toPosting(event, { lane: "input", limits: { eventBytes: 2 ** 16, attachmentBytes: 2 ** 20 } });
+  // The channel's host reads `parties`, and posts the rest. This throws for an event that an agent would refuse.
+  const { parties: _, ...posted } = event;
+  toPosting(posted, { lane: "input", limits: { eventBytes: 2 ** 16, attachmentBytes: 2 ** 20 } });
 }
