@@ -3,7 +3,7 @@ import { type Address, keyOf, PLAIN_NAME } from "../bus/address.ts";
 import { readOptions } from "../bus/format.ts";
 import { messageOf, SafepointError } from "../machines/error.ts";
 import { addressSchema } from "../machines/event.ts";
-import { type Budget, budgetSchema } from "./agent/budget.ts";
+import { type Budget, budgetSchema } from "./agent/thinking/budget.ts";
 import type { AgentDefinition, AgentRef } from "./definition.ts";
 import { type Identity, identitySchema } from "./identity/identity.ts";
 import type { Model } from "./models/model.ts";
@@ -68,7 +68,7 @@ type Parts = {
 export async function resolvePart<Part extends keyof Parts>(
   definition: AgentDefinition,
   part: Part,
-  identify: () => AgentRef,
+  ref: () => AgentRef,
 ): Promise<Parts[Part]> {
   const defaults = {
     instructions: "",
@@ -84,7 +84,7 @@ export async function resolvePart<Part extends keyof Parts>(
   const subject = `the ${part} function of ${definition.name}`;
   let value: unknown;
   try {
-    value = await source(identify());
+    value = await source(ref());
   } catch (cause) {
     throw new SafepointError("invalid_config", `Failure in ${subject}: ${messageOf(cause)}`, { cause });
   }

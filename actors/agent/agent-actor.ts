@@ -7,21 +7,21 @@ import type { SafepointError } from "../../machines/error.ts";
 import type { AgentRef } from "../definition.ts";
 import { AddressCheck } from "../identity/address-check.ts";
 import type { Effect } from "../telemetry/observer.ts";
-import { admit, preview } from "./admission.ts";
-import { AwaitedChildren } from "./children.ts";
-import { followDefinition } from "./control.ts";
+import { AwaitedChildren } from "./calls/children.ts";
+import { ToolRunner } from "./calls/tool-runner.ts";
+import { complain } from "./complain.ts";
 import { EFFECTS } from "./effects.ts";
-import { Foresight } from "./foresight.ts";
-import type { Inbox } from "./inbox.ts";
+import { admit, preview } from "./inbox/admission.ts";
+import { followDefinition } from "./inbox/control.ts";
+import type { Inbox } from "./inbox/inbox.ts";
 import { Jobs } from "./jobs.ts";
-import { JournalWriter } from "./journal-writer.ts";
-import type { Memory } from "./memory.ts";
-import type { Mail } from "./outbox.ts";
-import { Router } from "./router.ts";
+import { JournalWriter } from "./journal/journal-writer.ts";
+import type { Memory } from "./journal/memory.ts";
+import type { Mail } from "./journal/outbox.ts";
 import type { Kind, Scope } from "./scope.ts";
 import { Secrets } from "./secrets.ts";
-import { complain } from "./thinking.ts";
-import { ToolRunner } from "./tool-runner.ts";
+import { Foresight } from "./thinking/foresight.ts";
+import { Router } from "./thinking/router.ts";
 
 /** An agent that has run this long since its recovery is not what killed its last worker. */
 const STABLE_MS = 60_000;
@@ -109,7 +109,7 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
     observer,
     drafts: new Set(),
     context,
-    identify(): AgentRef {
+    ref(): AgentRef {
       const { metadata, parent } = context();
       const { kind, name } = parent?.root ?? parent ?? address;
       const copy = Object.keys(metadata).length > 0 ? structuredClone(metadata) : {};

@@ -3,13 +3,14 @@ import type { AgentEvent } from "../../machines/event.ts";
 import type { Effects } from "../../machines/step.ts";
 import { noteTaskEnd } from "../messaging/task-notice.ts";
 import { Interruption } from "../models/model.ts";
-import { abortChore, runChore } from "./chore-runner.ts";
-import { callHook } from "./hooks.ts";
-import { commandTo, haltChild, report, startChild } from "./mail.ts";
+import { commandTo, haltChild, report, startChild } from "./calls/mail.ts";
+import { abortChore, runChore } from "./chores/chore-runner.ts";
+import { callHook } from "./chores/hooks.ts";
+import { complain } from "./complain.ts";
 import type { Scope } from "./scope.ts";
-import { runSideSession } from "./side-session.ts";
-import { complain, stopThinking, think } from "./thinking.ts";
-import { takeTurn } from "./turn.ts";
+import { runSideSession } from "./thinking/side-session.ts";
+import { stopThinking, think } from "./thinking/think.ts";
+import { takeTurn } from "./thinking/turn.ts";
 
 /** What each of the chart's effects does for one agent. Every outcome goes back to the chart as an event. */
 export const EFFECTS: { [Name in keyof Effects]: (agent: Scope, params: Effects[Name]) => void } = {

@@ -4,11 +4,11 @@ import { asSafepointError, SafepointError } from "../../machines/error.ts";
 import { isRunning } from "../../machines/rules/chores.ts";
 import { within } from "../clock.ts";
 import { type AgentActor, startAgent } from "./agent-actor.ts";
-import { Inbox } from "./inbox.ts";
-import { type Memory, recall } from "./memory.ts";
+import { Inbox } from "./inbox/inbox.ts";
+import { type Memory, recall } from "./journal/memory.ts";
 import type { Kind } from "./scope.ts";
 import { answerQuestion } from "./status.ts";
-import { isThought } from "./thinking.ts";
+import { isThought } from "./thinking/think.ts";
 
 /** The last write before a handover may take this long, beyond the grace period. */
 const HANDOVER_MS = 5000;

@@ -11,17 +11,17 @@ import type { AddressCheck } from "../identity/address-check.ts";
 import type { Limits } from "../limits.ts";
 import type { Observer } from "../telemetry/observer.ts";
 import type { Telemetry } from "../telemetry/telemetry.ts";
-import type { AwaitedChildren } from "./children.ts";
-import type { Foresight } from "./foresight.ts";
-import type { Inbox } from "./inbox.ts";
+import type { AwaitedChildren } from "./calls/children.ts";
+import type { ToolRunner } from "./calls/tool-runner.ts";
+import type { Inbox } from "./inbox/inbox.ts";
 import type { Jobs } from "./jobs.ts";
-import type { JournalWriter } from "./journal-writer.ts";
+import type { JournalWriter } from "./journal/journal-writer.ts";
+import type { Memory } from "./journal/memory.ts";
 import type { Lounge } from "./lounge.ts";
-import type { Memory } from "./memory.ts";
 import type { Probation } from "./probation.ts";
-import type { Router } from "./router.ts";
 import type { Secrets } from "./secrets.ts";
-import type { ToolRunner } from "./tool-runner.ts";
+import type { Foresight } from "./thinking/foresight.ts";
+import type { Router } from "./thinking/router.ts";
 
 /** What all the agents of one kind share on a worker. */
 export interface Kind {
@@ -69,7 +69,7 @@ export interface Scope extends Kind, Pick<Memory, "trajectory" | "seen" | "spent
   /** Inside an effect this is still the context from before the transition. */
   context(): AgentContext;
   /** A copy, since it goes to the developer's code. */
-  identify(): AgentRef;
+  ref(): AgentRef;
   /** Its last worker may have died of it. Then even a model call waits for the journal, so that a crash counts. */
   isSuspect(): boolean;
   /** It does nothing once the agent has stopped. */

@@ -6,11 +6,11 @@ import type { InboxItem } from "../../machines/inbox-item.ts";
 import { messageChore } from "../messaging/delivery.ts";
 import { describeTask } from "../tools/task-tools.ts";
 import type { Task } from "../tools/tool.ts";
-import { choresOf } from "./chore.ts";
-import type { Memory } from "./memory.ts";
+import { listTasks } from "./calls/tool-context.ts";
+import { choresOf } from "./chores/chore.ts";
+import type { Memory } from "./journal/memory.ts";
 import type { Draft } from "./scope.ts";
 import type { Secrets } from "./secrets.ts";
-import { listTasks } from "./tool-context.ts";
 
 /** What an agent is doing now, as `status()` reports it. */
 export interface AgentStatus {

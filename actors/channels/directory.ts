@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { AgentKey } from "../../bus/address.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import type { Json } from "../../machines/message.ts";
-import { type ChoreType, choreEnded, choresOf, dropChore, putChore } from "../agent/chore.ts";
+import { type ChoreType, choreEnded, choresOf, dropChore, putChore } from "../agent/chores/chore.ts";
 import type { Scope } from "../agent/scope.ts";
 
 const RETRY_MS = 60_000;

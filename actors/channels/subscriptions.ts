@@ -27,7 +27,7 @@ export const subscriptions = new Directory({
 
 export function offeredTo(agent: Scope): readonly string[] {
   const { channels = [] } = agent.definition;
-  return typeof channels === "function" ? channels(agent.identify()) : channels;
+  return typeof channels === "function" ? channels(agent.ref()) : channels;
 }
 
 /** The copy on the bus may be behind, and the developer may have withdrawn the offer. */

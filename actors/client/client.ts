@@ -2,7 +2,7 @@ import type { AgentKey } from "../../bus/address.ts";
 import type { BusConnection, Letter } from "../../bus/bus.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { Outcome } from "../../machines/output.ts";
-import { recall } from "../agent/memory.ts";
+import { recall } from "../agent/journal/memory.ts";
 import { type Answer, answerQuestion, type Question } from "../agent/status.ts";
 import { activeTrace, untraced } from "../telemetry/propagation.ts";
 import { Feed } from "./feed.ts";

@@ -5,8 +5,8 @@ import { decodeBody } from "../../bus/envelope.ts";
 import { blobName } from "../../bus/format.ts";
 import { messageOf, SafepointError } from "../../machines/error.ts";
 import type { Attachment, EventType, Strategy } from "../../machines/event.ts";
-import { tooLarge } from "../agent/admission.ts";
-import { MAIL_ID } from "../agent/mail.ts";
+import { MAIL_ID } from "../agent/calls/mail.ts";
+import { tooLarge } from "../agent/inbox/admission.ts";
 import type { Limits } from "../limits.ts";
 
 /** An event as its sender writes it. On the wire it is the same object, as JSON. */

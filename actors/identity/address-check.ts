@@ -1,8 +1,8 @@
 import type { InboxMessage } from "../../bus/bus.ts";
 import { decodeBody } from "../../bus/envelope.ts";
 import { asSafepointError, SafepointError } from "../../machines/error.ts";
+import { complain } from "../agent/complain.ts";
 import type { Scope } from "../agent/scope.ts";
-import { complain } from "../agent/thinking.ts";
 import { addresses, declare, identityOf, mayDeclare } from "./addresses.ts";
 import type { Identity } from "./identity.ts";
 

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { AgentKey } from "../../bus/address.ts";
 import type { BusConnection } from "../../bus/bus.ts";
-import { type ChoreType, dropChore, putChore, retryAfter } from "../agent/chore.ts";
+import { type ChoreType, dropChore, putChore, retryAfter } from "../agent/chores/chore.ts";
 import type { Scope } from "../agent/scope.ts";
 import { Directory } from "../channels/directory.ts";
 import { resolvePart } from "../parts.ts";
@@ -20,8 +20,8 @@ export const agentsAt = async (bus: BusConnection, email: string): Promise<Agent
   (await addresses.find(bus, email.toLowerCase())).map(({ agent }) => agent);
 
 /** A copy, since it goes to the developer's code. It is empty if the definition declares none. */
-export const identityOf = async ({ definition, identify }: Scope): Promise<Identity> => ({
-  ...(await resolvePart(definition, "identity", identify)),
+export const identityOf = async ({ definition, ref }: Scope): Promise<Identity> => ({
+  ...(await resolvePart(definition, "identity", ref)),
 });
 
 /**

@@ -4,9 +4,16 @@ import { explain } from "../../bus/envelope.ts";
 import { BLOB_NAME, readOptions } from "../../bus/format.ts";
 import { asSafepointError, SafepointError } from "../../machines/error.ts";
 import { type InboxItem, inboxItemSchema, messageDraftSchema } from "../../machines/inbox-item.ts";
-import { type ChoreType, choresOf, dropChore, putChore, retryAfter, type Sequel } from "../agent/chore.ts";
+import {
+  type ChoreType,
+  choresOf,
+  dropChore,
+  putChore,
+  retryAfter,
+  type Sequel,
+} from "../agent/chores/chore.ts";
+import { complain } from "../agent/complain.ts";
 import type { Scope } from "../agent/scope.ts";
-import { complain } from "../agent/thinking.ts";
 import { resolvePart } from "../parts.ts";
 import { checkHours } from "../time/recurrence.ts";
 import { personSchema } from "./messaging.ts";
@@ -26,7 +33,7 @@ export async function personOf(agent: Scope): Promise<z.output<typeof personSche
   return readOptions(
     "the person",
     personSchema,
-    typeof person === "function" ? await person(agent.identify()) : person,
+    typeof person === "function" ? await person(agent.ref()) : person,
   );
 }
 
@@ -165,7 +172,7 @@ async function attempt(
   const delivery = { transport: transport.name, attempts: send.attempts + 1 };
   const message = await toOutgoing(agent, item);
   const from = agent.definition.identity && {
-    ...(await resolvePart(agent.definition, "identity", agent.identify)),
+    ...(await resolvePart(agent.definition, "identity", agent.ref)),
   };
   signal.throwIfAborted();
   record(agent, item.id, { ...delivery, status: "sending" });
@@ -216,7 +223,7 @@ async function sendInTime<Result>(
 
 async function toOutgoing(agent: Scope, item: InboxItem): Promise<OutgoingMessage> {
   const { id, urgency, title, card } = item;
-  const url = agent.definition.messaging?.link?.({ ...agent.identify(), id });
+  const url = agent.definition.messaging?.link?.({ ...agent.ref(), id });
   const attachments = await Promise.all(
     (item.attachments ?? []).map(async ({ name = "attachment", mediaType, ...reference }) => {
       if ("url" in reference) return { name, mediaType, url: reference.url };

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Effects } from "../../machines/step.ts";
-import { type ChoreType, choresOf, putChore, retryAfter } from "../agent/chore.ts";
+import { type ChoreType, choresOf, putChore, retryAfter } from "../agent/chores/chore.ts";
 import type { Scope } from "../agent/scope.ts";
 import { messageChore, personOf, tell } from "./delivery.ts";
 

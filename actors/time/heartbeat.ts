@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { z } from "zod";
 import type { AgentEvent } from "../../machines/event.ts";
-import type { ChoreType } from "../agent/chore.ts";
+import type { ChoreType } from "../agent/chores/chore.ts";
 import type { Scope } from "../agent/scope.ts";
-import { runSideSession } from "../agent/side-session.ts";
+import { runSideSession } from "../agent/thinking/side-session.ts";
 import type { AgentRef } from "../definition.ts";
 import { functionSchema } from "../tools/tool.ts";
 import { readWith } from "./reading.ts";
@@ -48,7 +48,7 @@ export const heartbeatChore: ChoreType<{ everyMs: number }> = {
     const hours = activeHours && checkHours(activeHours, Math.max(agent.clock.now(), due ?? 0));
     if (hours && !hours.within) return { when: hours.until };
     const event = await whileFree(agent, ended, async (signal) => {
-      const wanted = await (heartbeat.check?.({ ...agent.identify(), signal }) ?? true);
+      const wanted = await (heartbeat.check?.({ ...agent.ref(), signal }) ?? true);
       return wanted ? look(agent, { content: heartbeat.content, id: `heartbeat:${due}`, signal }) : undefined;
     });
     return { when: agent.clock.now() + data.everyMs, event };

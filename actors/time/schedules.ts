@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { PLAIN_NAME } from "../../bus/address.ts";
-import type { ChoreType } from "../agent/chore.ts";
-import { choresOf, dropChore, putChore } from "../agent/chore.ts";
+import type { ChoreType } from "../agent/chores/chore.ts";
+import { choresOf, dropChore, putChore } from "../agent/chores/chore.ts";
 import type { Scope } from "../agent/scope.ts";
 import { heartbeatChore, heartbeatSchema } from "./heartbeat.ts";
 import { readWith } from "./reading.ts";

@@ -15,8 +15,8 @@ export interface TimerToolsOptions {
 const zones = new WeakMap<Tool, (agent: AgentRef) => string>();
 
 /** The zone of an agent that has the timer tools. */
-export const zoneOf = (tools: readonly Tool[], identify: () => AgentRef): string | undefined =>
-  tools.map((tool) => zones.get(tool)).find(Boolean)?.(identify());
+export const zoneOf = (tools: readonly Tool[], ref: () => AgentRef): string | undefined =>
+  tools.map((tool) => zones.get(tool)).find(Boolean)?.(ref());
 
 // Models often fill in every field, with null or "" for those that they do not mean.
 const optional = (description: string) => z.string().nullish().describe(description);

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { readOptions } from "../../bus/format.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { AgentEvent } from "../../machines/event.ts";
-import { type ChoreType, choresOf, dropChore, putChore } from "../agent/chore.ts";
+import { type ChoreType, choresOf, dropChore, putChore } from "../agent/chores/chore.ts";
 import type { Scope } from "../agent/scope.ts";
 import { readWith } from "./reading.ts";
 import { catchUp, type Recurrence, readCron, recurrenceSchema } from "./recurrence.ts";

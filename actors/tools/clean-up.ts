@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { messageOf } from "../../machines/error.ts";
-import { type ChoreType, choreEnded } from "../agent/chore.ts";
+import { type ChoreType, choreEnded } from "../agent/chores/chore.ts";
 import { whenContext } from "../agent/when-context.ts";
 import { resolvePart } from "../parts.ts";
 
@@ -13,10 +13,10 @@ export const cleanUpChore: ChoreType<null> = {
     await choreEnded(agent, ({ id }) => id.startsWith("onDelete:"));
     // Calls and children that are still stopping may yet write to what is about to be removed.
     await whenContext(agent, ({ stop }) => stop === null);
-    const tools = await resolvePart(agent.definition, "tools", agent.identify);
+    const tools = await resolvePart(agent.definition, "tools", agent.ref);
     signal.throwIfAborted();
     const cleaners = [...new Set(tools.map(({ onDelete }) => onDelete))];
-    const results = await Promise.allSettled(cleaners.map(async (clean) => clean?.(agent.identify())));
+    const results = await Promise.allSettled(cleaners.map(async (clean) => clean?.(agent.ref())));
     const failures = results.flatMap((each) => (each.status === "rejected" ? [each.reason] : []));
     if (failures.length > 0) throw new AggregateError(failures, failures.map(messageOf).join(" "));
     return {};

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { contextAfter } from "../../actors/agent/memory.ts";
+import { contextAfter } from "../../actors/agent/journal/memory.ts";
 import { entriesAfter } from "../commit.ts";
 import type { Chronicle } from "./chronicle.ts";
 import { entriesBy, transcriptOf } from "./transcript.ts";

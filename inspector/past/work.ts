@@ -1,4 +1,4 @@
-import { choresOf } from "../../actors/agent/chore.ts";
+import { choresOf } from "../../actors/agent/chores/chore.ts";
 import { timerChore } from "../../actors/time/timers.ts";
 import { keyOf } from "../../bus/address.ts";
 import { awaitsApproval, type Call, isForeground, type StoredContext } from "../../machines/context.ts";

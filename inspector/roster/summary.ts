@@ -1,4 +1,4 @@
-import { contextAfter } from "../../actors/agent/memory.ts";
+import { contextAfter } from "../../actors/agent/journal/memory.ts";
 import { type Address, type AgentKey, addressOf, keyOf } from "../../bus/address.ts";
 import { type AgentState, awaitsApproval, isWanted, stateSchema } from "../../machines/context.ts";
 import { type AgentEvent, addressSchema, textOf } from "../../machines/event.ts";

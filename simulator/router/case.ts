@@ -1,4 +1,4 @@
-import type { Work } from "../../actors/agent/router-prompt.ts";
+import type { Work } from "../../actors/agent/thinking/router-prompt.ts";
 import type { Strategy } from "../../machines/event.ts";
 import type { Json } from "../../machines/message.ts";
 

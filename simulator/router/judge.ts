@@ -1,4 +1,4 @@
-import { routerPrompt, verdictIn } from "../../actors/agent/router-prompt.ts";
+import { routerPrompt, verdictIn } from "../../actors/agent/thinking/router-prompt.ts";
 import { type Model, readReply } from "../../actors/models/model.ts";
 import type { Clock } from "../../machines/clock.ts";
 import { asSafepointError, type ErrorCode, SafepointError } from "../../machines/error.ts";

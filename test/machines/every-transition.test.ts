@@ -3,7 +3,7 @@ import { manualClock, scriptedModel } from "safepoint/simulator";
 import { describe, expect, test, vi } from "vitest";
 import { transition } from "xstate";
 import { startAgent } from "../../actors/agent/agent-actor.ts";
-import { recall } from "../../actors/agent/memory.ts";
+import { recall } from "../../actors/agent/journal/memory.ts";
 import { resolveLimits } from "../../actors/limits.ts";
 import { agentChart } from "../../machines/chart.ts";
 import { awaitsApproval, isAtRest } from "../../machines/context.ts";

@@ -1,5 +1,6 @@
 import type OpenAI from "openai";
 import { z } from "zod";
+import { readOptions } from "../../../bus/format.ts";
 import { SafepointError } from "../../../machines/error.ts";
 
 /** The options of any model that is reached through an `openai` client. */
@@ -37,16 +38,12 @@ export const endpointFields = (ours: readonly string[]) => ({
 });
 
 /** Checks the options given to the function `name`, and fills in their defaults. */
-export function readOptions<Data extends { client: OpenAI }>(
+export function readEndpoint<Data extends { client: OpenAI }>(
   name: string,
   schema: z.ZodType<Data>,
   options: unknown,
 ): { data: Data; url: URL } {
-  const { data, error } = schema.safeParse(options);
-  if (error) {
-    const problems = error.issues.map(({ path, message }) => `${path.join(".") || "options"}: ${message}`);
-    throw new SafepointError("invalid_config", `Bad options for ${name}. ${problems.join("; ")}.`);
-  }
+  const data = readOptions(name, schema, options);
   const url = URL.canParse(data.client.baseURL) ? new URL(data.client.baseURL) : undefined;
   if (url?.protocol !== "http:" && url?.protocol !== "https:") {
     throw new SafepointError("invalid_config", "The client's baseURL must start with http:// or https://.");

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type EndpointOptions, endpointFields, readOptions } from "../api/endpoint.ts";
+import { type EndpointOptions, endpointFields, readEndpoint } from "../api/endpoint.ts";
 import { CONTINUATIONS, type Continuation } from "./continuation.ts";
 
 /** The options of `openaiModel`. */
@@ -32,7 +32,7 @@ const MISTRAL = /(?:mis|mix|minis|magis|codes|devs|pix|vox|maths)tral/i;
 
 /** Checks the options, and fills in their defaults. */
 export function settingsOf(options: OpenaiModelOptions): Settings {
-  const { data, url } = readOptions("openaiModel", optionsSchema, options);
+  const { data, url } = readEndpoint("openaiModel", optionsSchema, options);
   return {
     ...data,
     alternateRoles: data.alternateRoles ?? MISTRAL.test(`${url.host}${url.pathname} ${data.model}`),

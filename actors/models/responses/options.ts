@@ -1,7 +1,7 @@
 import type OpenAI from "openai";
 import { z } from "zod";
 import { SafepointError } from "../../../machines/error.ts";
-import { type Endpoint, type EndpointOptions, endpointFields, readOptions } from "../api/endpoint.ts";
+import { type Endpoint, type EndpointOptions, endpointFields, readEndpoint } from "../api/endpoint.ts";
 
 /** The options of `responsesModel`. */
 export interface ResponsesModelOptions extends EndpointOptions {
@@ -33,7 +33,7 @@ const optionsSchema = z.strictObject({
 
 /** Checks the options, and fills in their defaults. */
 export function settingsOf(options: ResponsesModelOptions): Settings {
-  const { data, url } = readOptions("responsesModel", optionsSchema, options);
+  const { data, url } = readEndpoint("responsesModel", optionsSchema, options);
   const wanted = (["asyncTools", "steer"] as const).filter((option) => data[option]);
   const version = versionOf(data.client);
   if (wanted.length > 0 && version && Number.parseInt(version, 10) < 7) {

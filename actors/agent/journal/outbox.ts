@@ -1,9 +1,9 @@
 import { z } from "zod";
-import type { AgentKey } from "../../bus/address.ts";
-import { type BusConnection, LANES, type Lease } from "../../bus/bus.ts";
-import { SafepointError } from "../../machines/error.ts";
-import { traceSchema } from "../../machines/event.ts";
-import type { Delta, Output } from "../../machines/output.ts";
+import type { AgentKey } from "../../../bus/address.ts";
+import { type BusConnection, LANES, type Lease } from "../../../bus/bus.ts";
+import { SafepointError } from "../../../machines/error.ts";
+import { traceSchema } from "../../../machines/event.ts";
+import type { Delta, Output } from "../../../machines/output.ts";
 
 export const mailSchema = z.object({
   to: z.templateLiteral([z.string(), ".", z.string()]) as z.ZodType<AgentKey>,

@@ -1,11 +1,11 @@
 import type { z } from "zod";
-import { readRecord } from "../../bus/format.ts";
-import type { Chore, StoredContext } from "../../machines/context.ts";
-import type { ErrorCode } from "../../machines/error.ts";
-import type { AgentEvent } from "../../machines/event.ts";
-import type { Json } from "../../machines/message.ts";
-import type { Scope } from "./scope.ts";
-import { whenContext } from "./when-context.ts";
+import { readRecord } from "../../../bus/format.ts";
+import type { Chore, StoredContext } from "../../../machines/context.ts";
+import type { ErrorCode } from "../../../machines/error.ts";
+import type { AgentEvent } from "../../../machines/event.ts";
+import type { Json } from "../../../machines/message.ts";
+import type { Scope } from "../scope.ts";
+import { whenContext } from "../when-context.ts";
 
 export type ChoreOf<Data> = Omit<Chore, "data" | "type"> & { data: Data };
 

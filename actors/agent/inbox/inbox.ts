@@ -1,4 +1,4 @@
-import type { InboxMessage, Lane, Lease } from "../../bus/bus.ts";
+import type { InboxMessage, Lane, Lease } from "../../../bus/bus.ts";
 
 /** An interrupt that is still unread after this many messages overtakes the rest. */
 const OVERTAKE_AFTER = 32;

@@ -1,10 +1,11 @@
-import { isForeground, isWanted, type Verdict } from "../../machines/context.ts";
-import type { Entry } from "../../machines/entry.ts";
-import { type AgentEvent, isFirstParty, type Strategy, textOf } from "../../machines/event.ts";
+import { isForeground, isWanted, type Verdict } from "../../../machines/context.ts";
+import type { Entry } from "../../../machines/entry.ts";
+import { type AgentEvent, isFirstParty, type Strategy, textOf } from "../../../machines/event.ts";
+import { complain } from "../complain.ts";
+import type { Scope } from "../scope.ts";
 import { callModel } from "./model-call.ts";
 import { routerPrompt, verdictIn, type Work } from "./router-prompt.ts";
-import type { Scope } from "./scope.ts";
-import { complain, stopThinking, think } from "./thinking.ts";
+import { stopThinking, think } from "./think.ts";
 
 /** Verdicts apply in order, so a flood of messages gains nothing from asking for more together. */
 const VERDICTS_AT_ONCE = 4;

@@ -1,7 +1,7 @@
-import type { Attachment } from "../../machines/event.ts";
-import type { Message } from "../../machines/message.ts";
-import { type TrajectoryMessage, withLine } from "../../machines/projection.ts";
-import type { Scope } from "./scope.ts";
+import type { Attachment } from "../../../machines/event.ts";
+import type { Message } from "../../../machines/message.ts";
+import { type TrajectoryMessage, withLine } from "../../../machines/projection.ts";
+import type { Scope } from "../scope.ts";
 
 const resolved = new WeakMap<TrajectoryMessage, Message>();
 

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { keyOf } from "../../bus/address.ts";
-import type { InboxMessage } from "../../bus/bus.ts";
-import { type Decoded, decodeBody } from "../../bus/envelope.ts";
-import { type CancelMode, cancelModeSchema } from "../../machines/context.ts";
-import { messageOf } from "../../machines/error.ts";
+import { keyOf } from "../../../bus/address.ts";
+import type { InboxMessage } from "../../../bus/bus.ts";
+import { type Decoded, decodeBody } from "../../../bus/envelope.ts";
+import { type CancelMode, cancelModeSchema } from "../../../machines/context.ts";
+import { messageOf } from "../../../machines/error.ts";
 import {
   type AgentEvent,
   addressSchema,
@@ -11,17 +11,17 @@ import {
   type Metadata,
   type Route,
   textOf,
-} from "../../machines/event.ts";
-import { clip } from "../../machines/markers.ts";
-import { refusalOf, route } from "../../machines/routing.ts";
-import type { ChartEvent } from "../../machines/step.ts";
-import { isSubscribed, stillSubscribed } from "../channels/subscriptions.ts";
-import { followIdentity } from "../identity/addresses.ts";
-import { childName } from "./children.ts";
+} from "../../../machines/event.ts";
+import { clip } from "../../../machines/markers.ts";
+import { refusalOf, route } from "../../../machines/routing.ts";
+import type { ChartEvent } from "../../../machines/step.ts";
+import { isSubscribed, stillSubscribed } from "../../channels/subscriptions.ts";
+import { followIdentity } from "../../identity/addresses.ts";
+import { childName } from "../calls/children.ts";
+import { MAIL_ID } from "../calls/mail.ts";
+import type { Scope } from "../scope.ts";
 import { obey, welcome } from "./control.ts";
 import type { Urgency } from "./inbox.ts";
-import { MAIL_ID } from "./mail.ts";
-import type { Scope } from "./scope.ts";
 
 /** Turns an inbox message into events for the chart, or rejects it, or drops it as a repeat. */
 export function admit(agent: Scope, message: InboxMessage): void {

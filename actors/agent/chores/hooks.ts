@@ -1,15 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import type { CancelMode } from "../../machines/context.ts";
-import { messageOf } from "../../machines/error.ts";
-import type { CallStatus } from "../../machines/event.ts";
-import type { Json } from "../../machines/message.ts";
-import type { Outcome } from "../../machines/output.ts";
-import type { AgentRef } from "../definition.ts";
-import { cleanUpChore } from "../tools/clean-up.ts";
-import { functionSchema, type Tool } from "../tools/tool.ts";
+import type { CancelMode } from "../../../machines/context.ts";
+import { messageOf } from "../../../machines/error.ts";
+import type { CallStatus } from "../../../machines/event.ts";
+import type { Json } from "../../../machines/message.ts";
+import type { Outcome } from "../../../machines/output.ts";
+import type { AgentRef } from "../../definition.ts";
+import { cleanUpChore } from "../../tools/clean-up.ts";
+import { functionSchema, type Tool } from "../../tools/tool.ts";
+import type { Scope } from "../scope.ts";
 import { type ChoreType, choreEnded, putChore } from "./chore.ts";
-import type { Scope } from "./scope.ts";
 
 type Hook<Details = object, Result = unknown> = (
   context: AgentRef & Details & { id: string; signal: AbortSignal },
@@ -64,7 +64,7 @@ export const hookChore: ChoreType<z.infer<typeof callSchema>> = {
   outlivesTask: true,
   async run(agent, { id, data }, signal) {
     const hook = agent.definition.hooks?.[data.hook] as Hook | undefined;
-    await hook?.({ ...agent.identify(), ...data.details, id, signal });
+    await hook?.({ ...agent.ref(), ...data.details, id, signal });
     return {};
   },
 };
@@ -97,7 +97,7 @@ export async function objectionTo(
   if (!beforeTool && !needsApproval) return undefined;
   const controller = new AbortController();
   const decide = async (): Promise<Objection | undefined> => {
-    const context = { ...agent.identify(), id: callId, signal: controller.signal };
+    const context = { ...agent.ref(), id: callId, signal: controller.signal };
     const said = objectionSchema.safeParse(await beforeTool?.({ ...context, callId, name, input }));
     if (!said.success) throw new Error("It must return { deny }, { ask } or nothing.");
     const asks =

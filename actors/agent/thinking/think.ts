@@ -1,6 +1,6 @@
-import { asSafepointError, SafepointError } from "../../machines/error.ts";
-import { created } from "./hooks.ts";
-import type { Scope } from "./scope.ts";
+import { asSafepointError, SafepointError } from "../../../machines/error.ts";
+import { created } from "../chores/hooks.ts";
+import type { Scope } from "../scope.ts";
 
 /** The keys of the jobs that only think. They can be dropped at any moment, and done again by the next owner. */
 export const isThought = (key: string): boolean => key.startsWith("thought ");
@@ -40,9 +40,4 @@ export function think<Result>(agent: Scope, name: string, job: Thought<Result>):
 export function stopThinking({ jobs }: Scope, name: string, reason?: unknown): void {
   jobs.abort(`thought deadline ${name}`);
   jobs.abort(`thought ${name}`, reason);
-}
-
-/** Reports a failure that the agent gets over. */
-export function complain({ journal }: Scope, { code, message }: SafepointError, consequence: string): void {
-  journal.publish({ type: "error", code, message: `${consequence} ${message}` });
 }

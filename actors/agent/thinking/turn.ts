@@ -1,22 +1,22 @@
 import { z } from "zod";
-import { explain } from "../../bus/envelope.ts";
-import type { Parent } from "../../machines/context.ts";
-import { messageOf } from "../../machines/error.ts";
-import { clip } from "../../machines/markers.ts";
-import type { Message } from "../../machines/message.ts";
-import { tokensIn } from "../../machines/size.ts";
-import type { CallTraits, ChartEventOf } from "../../machines/step.ts";
-import { Interruption } from "../models/model.ts";
-import { zoneOf } from "../time/timer-tools.ts";
-import { describeTime } from "../time/zone.ts";
-import { waitTasks } from "../tools/task-tools.ts";
-import type { Tool } from "../tools/tool.ts";
+import { explain } from "../../../bus/envelope.ts";
+import type { Parent } from "../../../machines/context.ts";
+import { messageOf } from "../../../machines/error.ts";
+import { clip } from "../../../machines/markers.ts";
+import type { Message } from "../../../machines/message.ts";
+import { tokensIn } from "../../../machines/size.ts";
+import type { CallTraits, ChartEventOf } from "../../../machines/step.ts";
+import { Interruption } from "../../models/model.ts";
+import { zoneOf } from "../../time/timer-tools.ts";
+import { describeTime } from "../../time/zone.ts";
+import { waitTasks } from "../../tools/task-tools.ts";
+import type { Tool } from "../../tools/tool.ts";
+import { checkMail, MAIL_CHARS } from "../calls/mail.ts";
+import { toolsOf } from "../calls/toolset.ts";
+import type { Scope } from "../scope.ts";
 import { withinWindow } from "./compaction.ts";
 import { instructionsOf } from "./instructions.ts";
-import { checkMail, MAIL_CHARS } from "./mail.ts";
 import { callModel, type Generated } from "./model-call.ts";
-import type { Scope } from "./scope.ts";
-import { toolsOf } from "./toolset.ts";
 
 export type TurnResult = Pick<ChartEventOf<"model.done">, "message" | "traits" | "report"> & {
   tools: readonly Tool[];
@@ -26,7 +26,7 @@ export type TurnResult = Pick<ChartEventOf<"model.done">, "message" | "traits" |
 export async function takeTurn(agent: Scope, signal: AbortSignal): Promise<TurnResult> {
   const { definition } = agent;
   const [tools, own] = await Promise.all([toolsOf(agent), instructionsOf(agent, signal)]);
-  const zone = zoneOf(tools, agent.identify);
+  const zone = zoneOf(tools, agent.ref);
   // With the events and not in the instructions, which must stay the same for the prompt cache.
   if (zone && !signal.aborted && agent.trajectory.entries.at(-1)?.type === "events") {
     agent.journal.append({ type: "time", text: describeTime(agent.clock.now(), zone) });

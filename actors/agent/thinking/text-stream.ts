@@ -1,7 +1,7 @@
-import { tokensIn } from "../../machines/size.ts";
-import type { ModelRequest } from "../models/model.ts";
+import { tokensIn } from "../../../machines/size.ts";
+import type { ModelRequest } from "../../models/model.ts";
+import type { Draft, Scope } from "../scope.ts";
 import { newId } from "./new-id.ts";
-import type { Draft, Scope } from "./scope.ts";
 
 export interface StreamOptions extends Pick<ModelRequest, "purpose"> {
   /** Takes all that the current attempt has written, each time that this changes. */

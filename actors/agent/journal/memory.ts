@@ -1,20 +1,20 @@
 import { z } from "zod";
-import type { AgentKey } from "../../bus/address.ts";
-import type { JournalEntry } from "../../bus/bus.ts";
-import { FORMAT, readRecord } from "../../bus/format.ts";
+import type { AgentKey } from "../../../bus/address.ts";
+import type { JournalEntry } from "../../../bus/bus.ts";
+import { FORMAT, readRecord } from "../../../bus/format.ts";
 import {
   type AgentState,
   newContext,
   type StoredContext,
   stateSchema,
   storedContextSchema,
-} from "../../machines/context.ts";
-import { entrySchema } from "../../machines/entry.ts";
-import { type Output, outputSchema } from "../../machines/output.ts";
-import { applyPatches, type Patch, patchSchema } from "../../machines/patch.ts";
-import { Trajectory } from "../../machines/trajectory.ts";
-import { lineageSchema, type StoredLineage } from "../telemetry/lineage.ts";
-import { nothingSpent, type Spent, spentSchema } from "./budget.ts";
+} from "../../../machines/context.ts";
+import { entrySchema } from "../../../machines/entry.ts";
+import { type Output, outputSchema } from "../../../machines/output.ts";
+import { applyPatches, type Patch, patchSchema } from "../../../machines/patch.ts";
+import { Trajectory } from "../../../machines/trajectory.ts";
+import { lineageSchema, type StoredLineage } from "../../telemetry/lineage.ts";
+import { nothingSpent, type Spent, spentSchema } from "../thinking/budget.ts";
 import { mailSchema, type Outbox } from "./outbox.ts";
 
 /** What one journal entry adds. A snapshot is the same thing, added to an agent that has never run. */

@@ -1,12 +1,12 @@
-import { type Address, keyOf } from "../../bus/address.ts";
-import type { Remote } from "../../machines/context.ts";
-import { SafepointError } from "../../machines/error.ts";
-import { textOf } from "../../machines/event.ts";
-import type { Json } from "../../machines/message.ts";
-import type { Effects } from "../../machines/step.ts";
-import type { Assignment } from "../tools/tool.ts";
+import { type Address, keyOf } from "../../../bus/address.ts";
+import type { Remote } from "../../../machines/context.ts";
+import { SafepointError } from "../../../machines/error.ts";
+import { textOf } from "../../../machines/event.ts";
+import type { Json } from "../../../machines/message.ts";
+import type { Effects } from "../../../machines/step.ts";
+import type { Assignment } from "../../tools/tool.ts";
+import type { Scope } from "../scope.ts";
 import { checkMail } from "./mail.ts";
-import type { Scope } from "./scope.ts";
 
 export const childName = (parent: Address, task: string): string => `${parent.name}/${task}`;
 

@@ -1,19 +1,19 @@
-import { isForeground } from "../../machines/context.ts";
-import { channelTools } from "../channels/channel-tools.ts";
-import { offeredTo } from "../channels/subscriptions.ts";
-import { MESSAGE_TOOLS } from "../messaging/message-tools.ts";
-import { resolvePart } from "../parts.ts";
-import { messageAgent, spawnAgent } from "../tools/agent-tools.ts";
-import { TASK_TOOLS } from "../tools/task-tools.ts";
-import type { Tool } from "../tools/tool.ts";
+import { isForeground } from "../../../machines/context.ts";
+import { channelTools } from "../../channels/channel-tools.ts";
+import { offeredTo } from "../../channels/subscriptions.ts";
+import { MESSAGE_TOOLS } from "../../messaging/message-tools.ts";
+import { resolvePart } from "../../parts.ts";
+import { messageAgent, spawnAgent } from "../../tools/agent-tools.ts";
+import { TASK_TOOLS } from "../../tools/task-tools.ts";
+import type { Tool } from "../../tools/tool.ts";
+import type { Scope } from "../scope.ts";
 import { peerName } from "./mail.ts";
-import type { Scope } from "./scope.ts";
 
 /** The agent's own tools, and those built-in ones that it has a use for. */
 export async function toolsOf(agent: Scope): Promise<readonly Tool[]> {
-  const { definition, identify } = agent;
-  const tools = [...(await resolvePart(definition, "tools", identify))];
-  const peers = definition.peers ? await resolvePart(definition, "peers", identify) : [];
+  const { definition, ref } = agent;
+  const tools = [...(await resolvePart(definition, "tools", ref))];
+  const peers = definition.peers ? await resolvePart(definition, "peers", ref) : [];
   const { subagents = [] } = definition;
   const { parent, calls } = agent.context();
   if (subagents.length > 0) tools.push(spawnAgent(subagents));

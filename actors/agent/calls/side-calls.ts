@@ -1,16 +1,16 @@
 // Read-only calls that are made beside the main turn, and so are in no journal entry of its.
 
-import type { AssistantEntry } from "../../machines/entry.ts";
-import type { CallStatus } from "../../machines/event.ts";
-import { clip, PLACEHOLDERS } from "../../machines/markers.ts";
-import type { ToolCall } from "../../machines/message.ts";
-import type { OutputBody } from "../../machines/output.ts";
-import { imagesOf, type TrajectoryMessage } from "../../machines/projection.ts";
-import { checkCall, execute, type Result, refusal } from "../tools/execute.ts";
-import { waitTasks } from "../tools/task-tools.ts";
-import type { Tool } from "../tools/tool.ts";
-import { objectionTo } from "./hooks.ts";
-import type { Scope } from "./scope.ts";
+import type { AssistantEntry } from "../../../machines/entry.ts";
+import type { CallStatus } from "../../../machines/event.ts";
+import { clip, PLACEHOLDERS } from "../../../machines/markers.ts";
+import type { ToolCall } from "../../../machines/message.ts";
+import type { OutputBody } from "../../../machines/output.ts";
+import { imagesOf, type TrajectoryMessage } from "../../../machines/projection.ts";
+import { checkCall, execute, type Result, refusal } from "../../tools/execute.ts";
+import { waitTasks } from "../../tools/task-tools.ts";
+import type { Tool } from "../../tools/tool.ts";
+import { objectionTo } from "../chores/hooks.ts";
+import type { Scope } from "../scope.ts";
 import { toolContext } from "./tool-context.ts";
 
 export const onlyReads = (tool: Tool): boolean =>

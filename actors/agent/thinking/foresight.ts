@@ -1,14 +1,15 @@
-import { type AgentContext, type AgentState, isForeground } from "../../machines/context.ts";
-import type { Entry, ThoughtEntry } from "../../machines/entry.ts";
-import { isFromUser } from "../../machines/event.ts";
-import { clip, renderWait } from "../../machines/markers.ts";
-import { messagesOfThought } from "../../machines/projection.ts";
-import { tokensIn } from "../../machines/size.ts";
+import { type AgentContext, type AgentState, isForeground } from "../../../machines/context.ts";
+import type { Entry, ThoughtEntry } from "../../../machines/entry.ts";
+import { isFromUser } from "../../../machines/event.ts";
+import { clip, renderWait } from "../../../machines/markers.ts";
+import { messagesOfThought } from "../../../machines/projection.ts";
+import { tokensIn } from "../../../machines/size.ts";
+import { exchangeOf, onlyReads, read } from "../calls/side-calls.ts";
+import { toolsOf } from "../calls/toolset.ts";
+import { complain } from "../complain.ts";
+import type { Scope } from "../scope.ts";
 import { callModel } from "./model-call.ts";
-import { exchangeOf, onlyReads, read } from "./reading.ts";
-import type { Scope } from "./scope.ts";
-import { complain, stopThinking, think } from "./thinking.ts";
-import { toolsOf } from "./toolset.ts";
+import { stopThinking, think } from "./think.ts";
 
 /** After so long, the next words are taken to be a new message. */
 const LAPSE_MS = 30_000;

@@ -1,13 +1,13 @@
-import type { AgentKey } from "../../bus/address.ts";
-import { FORMAT } from "../../bus/format.ts";
-import type { Clock } from "../../machines/clock.ts";
-import { type AgentState, isAtRest, newContext, type StoredContext } from "../../machines/context.ts";
-import type { Entry } from "../../machines/entry.ts";
-import { type Delta, isOutput, type Output, type OutputBody } from "../../machines/output.ts";
-import { diff } from "../../machines/patch.ts";
-import { isoTime } from "../clock.ts";
-import type { Observer } from "../telemetry/observer.ts";
-import { nothingSpent } from "./budget.ts";
+import type { AgentKey } from "../../../bus/address.ts";
+import { FORMAT } from "../../../bus/format.ts";
+import type { Clock } from "../../../machines/clock.ts";
+import { type AgentState, isAtRest, newContext, type StoredContext } from "../../../machines/context.ts";
+import type { Entry } from "../../../machines/entry.ts";
+import { type Delta, isOutput, type Output, type OutputBody } from "../../../machines/output.ts";
+import { diff } from "../../../machines/patch.ts";
+import { isoTime } from "../../clock.ts";
+import type { Observer } from "../../telemetry/observer.ts";
+import { nothingSpent } from "../thinking/budget.ts";
 import type { Memory } from "./memory.ts";
 import { type Mail, type Outbox, type OutboxOptions, sendOutbox } from "./outbox.ts";
 

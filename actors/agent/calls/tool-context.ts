@@ -1,18 +1,18 @@
 import { z } from "zod";
-import { BLOB_NAME, readOptions } from "../../bus/format.ts";
-import { type Call, isForeground, type StoredContext, wakes } from "../../machines/context.ts";
-import { SafepointError } from "../../machines/error.ts";
-import type { AgentEvent } from "../../machines/event.ts";
-import { clip, isImage, PROGRESS_CHARS } from "../../machines/markers.ts";
-import { subscriptionsOf } from "../channels/subscriptions.ts";
-import { identityOf } from "../identity/addresses.ts";
-import { readDraft, tell } from "../messaging/delivery.ts";
-import { timersOf } from "../time/timers.ts";
-import { Deferral, Shown, toText } from "../tools/execute.ts";
-import type { Task, Tasks, ToolContext } from "../tools/tool.ts";
+import { BLOB_NAME, readOptions } from "../../../bus/format.ts";
+import { type Call, isForeground, type StoredContext, wakes } from "../../../machines/context.ts";
+import { SafepointError } from "../../../machines/error.ts";
+import type { AgentEvent } from "../../../machines/event.ts";
+import { clip, isImage, PROGRESS_CHARS } from "../../../machines/markers.ts";
+import { subscriptionsOf } from "../../channels/subscriptions.ts";
+import { identityOf } from "../../identity/addresses.ts";
+import { readDraft, tell } from "../../messaging/delivery.ts";
+import { timersOf } from "../../time/timers.ts";
+import { Deferral, Shown, toText } from "../../tools/execute.ts";
+import type { Task, Tasks, ToolContext } from "../../tools/tool.ts";
+import type { Scope } from "../scope.ts";
 import { childFor } from "./children.ts";
 import { sendMessage } from "./mail.ts";
-import type { Scope } from "./scope.ts";
 
 export const listTasks = ({ calls }: StoredContext): Task[] =>
   calls.flatMap(({ id, name, arguments: input, task, phase, remote, ...call }: Call) => {
@@ -44,7 +44,7 @@ export function toolContext(
     throw new SafepointError("invalid_request", "Only a running call of the main turn can do that.");
   }
   return {
-    ...agent.identify(),
+    ...agent.ref(),
     signal,
     callId,
     spawn(assignment) {

@@ -1,16 +1,16 @@
-import type { AgentEvent } from "../../machines/event.ts";
-import { quote } from "../../machines/markers.ts";
-import type { Json, ToolCall } from "../../machines/message.ts";
-import type { OutputBody } from "../../machines/output.ts";
-import { messageFor, type TrajectoryMessage } from "../../machines/projection.ts";
-import { zoneOf } from "../time/timer-tools.ts";
-import { describeTime } from "../time/zone.ts";
-import { describeTask, handBack } from "../tools/task-tools.ts";
+import type { AgentEvent } from "../../../machines/event.ts";
+import { quote } from "../../../machines/markers.ts";
+import type { Json, ToolCall } from "../../../machines/message.ts";
+import type { OutputBody } from "../../../machines/output.ts";
+import { messageFor, type TrajectoryMessage } from "../../../machines/projection.ts";
+import { zoneOf } from "../../time/timer-tools.ts";
+import { describeTime } from "../../time/zone.ts";
+import { describeTask, handBack } from "../../tools/task-tools.ts";
+import { exchangeOf, onlyReads, read } from "../calls/side-calls.ts";
+import { listTasks } from "../calls/tool-context.ts";
+import { toolsOf } from "../calls/toolset.ts";
+import type { Scope } from "../scope.ts";
 import { callModel } from "./model-call.ts";
-import { exchangeOf, onlyReads, read } from "./reading.ts";
-import type { Scope } from "./scope.ts";
-import { listTasks } from "./tool-context.ts";
-import { toolsOf } from "./toolset.ts";
 
 const BRIEFING =
   "[Side Session] Your main work goes on meanwhile. Answer only the message above, and do not continue that " +
@@ -48,7 +48,7 @@ async function converse(
   const mustAct = ({ name }: ToolCall): boolean =>
     name === handBack.name || all.some((tool) => tool.name === name && !tools.includes(tool));
   const question = messageFor([{ event }]);
-  const zone = zoneOf(all, agent.identify);
+  const zone = zoneOf(all, agent.ref);
   const time = zone ? `\n\n[Time] ${describeTime(agent.clock.now(), zone)}` : "";
   const tasks = listTasks(agent.context()).map(describeTask);
   const briefing = tasks.length > 0 ? `${opening}\nYour tasks: ${quote(tasks as unknown as Json)}` : opening;

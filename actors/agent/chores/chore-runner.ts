@@ -1,17 +1,17 @@
-import { asSafepointError, SafepointError } from "../../machines/error.ts";
-import { subscriptions } from "../channels/subscriptions.ts";
-import { addresses, identityChore } from "../identity/addresses.ts";
-import { messageChore } from "../messaging/delivery.ts";
-import { taskNoticeChore } from "../messaging/task-notice.ts";
-import { heartbeatChore } from "../time/heartbeat.ts";
-import { declarationChore } from "../time/schedules.ts";
-import { timerChore } from "../time/timers.ts";
-import { cleanUpChore } from "../tools/clean-up.ts";
-import { inject } from "./admission.ts";
+import { asSafepointError, SafepointError } from "../../../machines/error.ts";
+import { subscriptions } from "../../channels/subscriptions.ts";
+import { addresses, identityChore } from "../../identity/addresses.ts";
+import { messageChore } from "../../messaging/delivery.ts";
+import { taskNoticeChore } from "../../messaging/task-notice.ts";
+import { heartbeatChore } from "../../time/heartbeat.ts";
+import { declarationChore } from "../../time/schedules.ts";
+import { timerChore } from "../../time/timers.ts";
+import { cleanUpChore } from "../../tools/clean-up.ts";
+import { complain } from "../complain.ts";
+import { inject } from "../inbox/admission.ts";
+import type { Scope } from "../scope.ts";
 import { type ChoreType, choresOf, dropChore, putChore, type Sequel } from "./chore.ts";
 import { hookChore } from "./hooks.ts";
-import type { Scope } from "./scope.ts";
-import { complain } from "./thinking.ts";
 
 const typeNamed = (name: string | undefined): ChoreType<unknown> | undefined =>
   (

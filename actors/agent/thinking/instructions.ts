@@ -1,11 +1,11 @@
-import { quote } from "../../machines/markers.ts";
-import { addresses, refreshIdentity } from "../identity/addresses.ts";
-import { resolvePart } from "../parts.ts";
-import type { Scope } from "./scope.ts";
+import { quote } from "../../../machines/markers.ts";
+import { addresses, refreshIdentity } from "../../identity/addresses.ts";
+import { resolvePart } from "../../parts.ts";
+import type { Scope } from "../scope.ts";
 
 /** The agent's own instructions, and then who it is. */
 export function instructionsOf(agent: Scope, signal: AbortSignal): Promise<string> {
-  const own = resolvePart(agent.definition, "instructions", agent.identify);
+  const own = resolvePart(agent.definition, "instructions", agent.ref);
   if (!agent.definition.identity) return own;
   return Promise.all([own, introduce(agent, signal)]).then((parts) => parts.filter(Boolean).join("\n\n"));
 }

@@ -1,17 +1,17 @@
 // What agents write to each other. It all goes through the outbox, so a crash neither loses nor doubles it.
 
-import { type Address, type AgentKey, keyOf } from "../../bus/address.ts";
-import type { Lane } from "../../bus/bus.ts";
-import type { Command } from "../../bus/command.ts";
-import { decodeBody } from "../../bus/envelope.ts";
-import type { Call } from "../../machines/context.ts";
-import { SafepointError } from "../../machines/error.ts";
-import { type AgentEvent, textOf } from "../../machines/event.ts";
-import type { Json } from "../../machines/message.ts";
-import type { Effects } from "../../machines/step.ts";
-import { resolvePart } from "../parts.ts";
-import type { Mail } from "./outbox.ts";
-import type { Scope } from "./scope.ts";
+import { type Address, type AgentKey, keyOf } from "../../../bus/address.ts";
+import type { Lane } from "../../../bus/bus.ts";
+import type { Command } from "../../../bus/command.ts";
+import { decodeBody } from "../../../bus/envelope.ts";
+import type { Call } from "../../../machines/context.ts";
+import { SafepointError } from "../../../machines/error.ts";
+import { type AgentEvent, textOf } from "../../../machines/event.ts";
+import type { Json } from "../../../machines/message.ts";
+import type { Effects } from "../../../machines/step.ts";
+import { resolvePart } from "../../parts.ts";
+import type { Mail } from "../journal/outbox.ts";
+import type { Scope } from "../scope.ts";
 
 /** However it is escaped, so much fits in one NATS message. */
 export const MAIL_CHARS = 150_000;
@@ -50,7 +50,7 @@ export const commandTo = (to: AgentKey, id: string, command: Command): Mail => (
 function parentOf(agent: Scope, call: Call): AgentEvent["parent"] {
   const { parent } = agent.context();
   return parent
-    ? { task: call.id, depth: parent.depth + 1, root: agent.identify().root }
+    ? { task: call.id, depth: parent.depth + 1, root: agent.ref().root }
     : { task: call.id, depth: 1 };
 }
 
@@ -89,7 +89,7 @@ export async function sendMessage(
     checkLive,
   }: { id: string; callId: string; to: string; content: unknown; checkLive(): void },
 ): Promise<void> {
-  const peers = await resolvePart(agent.definition, "peers", agent.identify);
+  const peers = await resolvePart(agent.definition, "peers", agent.ref);
   checkLive();
   const { parent, calls, hops } = agent.context();
   const routes = new Map<string, [Address, object]>(peers.map((peer) => [peerName(peer), [peer, {}]]));

@@ -1,12 +1,12 @@
-import type { Call } from "../../machines/context.ts";
-import { asSafepointError, messageOf } from "../../machines/error.ts";
-import { clip, PLACEHOLDERS } from "../../machines/markers.ts";
-import { tell } from "../messaging/delivery.ts";
-import { type Checked, checkCall, Deferral, execute, type Result, refusal } from "../tools/execute.ts";
-import type { Tool } from "../tools/tool.ts";
-import { type Objection, objectionTo } from "./hooks.ts";
-import type { Scope } from "./scope.ts";
-import { complain } from "./thinking.ts";
+import type { Call } from "../../../machines/context.ts";
+import { asSafepointError, messageOf } from "../../../machines/error.ts";
+import { clip, PLACEHOLDERS } from "../../../machines/markers.ts";
+import { tell } from "../../messaging/delivery.ts";
+import { type Checked, checkCall, Deferral, execute, type Result, refusal } from "../../tools/execute.ts";
+import type { Tool } from "../../tools/tool.ts";
+import { type Objection, objectionTo } from "../chores/hooks.ts";
+import { complain } from "../complain.ts";
+import type { Scope } from "../scope.ts";
 import { toolContext } from "./tool-context.ts";
 import { toolsOf } from "./toolset.ts";
 
@@ -94,7 +94,7 @@ export class ToolRunner {
       try {
         const checked = await checkCall(call, await toolsOf(agent));
         if (!("tool" in checked && checked.tool.cancel)) return;
-        await checked.tool.cancel(checked.input, { ...agent.identify(), callId: call.id, signal });
+        await checked.tool.cancel(checked.input, { ...agent.ref(), callId: call.id, signal });
         agent.send({ type: "task.news", id: call.id, status: "cancelled", content: "Cancelled." });
       } catch (error) {
         // Once it has been given up the agent may be at rest, which only its inbox may end.

@@ -1,22 +1,22 @@
-import type { AssistantEntry } from "../../machines/entry.ts";
-import { SafepointError } from "../../machines/error.ts";
-import type { ToolCall } from "../../machines/message.ts";
-import type { TrajectoryMessage } from "../../machines/projection.ts";
-import { tokensIn, tokensOf } from "../../machines/size.ts";
+import type { AssistantEntry } from "../../../machines/entry.ts";
+import { SafepointError } from "../../../machines/error.ts";
+import type { ToolCall } from "../../../machines/message.ts";
+import type { TrajectoryMessage } from "../../../machines/projection.ts";
+import { tokensIn, tokensOf } from "../../../machines/size.ts";
 import {
   type ModelCall,
   type ModelReply,
   type ModelRequest,
   readReply,
   type Usage,
-} from "../models/model.ts";
-import { resolvePart } from "../parts.ts";
-import type { Tool } from "../tools/tool.ts";
+} from "../../models/model.ts";
+import { resolvePart } from "../../parts.ts";
+import type { Tool } from "../../tools/tool.ts";
+import type { Scope } from "../scope.ts";
 import { checkBudget, spend } from "./budget.ts";
 import { withImages } from "./images.ts";
 import { instructionsOf } from "./instructions.ts";
 import { newId } from "./new-id.ts";
-import type { Scope } from "./scope.ts";
 import { type StreamOptions, TextStream } from "./text-stream.ts";
 
 interface Request extends StreamOptions, Pick<ModelRequest, "signal" | "maxTokens" | "resume"> {
@@ -39,12 +39,12 @@ export interface Generated {
  */
 export async function callModel(agent: Scope, request: Request): Promise<Generated> {
   const { purpose, signal, maxTokens, resume, onProgress } = request;
-  const { definition, journal, clock, identify } = agent;
+  const { definition, journal, clock, ref } = agent;
   const [model, instructions, messages, budget] = await Promise.all([
-    resolvePart(definition, purpose === "router" ? "router" : "model", identify),
+    resolvePart(definition, purpose === "router" ? "router" : "model", ref),
     request.instructions ?? instructionsOf(agent, signal),
     withImages(agent, request.messages),
-    definition.budget && resolvePart(definition, "budget", identify),
+    definition.budget && resolvePart(definition, "budget", ref),
   ]);
   signal.throwIfAborted();
   if (budget) checkBudget(agent.spent, budget, clock.now());

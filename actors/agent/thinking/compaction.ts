@@ -1,11 +1,11 @@
-import { asSafepointError, SafepointError } from "../../machines/error.ts";
-import { quote } from "../../machines/markers.ts";
-import type { Json } from "../../machines/message.ts";
-import type { TrajectoryMessage } from "../../machines/projection.ts";
-import { clipTokens, tokensIn } from "../../machines/size.ts";
+import { asSafepointError, SafepointError } from "../../../machines/error.ts";
+import { quote } from "../../../machines/markers.ts";
+import type { Json } from "../../../machines/message.ts";
+import type { TrajectoryMessage } from "../../../machines/projection.ts";
+import { clipTokens, tokensIn } from "../../../machines/size.ts";
+import { complain } from "../complain.ts";
+import type { Scope } from "../scope.ts";
 import { callModel } from "./model-call.ts";
-import type { Scope } from "./scope.ts";
-import { complain } from "./thinking.ts";
 
 // Shares of the room that the window leaves for the trajectory. After a compaction it holds the summary,
 // and either the newest groups that fit in KEPT or one group of up to LARGEST_GROUP, so it is under FULL.

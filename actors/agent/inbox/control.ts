@@ -1,10 +1,10 @@
-import type { InboxMessage } from "../../bus/bus.ts";
-import { decodeCommand } from "../../bus/command.ts";
-import { followIdentity } from "../identity/addresses.ts";
-import { mark } from "../messaging/delivery.ts";
-import { followSchedules } from "../time/schedules.ts";
+import type { InboxMessage } from "../../../bus/bus.ts";
+import { decodeCommand } from "../../../bus/command.ts";
+import { followIdentity } from "../../identity/addresses.ts";
+import { mark } from "../../messaging/delivery.ts";
+import { followSchedules } from "../../time/schedules.ts";
+import type { Scope } from "../scope.ts";
 import { inject } from "./admission.ts";
-import type { Scope } from "./scope.ts";
 
 /** These do no harm when they come twice, so they need not wait behind a backlog. */
 const MAY_OVERTAKE = new Set(["wake", "approve", "mark", "expect"]);

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { SafepointError } from "../../machines/error.ts";
+import { SafepointError } from "../../../machines/error.ts";
 
 /** How many tokens, in and out, one agent may use: in all, or in each period of `perMs`. */
 export interface Budget {
