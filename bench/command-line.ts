@@ -35,6 +35,7 @@ const OPTIONS = {
   minutes: { type: "string", default: "10" },
   profile: { type: "boolean", default: false },
   write: { type: "boolean", default: false },
+  help: { type: "boolean", default: false },
 } as const;
 
 function refuse(reason: string): never {
@@ -74,6 +75,10 @@ function checkMachine(names: SubjectName[]): void {
 /** What to run. It ends the process, with the remedy, if that cannot be done. */
 export function readCommandLine() {
   const { values, positionals } = parse();
+  if (values.help) {
+    console.log(USAGE);
+    process.exit();
+  }
   const wanted = positionals.length ? positionals : Object.keys(USUAL);
   const only = values.only?.split(",");
   for (const name of wanted) if (!Object.hasOwn(SCENARIOS, name)) misuse(`There is no scenario "${name}".`);

@@ -57,8 +57,10 @@ export async function openLab({ warmUpSteps }: { warmUpSteps: number }) {
   const baseURL = `http://127.0.0.1:${await messageFrom<number>(mock)}/v1`;
   const running = new Set<Worker>();
   const warmed = new Map<SubjectName, Worker>();
+  let closed = false;
 
   async function launch(name: SubjectName, idleMs?: number): Promise<Worker> {
+    if (closed) throw new Error("The run was stopped.");
     const nats = name === "natsBus" ? await startNats() : undefined;
     const told: Launch = { name, baseURL, dir, natsUrl: nats?.url ?? "", idleMs };
     const script = new URL("worker.js", import.meta.url);
@@ -68,7 +70,13 @@ export async function openLab({ warmUpSteps }: { warmUpSteps: number }) {
         if (!child.connected) throw new Error(`The process of ${name} has ended.`);
         const watchdog = setTimeout(() => child.kill("SIGKILL"), STUCK_MS);
         child.send({ probe, options });
-        return (await messageFrom<{ result: never }>(child).finally(() => clearTimeout(watchdog))).result;
+        try {
+          return (await messageFrom<{ result: never }>(child)).result;
+        } catch (cause) {
+          throw new Error(`The process of ${name} ended during ${probe}.`, { cause });
+        } finally {
+          clearTimeout(watchdog);
+        }
       },
       async stop() {
         running.delete(worker);
@@ -104,6 +112,7 @@ export async function openLab({ warmUpSteps }: { warmUpSteps: number }) {
     },
 
     async close(): Promise<void> {
+      closed = true;
       await stopAll();
       await end(mock);
       await rm(dir, { recursive: true, force: true });

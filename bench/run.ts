@@ -20,20 +20,32 @@ await mkdir(RESULTS, { recursive: true });
 const lab = await openLab({ warmUpSteps });
 const panels = new Map<string, Panel[]>();
 
+async function fill(section: string, content: string): Promise<void> {
+  const file = join(DOCS, "benchmarks.md");
+  await writeFile(file, fillSection(await readFile(file, "utf8"), section, content));
+}
+
+async function draw(): Promise<void> {
+  const all = [...panels.values()].flat();
+  const names = ALL.filter((name) => all.some(({ values }) => name in values));
+  const svg = plot(all, names);
+  await writeFile(join(RESULTS, "benchmarks.svg"), svg);
+  if (!write || !PLOTTED.every((name) => panels.has(name))) return;
+  await writeFile(join(DOCS, "benchmarks.svg"), svg);
+  await fill("plot", "![CPU per step, interrupts and 500 agents at once, for each subject](benchmarks.svg)");
+}
+
 async function run({ name, scenario, names }: (typeof runs)[number]): Promise<void> {
   const start = now();
   const report = await scenario.run({ lab, names, ...settings, profileDir: profile ? RESULTS : undefined });
   console.log(`\n## ${name} (${figure((now() - start) / 1000)} s)\n\n${report.markdown}`);
   const saved = { machine, date: new Date(), warmUpSteps, samples: report.raw };
   await writeFile(join(RESULTS, `${name}.json`), JSON.stringify(saved, null, 1));
-  if (report.panels) panels.set(name, report.panels);
-  if (write) {
-    const file = join(DOCS, "benchmarks.md");
-    await writeFile(
-      file,
-      fillSection(await readFile(file, "utf8"), name, `${report.markdown}\n\n${machine}.`),
-    );
+  if (report.panels) {
+    panels.set(name, report.panels);
+    await draw();
   }
+  if (write) await fill(name, `${report.markdown}\n\n${machine}.`);
   if (report.failure) throw new Error(report.failure);
 }
 
@@ -49,13 +61,4 @@ for (const each of runs) {
 }
 await lab.close();
 
-if (panels.size > 0) {
-  const all = [...panels.values()].flat();
-  const svg = plot(
-    all,
-    ALL.filter((name) => all.some(({ values }) => name in values)),
-  );
-  await writeFile(join(RESULTS, "benchmarks.svg"), svg);
-  if (write && PLOTTED.every((name) => panels.has(name))) await writeFile(join(DOCS, "benchmarks.svg"), svg);
-}
 console.log(`\nThe samples are in ${RESULTS}.`);

@@ -17,7 +17,10 @@ export function create({ baseURL, work }: Setup): Subject {
       configuration: { baseURL },
     }),
     tools: [
-      tool((input, { signal }) => work(input, signal), { ...TOOL, schema: z.object({ id: z.string() }) }),
+      tool((input: { id: string }, { signal }) => work(input, signal), {
+        ...TOOL,
+        schema: z.object({ id: z.string() }),
+      }),
     ],
     systemPrompt: INSTRUCTIONS,
     checkpointer: new MemorySaver(),

@@ -1,14 +1,14 @@
 import { once } from "node:events";
 import { now } from "../workload.ts";
-import type { Rig } from "./rig.ts";
+import { handleOf, type Rig } from "./rig.ts";
 
 const SENDERS = 256;
 
-/** Queues events behind a tool, halts the agent, and has it work through them. */
+/** Queues events behind a tool, halts the agent, and waits until they have all settled. */
 export async function backlog(rig: Rig, { events }: { events: number }) {
   const { conversation, signal, release } = await rig.stick("unaided");
-  const { handle } = conversation;
-  if (!handle || !signal) throw new Error("Only Safepoint has a queue to measure.");
+  const handle = handleOf(conversation);
+  if (!signal) throw new Error("The tool was given no signal.");
 
   const start = now();
   let sent = 0;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Conversation } from "../subjects/subject.ts";
 import { interruptionText, now } from "../workload.ts";
-import type { Rig } from "./rig.ts";
+import { handleOf, type Rig } from "./rig.ts";
 
 /** Bytes of heap and buffers that are still in use once the agents are at rest. */
 async function retained(rig: Rig): Promise<number> {
@@ -43,10 +43,10 @@ const CHORES: ((rig: Rig) => Promise<unknown>)[] = [
   },
   async function haltAndDelete(rig) {
     const { conversation, release } = await rig.stick("unaided");
-    await conversation.handle?.interrupt();
+    await handleOf(conversation).interrupt();
     release();
     await conversation.send("Go on.");
-    await conversation.handle?.delete();
+    await handleOf(conversation).delete();
   },
 ];
 

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { get } from "node:http";
 import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { AgentHandle } from "../../index.ts";
 import type { Sighting } from "../mock-server.ts";
 import { type Launch, SUBJECTS } from "../subjects/catalog.ts";
 import type { Conversation, Subject, Variant } from "../subjects/subject.ts";
@@ -16,6 +17,12 @@ export interface Stuck {
 }
 
 const REPLY_LENGTH = WORDS.join("").length;
+
+/** For the probes that only Safepoint can run. */
+export function handleOf(conversation: Conversation): AgentHandle {
+  if ("handle" in conversation) return conversation.handle as AgentHandle;
+  throw new Error("This subject is not Safepoint.");
+}
 
 /** A subject in this process, and the means to drive it. */
 export type Rig = Awaited<ReturnType<typeof createRig>>;

@@ -9,7 +9,7 @@ export interface Panel {
   values: Partial<Record<SubjectName, number>>;
 }
 
-const LABELS = 176;
+const LABELS = 200;
 const PANEL = 176;
 const BAR = 124;
 const TOP = 56;

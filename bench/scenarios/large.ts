@@ -1,11 +1,11 @@
 import { YARDSTICK } from "../subjects/catalog.ts";
 import { compareCrowds } from "./concurrent.ts";
-import { BUSES, type Scenario } from "./scenario.ts";
+import type { Scenario } from "./scenario.ts";
 import { compareSteps } from "./steps.ts";
 
 /** Ten times the usual sizes. */
 export const large: Scenario = {
-  subjects: [YARDSTICK, ...BUSES],
+  subjects: [YARDSTICK, "memoryBus", "natsBus"],
   async run(context) {
     const steps = await compareSteps({ ...context, rounds: context.rounds ?? 1 }, 1000);
     const crowds = await compareCrowds(context, 5000);

@@ -4,6 +4,7 @@ import { connect } from "nats";
 import OpenAI from "openai7";
 import { z } from "zod";
 import {
+  type AgentHandle,
   createRuntime,
   defineTool,
   embeddedBus,
@@ -14,7 +15,7 @@ import {
 } from "../../index.ts";
 import { INSTRUCTIONS, MAX_STEPS, TOOL } from "../workload.ts";
 import type { Launch } from "./catalog.ts";
-import type { Setup, Subject } from "./subject.ts";
+import type { Conversation, Setup, Subject } from "./subject.ts";
 
 /** No other subject limits its open requests, so this is above the largest crowd. */
 const CONCURRENCY = 10_000;
@@ -44,7 +45,7 @@ export async function create({ baseURL, work }: Setup, launch: Launch): Promise<
 
   return {
     stores: true,
-    open({ onText, variant }) {
+    open({ onText, variant }): Conversation & { handle: AgentHandle } {
       const handle = runtime.agent("bench", randomUUID());
       let replied: Promise<void> | undefined;
 

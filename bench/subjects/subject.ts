@@ -1,5 +1,3 @@
-import type { AgentHandle } from "../../index.ts";
-
 /** What each subject is made from. */
 export interface Setup {
   /** The mock server. It takes any key. */
@@ -19,8 +17,6 @@ export interface Conversation {
   send(text: string): Promise<void>;
   /** Stops the turn, and has the model answer this instead. */
   interrupt(text: string): Promise<void>;
-  /** Only Safepoint has one. */
-  handle?: AgentHandle;
 }
 
 export interface Subject {
