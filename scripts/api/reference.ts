@@ -1,4 +1,3 @@
-import { readFileSync } from "node:fs";
 import type { PublicName } from "./public-names.ts";
 
 /** The manual's page for a name, by the file that declares it. The first match wins. */
@@ -15,7 +14,7 @@ const PAGES: readonly [file: RegExp, page: string][] = [
   [/^actors\/sandbox\/phone/, "phone"],
   [/^(actors\/)?sandbox\//, "sandbox"],
   [/^actors\/telemetry\//, "telemetry"],
-  [/^actors\/(time\/|agent\/hooks)/, "time"],
+  [/^actors\/(time\/|.*\bhooks\b)/, "time"],
   [/^actors\/client\/letter|^machines\/output/, "wire"],
   [/^machines\/(chart|context)/, "chart"],
   [/^machines\/event/, "concepts"],
@@ -25,9 +24,8 @@ const PAGES: readonly [file: RegExp, page: string][] = [
 ];
 
 function manualLink({ file }: PublicName): string {
-  const page = `${PAGES.find(([pattern]) => pattern.test(file))?.[1] ?? "library"}.md`;
-  const title = /^# (.*)/.exec(readFileSync(`docs/${page}`, "utf8"))?.[1];
-  return `[${title}](${page})`;
+  const page = PAGES.find(([pattern]) => pattern.test(file))?.[1] ?? "library";
+  return `[${page}](${page}.md)`;
 }
 
 const row = (each: PublicName): string =>
