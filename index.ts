@@ -1,4 +1,4 @@
-export type { Hooks } from "./actors/agent/hooks.ts";
+export type { Hooks } from "./actors/agent/chores/hooks.ts";
 export type { AgentStatus } from "./actors/agent/status.ts";
 export {
   type AgentProtocolOptions,
