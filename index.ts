@@ -18,7 +18,7 @@ export {
 export type { AgentHandle, SendOptions } from "./actors/client/handle.ts";
 export type { HistoryMessage, HistoryOptions } from "./actors/client/history.ts";
 export type { Envelope } from "./actors/client/letter.ts";
-export { type AgentDefinition, defineAgent } from "./actors/definition.ts";
+export { type AgentDefinition, type AgentRef, defineAgent } from "./actors/definition.ts";
 export type { Identity } from "./actors/identity/identity.ts";
 export type { Limits } from "./actors/limits.ts";
 export type { Messaging, Person } from "./actors/messaging/messaging.ts";
@@ -48,7 +48,7 @@ export { agentChart } from "./machines/chart.ts";
 export type { Clock } from "./machines/clock.ts";
 export type { AgentState } from "./machines/context.ts";
 export { type ErrorCode, SafepointError } from "./machines/error.ts";
-export type { AgentEvent, Metadata, Strategy } from "./machines/event.ts";
+export type { AgentEvent, Attachment, Metadata, Strategy } from "./machines/event.ts";
 export type { InboxItem } from "./machines/inbox-item.ts";
 export type { Message } from "./machines/message.ts";
 export type { Delta, Outcome, Output } from "./machines/output.ts";

@@ -43,6 +43,7 @@ export const attachmentSchema = z.union([
   z.object({ mediaType: z.string(), name: z.string().optional(), url: z.string() }),
   z.object({ mediaType: z.string(), name: z.string().optional(), blob: z.string() }),
 ]);
+/** A file that goes with an event or a message: a URL, or a blob that is stored with the agent. */
 export type Attachment = z.infer<typeof attachmentSchema>;
 
 /** What is known of a tool call. All but `ok` and `error` stand in for a result that is not there. */
