@@ -172,7 +172,9 @@ describeNodes(3, "a rolling deploy", (open) => {
       }
     });
     for (const worker of old) {
-      await until(() => site.log({ what: "start", pid: worker.pid }).length > 0);
+      // Not for calls on this very worker: whichever fetches first may get all the agents.
+      const before = site.log({ what: "start" }).length;
+      await until(() => site.log({ what: "start" }).length >= before + load.length);
       await site.worker(KINDS);
       expect(await worker.close()).toBe(0);
     }
