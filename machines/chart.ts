@@ -25,8 +25,12 @@ function action<Event extends ChartEvent>(rule: (step: Step, event: Event) => vo
       };
       rule(step, event as Event);
       // Copying the context and the snapshot is a good part of a step's cost, and many rules change nothing.
-      const fields = Object.keys(context) as (keyof AgentContext)[];
-      if (fields.some((field) => step.context[field] !== context[field])) enqueue.assign(step.context);
+      let changes: Partial<AgentContext> | undefined;
+      for (const field of Object.keys(context) as (keyof AgentContext)[]) {
+        if (step.context[field] !== context[field])
+          changes = Object.assign(changes ?? {}, { [field]: step.context[field] });
+      }
+      if (changes) enqueue.assign(changes);
     },
   );
 }

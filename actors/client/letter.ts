@@ -73,7 +73,9 @@ export function toPosting(envelope: Envelope, to: { agent: AgentKey; lane: Lane;
   const expiresAt =
     envelope.expiresAt instanceof Date ? (envelope.expiresAt.toJSON() ?? "invalid") : envelope.expiresAt;
 
-  const body = toJson({ ...envelope, attachments, expiresAt });
+  const body = isPlainText(envelope)
+    ? Buffer.from(envelope.content)
+    : toJson({ ...envelope, attachments, expiresAt });
   if (body.length > limits.eventBytes) refuse(tooLarge(body.length, limits.eventBytes));
   const fallback = randomUUID();
   const decoded = decodeBody(body, { lane, id: fallback });
@@ -91,6 +93,13 @@ export function toPosting(envelope: Envelope, to: { agent: AgentKey; lane: Lane;
 /** The id goes beside the body too, for when the agent refuses to read that. A header cannot hold every id. */
 export const letterFor = (letter: Letter, id: string): Letter =>
   /^[!-~]+$/.test(id) && !id.startsWith(MAIL_ID) ? { ...letter, id } : letter;
+
+/** Text that means the same without an envelope around it, which neither side then has to check. */
+const isPlainText = (envelope: Envelope): envelope is { content: string } =>
+  typeof envelope.content === "string" &&
+  Object.keys(envelope).length === 1 &&
+  /^[^\s{]/.test(envelope.content) &&
+  envelope.content.isWellFormed();
 
 function toJson(envelope: object): Uint8Array {
   try {

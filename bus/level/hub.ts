@@ -3,6 +3,7 @@ import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import { type AgentKey, kindOf } from "../address.ts";
 import type { BusConnection, Host, Lease, Letter, Listener, Observer, Owner, Worker } from "../bus.ts";
 import { Alarms } from "./alarms.ts";
+import { RecentLetters } from "./recent-letters.ts";
 import type { LevelStore } from "./store.ts";
 
 const RETRY_MS = 1000;
@@ -13,6 +14,7 @@ export class Hub {
   /** A kind stays here when its workers have gone, and its events wait for the next. */
   readonly #workers = new Map<string, Set<Worker>>();
   readonly #owners = new Map<AgentKey, Owner>();
+  readonly #recent = new Map<AgentKey, RecentLetters>();
   readonly #alarms = new Set<Alarms>();
   readonly #listeners = new Map<AgentKey, Set<Listener>>();
   readonly #observers = new Set<Observer>();
@@ -79,6 +81,7 @@ export class Hub {
 
   async #deliver(agent: AgentKey, letter: Letter, alarm?: string): Promise<void> {
     const seq = await this.#store.addLetter(agent, letter, alarm);
+    this.#recent.get(agent)?.add({ ...letter, seq });
     this.#ownerOf(agent, { inherited: false })?.ring(seq, letter.lane);
   }
 
@@ -109,6 +112,8 @@ export class Hub {
   #lease(agent: AgentKey, worker: Worker): Omit<Lease, "inherited"> {
     const store = this.#store;
     const kept = new Set<number>();
+    const recent = new RecentLetters();
+    this.#recent.set(agent, recent);
     let seq = 0;
     let released = false;
     let resting = false;
@@ -123,6 +128,7 @@ export class Hub {
           store.last("interrupts", agent),
         ]);
         seq = last;
+        recent.start(input);
         const head = entries.at(-1);
         listed = head?.listed ?? false;
         if (head && !head.resting) kept.add(head.cursor);
@@ -131,7 +137,7 @@ export class Hub {
         return entries;
       },
       read: async (after, lane) => {
-        const letters = await store.letters(agent, after, lane);
+        const letters = (!lane && recent.take(after)) || (await store.letters(agent, after, lane));
         if (!lane) for (const letter of letters) kept.add(letter.seq);
         return letters;
       },
@@ -157,6 +163,7 @@ export class Hub {
         if (released) return;
         released = true;
         this.#owners.delete(agent);
+        this.#recent.delete(agent);
         const serving = this.#workers.get(kindOf(agent))?.has(worker);
         if (serving && resting && kept.size === 0) return;
         // If its worker still serves, the agent has failed there, and would at once fail again.

@@ -37,7 +37,7 @@ test.each([
   ["an attachment that is only a URL", "Hi.", { attachments: ["https://example.com"] }, /attachments\.0/],
   ["attachments that are no list", "Hi.", { attachments: {} }, /attachments: /],
   ["content with no JSON form", { content: 1n }, undefined, /no JSON form/],
-  ["an event over the limit", "x".repeat(2 ** 20), undefined, /limits\.eventBytes/],
+  ["an event over the limit", "x".repeat(2 ** 20 + 1), undefined, /limits\.eventBytes/],
 ])("send refuses %s at once", async (_, event, options, message) => {
   const { agent } = await start();
   await expect(agent.send(event, options)).rejects.toMatchObject({
