@@ -40,7 +40,10 @@ describe.skipIf(!there)(title, () => {
     await agent.send("Go.");
     await until(() => news.of("tool").filter(({ status }) => status === "ok").length === 50);
     await agent.ask("Anything else?");
-    const codes = transcript().map(({ text }) => text).join().match(/(?<=Exit code )\d+/g);
+    const codes = transcript()
+      .map(({ text }) => text)
+      .join()
+      .match(/(?<=Exit code )\d+/g);
     expect(codes.map(Number).sort((a, b) => a - b)).toEqual(calls.map((_, n) => n));
   });
 
