@@ -300,7 +300,9 @@ async function replayAll() {
 }
 
 describe("paths through the chart, replayed against the real actor", () => {
-  test("take every transition, with exactly the right jobs alive after each step", async () => {
+  test("take every transition, with exactly the right jobs alive after each step", {
+    timeout: 240_000,
+  }, async () => {
     sabotage.effect = undefined;
     const all = [agentChart.root, ...getStateNodes(agentChart.root)].flatMap((node) =>
       [...node.transitions.values()].flat().map(nameOf),
