@@ -3,7 +3,6 @@ import { asNumber, asObject, asText, type JsonObject } from "../api/json.ts";
 import type { ModelReply, ModelRequest, Usage } from "../model.ts";
 import { type Layout, SEPARATOR } from "./layout.ts";
 import { callOf, type Output, partsOf, textOf } from "./output-items.ts";
-import { usageOf } from "./usage.ts";
 
 type Listener = Pick<ModelRequest, "onText" | "onReasoning">;
 
@@ -20,7 +19,7 @@ const DELTAS = new Map([
 export class ResponseAssembler {
   /** Empty until the server has created the response. */
   id = "";
-  usage: Usage | undefined;
+  #usage: Usage | undefined;
   #listener: Listener | undefined;
   readonly #outputs = new Map<number, Output>();
   /** `completed`, or why it is not. */
@@ -93,7 +92,7 @@ export class ResponseAssembler {
       native: { origin, fields: layout },
       ...(reasoning && { reasoning }),
       ...(this.#ending !== "completed" && { truncated: true }),
-      ...(this.usage && { usage: this.usage }),
+      ...(this.#usage && { usage: this.#usage }),
     };
   }
 
@@ -136,7 +135,7 @@ export class ResponseAssembler {
 
   #end(type: string, response: JsonObject): void {
     const reason = asText(asObject(response.incomplete_details)?.reason);
-    this.usage = usageOf(response);
+    this.#usage = usageOf(response);
     if (reason === "content_filter") throw new Failure("filtered");
     const items = Array.isArray(response.output) ? response.output.map((item) => asObject(item) ?? {}) : [];
     if (this.#outputs.size === 0) for (const [index, item] of items.entries()) this.#close(index, item);
@@ -153,9 +152,26 @@ function textsOf(outputs: readonly Output[], type: string): string {
   return outputs.flatMap(({ item, text }) => (item.type === type && text ? text : [])).join(SEPARATOR);
 }
 
+function usageOf(response: JsonObject): Usage | undefined {
+  const usage = asObject(response.usage);
+  const inputTokens = asNumber(usage?.input_tokens);
+  const outputTokens = asNumber(usage?.output_tokens);
+  if (inputTokens === undefined || outputTokens === undefined) return undefined;
+  const cachedTokens = asNumber(asObject(usage?.input_tokens_details)?.cached_tokens);
+  return { inputTokens, outputTokens, ...(cachedTokens !== undefined && { cachedTokens }) };
+}
+
 /** These codes come with no status, and another attempt would fail in the same way. */
 const REFUSED = /invalid|image|policy|mismatch|not_found/;
 
 function failureOf(error: JsonObject, status?: number): Failure {
-  return streamedFailure(error, status ?? (REFUSED.test(asText(error.code)) ? 400 : undefined));
+  const { kind, message } = streamedFailure(
+    error,
+    status ?? (REFUSED.test(asText(error.code)) ? 400 : undefined),
+  );
+  // Over a WebSocket, the error holds the headers that HTTP would have had.
+  const headers = new Headers();
+  for (const [name, value] of Object.entries(asObject(error.headers) ?? {}))
+    if (/^retry-after(-ms)?$/i.test(name)) headers.set(name, asText(value));
+  return new Failure(kind, { detail: message, headers });
 }

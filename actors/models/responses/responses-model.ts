@@ -1,5 +1,7 @@
+import type { Message } from "../../../machines/message.ts";
 import { endpointModel } from "../api/endpoint-model.ts";
-import type { Model } from "../model.ts";
+import { Failure } from "../api/failure.ts";
+import type { Model, ModelReply, ModelRequest } from "../model.ts";
 import { overHttp } from "./http.ts";
 import { type ResponsesModelOptions, settingsOf } from "./options.ts";
 import { Steering } from "./steering.ts";
@@ -16,7 +18,26 @@ export type { ResponsesModelOptions };
 export function responsesModel(options: ResponsesModelOptions): Model {
   const settings = settingsOf(options);
   const steering = settings.steer ? new Steering(settings) : undefined;
-  return endpointModel(settings, (request) =>
-    steering && request.purpose === "turn" ? steering.prepare(request) : () => overHttp(request, settings),
-  );
+  const send = (request: ModelRequest): Promise<ModelReply> =>
+    steering && request.purpose === "turn" ? steering.attempt(request) : overHttp(request, settings);
+
+  return endpointModel(settings, (request) => async () => {
+    try {
+      return await send(request);
+    } catch (thrown) {
+      if (!cannotDecrypt(thrown)) throw thrown;
+      // The journal keeps that reasoning, so every later turn would be refused too.
+      request.onRetry();
+      return send({ ...request, messages: request.messages.map(withoutReasoning) });
+    }
+  });
+}
+
+/** By its words, as Azure gives it no code. */
+function cannotDecrypt(thrown: unknown): boolean {
+  return thrown instanceof Failure && /encrypted content.* could not be/i.test(thrown.message);
+}
+
+function withoutReasoning(message: Message): Message {
+  return message.role === "assistant" ? { ...message, native: undefined } : message;
 }

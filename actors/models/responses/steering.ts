@@ -1,4 +1,3 @@
-import type { Attempt } from "../api/endpoint-model.ts";
 import { Failure } from "../api/failure.ts";
 import { asText, type JsonObject } from "../api/json.ts";
 import { Interruption, type ModelReply, type ModelRequest } from "../model.ts";
@@ -9,7 +8,6 @@ import type { Settings } from "./options.ts";
 import { bodyOf } from "./request-body.ts";
 import { ResponseAssembler } from "./response-assembler.ts";
 import { SocketPool } from "./socket-pool.ts";
-import { withEarlierUsage } from "./usage.ts";
 
 /**
  * Runs turns over WebSockets, and steers one that is preempted.
@@ -27,14 +25,10 @@ export class Steering {
     this.#sockets = new SocketPool(settings.client);
   }
 
-  prepare(request: ModelRequest): Attempt {
-    let preempted: Flight | undefined;
-    return async () => {
-      const held = this.#held.take(request);
-      preempted ??= held;
-      const reply = (held && (await this.#steer(held, request))) ?? (await this.#create(request));
-      return withEarlierUsage(reply, preempted?.response.usage);
-    };
+  /** One try at a turn. Rejects with a `Failure`, or with the signal's reason. */
+  async attempt(request: ModelRequest): Promise<ModelReply> {
+    const held = this.#held.take(request);
+    return (held && (await this.#steer(held, request))) ?? this.#create(request);
   }
 
   async #create(request: ModelRequest): Promise<ModelReply> {

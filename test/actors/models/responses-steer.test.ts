@@ -4,6 +4,7 @@ import { createServer } from "node:http";
 import { promisify } from "node:util";
 import { manualClock } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { WebSocketServer } from "ws";
 import { Interruption } from "../../../actors/models/model.ts";
 import { call, manualTool, start, until } from "../../support/harness.ts";
 import { streams } from "./fake-server.ts";
@@ -105,6 +106,18 @@ describe("in a runtime", () => {
     expect(steers()).toEqual([]);
   });
 
+  test.each(["apply", "fail"])(
+    "the budget is charged once for a steered response, at %s",
+    async (outcome) => {
+      const { agent, news, answer } = await preempted({ outcome });
+      const { tokens: estimate } = await agent.status();
+      await answer(1, { text: "Small.", usage: { inputTokens: 1000, outputTokens: 2 } });
+      await news.settled("second");
+      expect(estimate).toBeGreaterThan(0);
+      expect((await agent.status()).tokens).toBe(estimate + 1002);
+    },
+  );
+
   test("a call that the successor makes runs", async () => {
     const send = manualTool("send");
     const { news, answer } = await preempted({ tools: [send] });
@@ -151,24 +164,14 @@ describe("the model alone", () => {
     return { ...rig, first, next };
   }
 
-  test("adds up the usage of a response that ended by itself and of its successor", async () => {
+  test("joins the text of a response that ended by itself to its successor's", async () => {
     const { next, steers, answer, first } = await interrupted(undefined, "finish");
     const second = next();
     await until(() => steers().length);
-    await answer(0, { text: "One.", usage: { inputTokens: 10, outputTokens: 1 } });
-    await answer(1, { text: "Two.", usage: { inputTokens: 20, outputTokens: 2, cachedTokens: 8 } });
-    expect(await second.reply).toMatchObject({
-      text: "One.\n\nTwo.",
-      usage: { inputTokens: 30, outputTokens: 3, cachedTokens: 8 },
-    });
+    await answer(0, "One.");
+    await answer(1, "Two.");
+    expect((await second.reply).text).toBe("One.\n\nTwo.");
     expect([first.streamed, first.clock.pending()]).toEqual([[], []]);
-  });
-
-  test("counts a steered response whose steer then failed", async () => {
-    const { next, answer } = await interrupted(undefined, "fail");
-    const second = next();
-    await answer(1, { text: "Two.", usage: { inputTokens: 1000, outputTokens: 2 } });
-    expect((await second.reply).usage.inputTokens).toBeGreaterThan(1000);
   });
 
   test.each([
@@ -227,6 +230,20 @@ describe("the model alone", () => {
       await begin(model, { clock }).reply;
     }
     expect(methods).toEqual(["GET", "POST", "POST", "GET", "POST"]);
+  });
+
+  test("waits as long as an error on the socket asks", async () => {
+    const server = new WebSocketServer({ host: "127.0.0.1", port: 0 });
+    await once(server, "listening");
+    onTestFinished(() => server.close());
+    const error = { code: "rate_limit_exceeded", headers: { ":status": "429", "Retry-After": "20" } };
+    server.on("connection", (ws) =>
+      ws.on("message", () => ws.send(JSON.stringify({ type: "error", status: 429, error }))),
+    );
+    const baseURL = `http://127.0.0.1:${server.address().port}/v1`;
+    const turn = begin(modelOn({ baseURL, apiKey: "k" }, { steer: true }));
+    await until(() => turn.streamed.includes("<retry>"));
+    expect(turn.clock.pending()).toEqual([20_000]);
   });
 
   test("reports a wrong key as it would over HTTP", async () => {
