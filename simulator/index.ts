@@ -12,6 +12,7 @@ export {
 export type { SimulatorOptions } from "./episodes/settings.ts";
 export type { StepResult } from "./episodes/simulation.ts";
 export { type ManualClock, manualClock } from "./manual-clock.ts";
+export type { SteerOutcome } from "./responses/steer-outcome.ts";
 export {
   type RouterCase,
   type RouterResult,
