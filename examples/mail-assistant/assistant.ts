@@ -24,12 +24,15 @@ export function mailAssistant({
   calendar,
 }: Settings): Omit<RuntimeOptions, "bus"> {
   async function inFolder(folder: string, act: (client: ImapFlow) => Promise<unknown>): Promise<void> {
-    const { host, port = 993, user, password: pass, ca } = imap;
-    const local = /^(127\.|localhost$)/.test(host);
+    // The same defaults as the channel's.
+    const { host, port, user, password: pass, ca } = imap;
+    const local = /^(localhost|::1|127(\.\d+){3})$/.test(host);
+    const tls = imap.tls ?? ((port ?? 993) === 993 ? "implicit" : local ? "none" : "starttls");
     const client = new ImapFlow({
       host,
-      port,
-      secure: !local,
+      port: port ?? (tls === "implicit" ? 993 : 143),
+      secure: tls === "implicit",
+      doSTARTTLS: tls === "starttls",
       tls: { ca },
       auth: { user, pass },
       logger: false,
