@@ -1,7 +1,7 @@
 import { type ChildProcessByStdio, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
@@ -18,12 +18,26 @@ if (!program && process.env.CI) throw new Error(MISSING);
 export const hasNats = program !== undefined;
 export const NATS = hasNats ? "on NATS" : `on NATS (skipped: ${MISSING})`;
 
+const PORTS = { first: 12_000, workers: 20, each: 1000 };
+let portsTried = process.pid;
+
+/**
+ * A loopback port that stays free until it is used, and while its server restarts: it lies below those that the
+ * system hands out, and each of Vitest's workers has its own.
+ */
 export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await new Promise((resolve) => server.close(resolve));
-  return port;
+  const worker = Number(process.env.VITEST_POOL_ID ?? 0) % PORTS.workers;
+  for (let left = PORTS.each; ; left--) {
+    const port = PORTS.first + worker * PORTS.each + (portsTried++ % PORTS.each);
+    const server = createServer().listen(port, "127.0.0.1");
+    try {
+      await once(server, "listening");
+      await once(server.close(), "close");
+      return port;
+    } catch (error) {
+      if (left === 0) throw error;
+    }
+  }
 }
 
 /** A real server on a free loopback port. Its options are lines for its configuration file. */
@@ -32,7 +46,7 @@ export async function startNats(options: { config?: string; jetstream?: string |
   const dir = mkdtempSync(join(tmpdir(), "safepoint-nats-"));
   let child: ChildProcessByStdio<null, null, Readable>;
   const server = {
-    port: -1,
+    port: await freePort(),
     get url(): string {
       return `127.0.0.1:${server.port}`;
     },
@@ -71,9 +85,8 @@ export async function startNats(options: { config?: string; jetstream?: string |
 
 /** Three real servers on free loopback ports. It resolves once they can hold a stream with three replicas. */
 export async function startCluster(options: { config?: string; jetstream?: string } = {}) {
-  const ports = new Set<number>();
-  while (ports.size < 3) ports.add(await freePort());
-  const routes = [...ports].map((port) => `"nats://127.0.0.1:${port}"`).join(", ");
+  const ports = [await freePort(), await freePort(), await freePort()];
+  const routes = ports.map((port) => `"nats://127.0.0.1:${port}"`).join(", ");
   const nodes: Awaited<ReturnType<typeof startNats>>[] = [];
   const cluster = {
     /** Each can be killed, and started again on the same port with the same store. */
@@ -84,7 +97,7 @@ export async function startCluster(options: { config?: string; jetstream?: strin
     stop: async (): Promise<void> => void (await Promise.all(nodes.map((node) => node.stop()))),
   };
   try {
-    for (const [index, port] of [...ports].entries()) {
+    for (const [index, port] of ports.entries()) {
       const peers = `cluster { name: test, listen: "127.0.0.1:${port}", routes: [${routes}] }`;
       const config = `server_name: n${index}\n${peers}\n${options.config ?? ""}`;
       nodes.push(await startNats({ ...options, config }));
