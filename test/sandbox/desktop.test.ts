@@ -5,10 +5,9 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { checkDesktop } from "../../sandbox/desktop/check.ts";
 import { bubblewrap } from "../../sandbox/isolation/bubblewrap.ts";
 import { Sandbox } from "../../sandbox/sandbox.ts";
-import { start, tempDir, until } from "../support/harness.ts";
-import { auditOf } from "../support/sandbox.ts";
 import {
-  browsersIn,
+  allEndedIn,
+  CHROMIUM,
   FILL,
   familyOf,
   filesWith,
@@ -16,10 +15,15 @@ import {
   needsDesktop,
   PASSWORD,
   processesIn,
+  programsIn,
+  startLoginWorker,
   startSite,
   startWorker,
   withDesktop,
-} from "./desktop-site.ts";
+  withSite,
+} from "../support/desktop.ts";
+import { start, tempDir, until } from "../support/harness.ts";
+import { auditOf } from "../support/sandbox.ts";
 
 const { there, title } = needsDesktop("the desktop");
 
@@ -63,21 +67,21 @@ describe.skipIf(!there)(title, () => {
 
     // Chromium's own sandbox puts pages in a further namespace, which gives them one more process id.
     const depthOf = (status) => /^NSpid:(.*)/m.exec(status)[1].split("\t").length;
-    await until(() => new Set(familyOf(browsersIn(options.dir)[0].pid).map(depthOf)).size > 1);
+    await until(() => new Set(familyOf(programsIn(options.dir, CHROMIUM)[0].pid).map(depthOf)).size > 1);
     await agent.delete();
     expect([processesIn(options.dir), readdirSync(options.dir)]).toEqual([[], []]);
   });
 
   test("clicks, types, presses keys and scrolls, and what the model gives stays text", async () => {
-    const site = await startSite({
+    const pages = {
       "/edit": EDITOR,
       "/long": `<body style="height:9000px" onscroll="document.title = 'at ' + scrollY">`,
       "/ask": `<button ${FILL} onclick="document.title = confirm('Sure?')"></button>`,
       "/opener": `<title>Opener</title><button ${FILL} onclick="open('/edit', '', 'width=400,height=400')"></button>`,
-    });
-    const { use } = await withDesktop({ network: site.network });
+    };
+    const { use, open } = await withSite({ pages });
     const shows = (pattern) => expect.poll(() => use("read_page")).toMatch(pattern);
-    await use("open_url", { url: `${site.url}/edit` });
+    await open("/edit");
     await use("click", MIDDLE);
     const typed = ["--help $(id) 'A' \"b\" \\ <>\nexec id", " Éé 三😀\nz"];
     for (const text of typed) await use("type_text", { text });
@@ -91,15 +95,15 @@ describe.skipIf(!there)(title, () => {
     await use("click", { ...MIDDLE, button: "right" });
     await shows('"right"');
 
-    await use("open_url", { url: `${site.url}/long` });
+    await open("/long");
     await use("scroll", { direction: "down", notches: 3 });
     await shows('"at 360"');
 
-    await use("open_url", { url: `${site.url}/ask` });
+    await open("/ask");
     await use("click", MIDDLE);
     await shows('dialog "Sure?"');
 
-    await use("open_url", { url: `${site.url}/opener` });
+    await open("/opener");
     await use("click", MIDDLE);
     await shows("/edit");
     await use("press_key", { key: "ctrl+w" });
@@ -149,19 +153,17 @@ describe.skipIf(!there)(title, () => {
   });
 
   test("downloads to the workspace, uploads from it, and reaches only the hosts on the list", async () => {
-    const [site, unlisted] = await Promise.all([
-      startSite({
-        "/report": (response) =>
-          response.writeHead(200, { "content-disposition": "attachment; filename=report.csv" }).end("a,b\n"),
-        "/upload": `<input type="file" ${FILL} onchange="fetch('/uploaded', { method: 'POST', body: files[0] })">`,
-      }),
-      startSite(),
-    ]);
-    const { use, workspace } = await withDesktop({ network: site.network });
-    expect(await use("open_url", { url: `${site.url}/report` })).toMatch(/saved in \/workspace\/downloads/);
-    expect(`${await until(() => workspace.read("downloads/report.csv").catch(() => {}))}`).toBe("a,b\n");
+    const pages = {
+      "/report": (response) =>
+        response.writeHead(200, { "content-disposition": "attachment; filename=report.csv" }).end("a,b\n"),
+      "/upload": `<input type="file" ${FILL} onchange="fetch('/uploaded', { method: 'POST', body: files[0] })">`,
+    };
+    const { use, open, site, workspace } = await withSite({ pages });
+    const unlisted = await startSite();
+    expect(await open("/report")).toMatch(/saved in \/workspace\/downloads/);
+    await expect.poll(async () => `${await workspace.read("downloads/report.csv")}`).toBe("a,b\n");
 
-    await use("open_url", { url: `${site.url}/upload` });
+    await open("/upload");
     expect(await use("upload_file", { ...MIDDLE, path: "missing" })).toMatch(/no file/);
     expect(await use("upload_file", { ...MIDDLE, path: "downloads/report.csv" })).toMatch(/^Done/);
     expect((await site.asked("/uploaded")).body).toBe("a,b\n");
@@ -173,9 +175,8 @@ describe.skipIf(!there)(title, () => {
   });
 
   test("keeps the profile and the display from the shell, and the browser's insides from the agent", async () => {
-    const site = await startSite({ "/plain": "<title>Plain</title>" });
-    const { use, shell } = await withDesktop({ network: site.network });
-    await use("open_url", { url: `${site.url}/plain` });
+    const { use, open, site, shell } = await withSite({ pages: { "/plain": "<title>Plain</title>" } });
+    await open("/plain");
     expect(
       await shell("ls -d /profile /tmp/.X11-unix 2>/dev/null; DISPLAY=:0 xdotool getmouselocation"),
     ).toMatch(/^Exit code 1.\nError: Can't open display/);
@@ -192,7 +193,7 @@ describe.skipIf(!there)(title, () => {
       expect(await use("open_url", { url })).toMatch(/did not load/);
 
     const enter = async (address) => {
-      await use("open_url", { url: `${site.url}/plain` });
+      await open("/plain");
       await use("press_key", { key: "ctrl+l" });
       await use("type_text", { text: `${address}\n` });
     };
@@ -205,45 +206,37 @@ describe.skipIf(!there)(title, () => {
   });
 
   test("closes when idle, and starts again with its session", async () => {
-    const site = await startSite({
-      "/enter": (response) => response.writeHead(200, { "set-cookie": "session=ada" }).end("In."),
-    });
-    const { use, options } = await withDesktop({ network: site.network, desktop: { idleMs: 1 } });
-    await use("open_url", { url: `${site.url}/enter` });
-    await until(() => processesIn(options.dir).length === 0);
-    expect(await use("open_url", { url: `${site.url}/account` })).toMatch(/"Account"/);
+    const { open, site, options } = await withSite({ desktop: { idleMs: 1 } });
+    await open("/enter");
+    await allEndedIn(options.dir);
+    expect(await open("/account")).toMatch(/"Account"/);
     expect(site.requests.filter(({ url }) => url === "/enter")).toHaveLength(1);
   });
 
   test("is taken over by another worker, which exits by itself and takes its browser with it", async () => {
-    const site = await startSite({
-      "/enter": (response) => response.writeHead(200, { "set-cookie": "session=ada" }).end("In."),
-    });
-    const { use, options } = await withDesktop({ network: site.network });
-    await use("open_url", { url: `${site.url}/enter` });
+    const { open, site, options } = await withSite();
+    await open("/enter");
     const worker = startWorker({ options, url: `${site.url}/account` });
     expect([await once(worker, "close"), worker.said()]).toEqual([
       [0, null],
       expect.stringContaining('"Account"'),
     ]);
-    await until(() => processesIn(options.dir).length === 0);
-    expect(await use("open_url", { url: `${site.url}/account` })).toMatch(/"Account"/);
+    await allEndedIn(options.dir);
+    expect(await open("/account")).toMatch(/"Account"/);
   });
 
   test("dies with a worker that is killed", async () => {
     const dir = tempDir();
-    const worker = startWorker({ options: { dir, desktop: true }, url: "/workspace/", login: true });
-    await until(() => worker.said().includes("Take over"));
-    expect(browsersIn(dir)).toHaveLength(1);
+    const worker = await startLoginWorker({ dir, desktop: true });
+    expect(programsIn(dir, CHROMIUM)).toHaveLength(1);
     worker.kill("SIGKILL");
-    await until(() => processesIn(dir).length === 0);
+    await allEndedIn(dir);
   });
 
   test("ends on one worker when the agent is deleted on another", async () => {
     const { agent, options } = await withDesktop();
     await agent.ask("Hello.");
-    const worker = startWorker({ options, url: "/workspace/", login: true });
-    await until(() => worker.said().includes("Take over"));
+    const worker = await startLoginWorker(options);
     await agent.delete();
     await until(() => worker.said().includes("The browser closed"));
     expect([processesIn(options.dir), readdirSync(options.dir)]).toEqual([[], []]);

@@ -4,22 +4,26 @@ import { embeddedBus } from "safepoint";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { launchBrowser } from "../support/browser.ts";
-import { tempDir, until } from "../support/harness.ts";
-import { auditOf } from "../support/sandbox.ts";
 import {
-  browsersIn,
+  allEndedIn,
+  CHROMIUM,
   filesWith,
+  LINK,
   MIDDLE,
   needsDesktop,
   PASSWORD,
   processesIn,
+  signalIn,
+  startLoginWorker,
   startSite,
-  startWorker,
   withDesktop,
-} from "./desktop-site.ts";
+  withSite,
+} from "../support/desktop.ts";
+import { deferred, tempDir, until } from "../support/harness.ts";
+import { freePort } from "../support/nats-server.ts";
+import { auditOf } from "../support/sandbox.ts";
 
 const { there, title } = needsDesktop("request_login");
-const LINK = /http\S+#\S+/;
 const [MINE, THEIRS] = ["a", "b"].map((digit) => digit.repeat(64));
 
 /** Resolves with the link, and a way to wait for what the model is told at the end. */
@@ -57,7 +61,7 @@ function client(link, { key = MINE, origin = new URL(link).origin, at = link } =
 
 async function takenPort() {
   const server = createServer();
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  await once(server.listen(await freePort(), "127.0.0.1"), "listening");
   onTestFinished(() => void server.close());
   return { port: server.address().port, free: () => once(server.close(), "close") };
 }
@@ -82,27 +86,23 @@ describe.skipIf(!there)(title, { timeout: 120_000 }, () => {
     await page.goto(link);
     const press = (name) => page.getByRole("button", { name, exact: true }).click();
     const reads = (text) => page.getByText(text).filter({ visible: true }).waitFor();
-    return { page, problems, press, reads };
+    const takeControl = () => press("Take control").then(() => reads("You have control."));
+    return { page, problems, press, reads, takeControl };
   }
 
   test("a person logs in through noVNC, and the agent reads the page, again after a restart", async () => {
-    const site = await startSite();
     const [store, errors] = [tempDir(), []];
-    const first = await withDesktop({
-      network: site.network,
-      definition: { bus: embeddedBus({ dir: store }), errors },
-    });
-    const { use, options, workspace } = first;
-    expect(await use("open_url", { url: `${site.url}/account` })).toMatch(/"Log in"/);
+    const first = await withSite({ definition: { bus: embeddedBus({ dir: store }), errors } });
+    const { use, open, site, options, workspace } = first;
+    expect(await open("/account")).toMatch(/"Log in"/);
     const reason = 'Log in to the bank. <img src="x" onerror="document.title=1"><b>Now</b>';
     const { link, ended } = await requestLogin(first, reason);
 
     const preview = await visit(link);
     await preview.reads("Take control");
-    const { page, problems, press, reads } = await visit(link);
+    const { page, problems, press, reads, takeControl } = await visit(link);
     await reads(reason);
-    await press("Take control");
-    await reads("You have control.");
+    await takeControl();
     await preview.press("Take control");
     await preview.reads("This link no longer works");
     await page.reload();
@@ -128,21 +128,20 @@ describe.skipIf(!there)(title, { timeout: 120_000 }, () => {
     await page.keyboard.type(PASSWORD);
     await site.asked(`/typed/${PASSWORD.length}`);
     await page.keyboard.press("Enter");
-    const views = () => site.requests.filter(({ url }) => url === "/account").length;
-    await until(() => views() === 3);
+    await site.loggedIn();
     await press("Done");
     await reads("Thank you");
     expect(await ended()).toMatch(/pressed Done/);
     expect(await use("read_page")).toMatch(/Balance: 42 crowns/);
-    expect([views(), problems]).toEqual([3, []]);
+    expect([site.views(), problems]).toEqual([3, []]);
     expect(await client(link).post("take")).not.toBe(200);
     expect(processesIn(options.dir).filter(({ command }) => /^(x11vnc|socat -t 2 )/.test(command))).toEqual(
       [],
     );
 
     await first.runtime.close();
-    process.kill(browsersIn(options.dir)[0].pid, "SIGTERM");
-    await until(() => processesIn(options.dir).length === 0);
+    signalIn(options.dir, CHROMIUM, "SIGTERM");
+    await allEndedIn(options.dir);
     // Before the store is opened again its log is not yet compressed, as the reason's presence shows.
     expect(filesWith(store, "Log in to the bank.")).not.toEqual([]);
     expect([...filesWith(store, PASSWORD), ...filesWith(options.dir, PASSWORD), ...errors]).toEqual([]);
@@ -160,8 +159,7 @@ describe.skipIf(!there)(title, { timeout: 120_000 }, () => {
   test("a login from a phone lasts, although the worker is killed straight after Done", async () => {
     const site = await startSite();
     const options = { dir: tempDir(), desktop: true, network: site.network };
-    const worker = startWorker({ options, url: `${site.url}/account`, login: true });
-    const [link] = await until(() => LINK.exec(worker.said()));
+    const worker = await startLoginWorker(options, `${site.url}/account`);
 
     const phone = {
       viewport: { width: 390, height: 760 },
@@ -169,49 +167,44 @@ describe.skipIf(!there)(title, { timeout: 120_000 }, () => {
       isMobile: true,
       colorScheme: "dark",
     };
-    const { page, press, reads } = await visit(link, phone);
-    await press("Take control");
-    await reads("You have control.");
+    const { page, press, reads, takeControl } = await visit(worker.link, phone);
+    await takeControl();
     await page.locator("#screen canvas").tap();
     await site.asked("/focused");
     await page.getByLabel("Text to type").fill(PASSWORD);
     await press("Type it");
     await site.asked(`/typed/${PASSWORD.length}`);
     await press("Enter");
-    await until(() => site.requests.some(({ method }) => method === "POST"));
+    await site.loggedIn();
     await press("Done");
     await reads("Thank you");
     // As in a power cut, the browser gets no moment to write.
-    process.kill(browsersIn(options.dir)[0].pid, "SIGSTOP");
-    process.kill(
-      processesIn(options.dir).find(({ command }) => command.startsWith("bash --norc -c")).pid,
-      "SIGKILL",
-    );
+    signalIn(options.dir, CHROMIUM, "SIGSTOP");
+    signalIn(options.dir, /^bash --norc -c/, "SIGKILL");
     worker.kill("SIGKILL");
-    await until(() => processesIn(options.dir).length === 0);
+    await allEndedIn(options.dir);
 
     const { use } = await withDesktop(options);
     expect(await use("open_url", { url: `${site.url}/account` })).toMatch(/"Account"/);
   });
 
   test("the page connects again when its connection drops, and a decline closes the half-filled form", async () => {
-    const site = await startSite();
-    const started = await withDesktop({ network: site.network });
-    await started.use("open_url", { url: `${site.url}/account` });
+    const started = await withSite();
+    await started.open("/account");
     const { link, ended } = await requestLogin(started);
-    const { page, press, reads } = await visit(link);
-    await press("Take control");
-    await reads("You have control.");
-    process.kill(
-      processesIn(started.options.dir).find(({ command }) => command.startsWith("x11vnc")).pid,
-      "SIGKILL",
-    );
+    const { page, press, reads, takeControl } = await visit(link);
+    await takeControl();
+    // Its next request waits, or the notice could be gone before it is seen.
+    const seen = deferred();
+    await page.route("**/look", (route) => seen.promise.then(() => route.continue()));
+    signalIn(started.options.dir, /^x11vnc/, "SIGKILL");
     await reads("Connecting again");
+    seen.resolve();
     await reads("You have control.");
     await page.locator("#screen canvas").click();
-    await site.asked("/focused");
+    await started.site.asked("/focused");
     await page.keyboard.type("half");
-    await site.asked("/typed/4");
+    await started.site.asked("/typed/4");
     await press("Decline");
     await reads("You have declined");
     expect(await ended()).toMatch(/The user declined/);
@@ -269,7 +262,7 @@ describe.skipIf(!there)(title, { timeout: 120_000 }, () => {
     expect(await hasty.use("take_screenshot")).toMatch(/^The page is/);
 
     const { closed } = await client(pending.link).watch();
-    process.kill(browsersIn(patient.options.dir)[0].pid, "SIGKILL");
+    signalIn(patient.options.dir, CHROMIUM, "SIGKILL");
     expect(await pending.ended()).toMatch(/browser closed before the login was finished/);
     await closed;
     await expect.poll(() => client(pending.link).post("look")).toBe("closed");

@@ -5,8 +5,8 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
-import { tempDir, until } from "../support/harness.ts";
-import { needs, withSandbox } from "../support/sandbox.ts";
+import { tempDir, until } from "./harness.ts";
+import { needs, withSandbox } from "./sandbox.ts";
 
 export const needsDesktop = (title) =>
   needs(title, "bwrap", "Xvfb", "chromium", "matchbox-window-manager", "xdotool", "scrot", "x11vnc", "socat");
@@ -17,7 +17,10 @@ export const PASSWORD = "Tr0ub4dor&3_<horse>";
 export const MIDDLE = { x: 640, y: 400 };
 export const FILL = 'style="position:fixed;inset:0;width:100%;height:100%;font-size:40px"';
 
-/** A site with a login, whose cookie ends with the browser's session. `pages` are more of it, by their paths. */
+/**
+ * A site with a login, whose cookie ends with the browser's session. `/enter` gives it with no password. `pages` are
+ * more of the site, by their paths.
+ */
 export async function startSite(pages = {}) {
   const requests = [];
   const server = createServer(async (request, response) => {
@@ -29,6 +32,7 @@ export async function startSite(pages = {}) {
     if (page) return typeof page === "function" ? page(response) : response.end(page);
     if (new URLSearchParams(body).get("password") === PASSWORD)
       return response.writeHead(303, { location: "/account", "set-cookie": "session=ada; HttpOnly" }).end();
+    if (url === "/enter") return response.writeHead(200, { "set-cookie": "session=ada" }).end("In.");
     if (url !== "/account") return response.writeHead(404).end("Nothing here.");
     if (headers.cookie === "session=ada") return response.end("<title>Account</title>Balance: 42 crowns");
     response.end(`<title>Log in</title><form method="post">Who are you?<input type="password" name="password" ${FILL}
@@ -40,11 +44,15 @@ export async function startSite(pages = {}) {
     server.closeAllConnections();
   });
   const host = `127.0.0.1:${server.address().port}`;
+  const views = () => requests.filter(({ url }) => url === "/account").length;
   return {
     url: `http://${host}`,
     network: { allow: [host] },
     requests,
     asked: (path) => until(() => requests.find(({ url }) => url === path)),
+    /** The form, its POST and the redirect make three. By the last, the browser has the cookie. */
+    loggedIn: () => until(() => views() === 3),
+    views,
   };
 }
 
@@ -59,6 +67,13 @@ export async function withDesktop({ definition, ...options } = {}) {
   return started;
 }
 
+/** A desktop that may reach a site with these `pages`, and nothing else. `open` takes a path of that site. */
+export async function withSite({ pages, ...options } = {}) {
+  const site = await startSite(pages);
+  const started = await withDesktop({ network: site.network, ...options });
+  return { ...started, site, open: (path) => started.use("open_url", { url: site.url + path }) };
+}
+
 /** The processes on this machine that have something under `dir` mounted, with their command lines. */
 export const processesIn = (dir) =>
   readdirSync("/proc")
@@ -68,6 +83,7 @@ export const processesIn = (dir) =>
         if (!readFileSync(`/proc/${pid}/mountinfo`, "utf8").includes(`/${dir.split("/").at(-1)}/`)) return [];
         return {
           pid: Number(pid),
+          parent: Number(/^PPid:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]),
           command: readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " "),
         };
       } catch {
@@ -75,8 +91,18 @@ export const processesIn = (dir) =>
       }
     });
 
-export const browsersIn = (dir) =>
-  processesIn(dir).filter(({ command }) => /^\S*chromium /.test(command) && !command.includes("--type="));
+export const allEndedIn = (dir) => until(() => processesIn(dir).length === 0);
+
+/** Chromium's main process. */
+export const CHROMIUM = /^\S*chromium (?!.*--type=)/s;
+
+/** Those whose command line matches, less their forks: a child has its parent's until it runs a program. */
+export function programsIn(dir, pattern) {
+  const matches = processesIn(dir).filter(({ command }) => pattern.test(command));
+  return matches.filter(({ parent }) => !matches.some(({ pid }) => pid === parent));
+}
+
+export const signalIn = (dir, pattern, signal) => process.kill(programsIn(dir, pattern)[0].pid, signal);
 
 /** The statuses of a process and its descendants. */
 export function familyOf(pid) {
@@ -105,6 +131,15 @@ export function startWorker(job) {
   let said = "";
   for (const stream of [worker.stdout, worker.stderr]) stream.on("data", (piece) => (said += piece));
   return Object.assign(worker, { said: () => said });
+}
+
+export const LINK = /http\S+#\S+/;
+
+/** Resolves once the worker's agent has opened `url`, and sent its person the link for a login. */
+export async function startLoginWorker(options, url = "/workspace/") {
+  const worker = startWorker({ options, url, login: true });
+  const [link] = await until(() => LINK.exec(worker.said()));
+  return Object.assign(worker, { link });
 }
 
 /** The files under `dir` that hold `secret`, as it is, as a form sends it, or as Chromium keeps text. */
