@@ -7,7 +7,8 @@ import { withSandbox } from "../support/sandbox.ts";
 
 function standIn(engine, run) {
   const bin = tempDir();
-  const script = `#!/bin/sh\ncd ${bin}; printf '%s\\0' "$@" >"$1"\ncase $1 in run) ${run} ;; rm) kill $(cat pid) ;; esac`;
+  const remove = "until [ -s pid ]; do sleep 0.01; done; kill $(cat pid)";
+  const script = `#!/bin/sh\ncd ${bin}; printf '%s\\0' "$@" >"$1"\ncase $1 in run) ${run} ;; rm) ${remove} ;; esac`;
   writeFileSync(join(bin, engine), script, { mode: 0o755 });
   vi.stubEnv("PATH", `${bin}:${process.env.PATH}`);
   onTestFinished(() => vi.unstubAllEnvs());

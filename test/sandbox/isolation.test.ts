@@ -40,8 +40,10 @@ describe.skipIf(!there)(title, () => {
     expect(await shell(`ls -d ${hidden.join(" ")} 2>/dev/null`)).toBe("Exit code 2.");
     expect(await shell("cat /proc/*/environ | grep -ac HOST_ONLY")).toBe("Exit code 1.\n0\n");
     expect(await shell("cat /proc/*/comm | sort -u")).toMatch(/^Exit code 0.\n((bash|cat|sort)\n)+$/);
-    // No pipeline: a program that starts beside readlink holds its libraries and locale open for a moment.
-    const [, ...open] = (await shell("readlink /proc/[0-9]*/fd/*")).trim().split("\n");
+    // A program holds its libraries and locale open as it starts. So there is no pipeline, and the `cat` that relays
+    // the output must be asleep first.
+    const relayStarted = "until grep -qs '(cat) S' /proc/[0-9]*/stat; do :; done";
+    const [, ...open] = (await shell(`${relayStarted}; readlink /proc/[0-9]*/fd/*`)).trim().split("\n");
     expect(open.length).toBeGreaterThanOrEqual(3);
     expect(open.filter((target) => !/^(pipe:|socket:|\/dev\/null|\/proc)/.test(target))).toEqual([]);
   });

@@ -54,7 +54,10 @@ describe.skipIf(!there)(title, () => {
   });
 
   test("on a cancel gives children a grace period, kills the one that ignores it, and returns partial output", async () => {
-    const { agent, news, workspace } = await withSandbox({ limits: { graceMs: 1000 } });
+    const { agent, news, workspace } = await withSandbox({
+      limits: { graceMs: 3000 },
+      definition: { limits: { graceMs: 60_000 } },
+    });
     const seconds = uniqueSeconds();
     const command = `
       echo partial
@@ -93,7 +96,9 @@ describe.skipIf(!there)(title, () => {
 
   test("lets a child that relays the output finish", async () => {
     const { shell } = await withSandbox();
-    expect(await shell("exec > >(sleep 0.01; tee log); echo last")).toBe("Exit code 0.\nlast\n");
+    // Builtins alone: on a busy machine, starting a program could take all the time that the child is given.
+    const relay = "read -r line; read -rt 0.01 <>/tmp/never; echo $line";
+    expect(await shell(`mkfifo /tmp/never; exec > >(${relay}); echo last`)).toBe("Exit code 0.\nlast\n");
   });
 
   test("works on after a command has locked its home, and with any PATH", async () => {
