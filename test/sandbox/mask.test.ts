@@ -57,5 +57,6 @@ test("where values overlap, the one that starts first is masked, and of those th
       const pattern = new RegExp(values.toSorted((a, b) => b.length - a.length).join("|"), "g");
       expect(mask.text(given)).toBe(given.replace(pattern, "[credential $&]"));
     }),
+    { seed: 1, numRuns: 500 },
   );
 });

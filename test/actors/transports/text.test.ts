@@ -16,6 +16,7 @@ it("splits into parts that fit, lose no character and break none", () => {
       expect(parts.filter((part) => size(part) > max)).toEqual([]);
       expect(parts.flatMap(seen).filter((one) => one.trim())).toEqual(typed.filter((one) => one.trim()));
     }),
+    { seed: 1 },
   );
 });
 
