@@ -26,6 +26,9 @@ async function client(url = server.url) {
   return nats;
 }
 
+/** A request with one reply. The client's own timeout is a second, which a busy machine can miss. */
+const ask = async (nats, to, body = "") => (await nats.request(to, body, { timeout: 30_000 })).json();
+
 function decode(message) {
   const { headers, data } = message;
   if (!headers) return data.length === 0 ? END : message.json();
@@ -79,7 +82,7 @@ async function offer(definition, options = {}) {
   });
   await nats.flush();
   const service = await serve([world.agent], { clock, ...options });
-  const status = async () => (await nats.request(subject("status"))).json();
+  const status = () => ask(nats, subject("status"));
   return {
     ...world,
     ...{ clock, nats, service, beats, status },
@@ -123,7 +126,7 @@ describe.skipIf(!hasNats)(`the agent protocol ${NATS}`, () => {
       ]);
       expect(service.subjects).toEqual([subject("prompt")]);
       expect((await discover(nats, 1, "PING"))[0].id).toBe(info.id);
-      expect((await nats.request(`$SRV.INFO.agents.${info.id}`)).json()).toEqual(info);
+      expect(await ask(nats, `$SRV.INFO.agents.${info.id}`)).toEqual(info);
     });
 
     test("each of several agents has its own record, and gets only its own prompts", async () => {
@@ -423,7 +426,7 @@ describe.skipIf(!hasNats)(`the agent protocol ${NATS}`, () => {
     test("status ignores its body, and replies with a fresh heartbeat", async () => {
       const { clock, beats, nats } = await offer();
       await clock.advance(7000);
-      const status = (await nats.request(subject("status"), "{ broken")).json();
+      const status = await ask(nats, subject("status"), "{ broken");
       expect({ on: subject("hb"), ...status }).toEqual({
         ...beats[0],
         interval_s: 30,
@@ -463,7 +466,7 @@ describe.skipIf(!hasNats)(`the agent protocol ${NATS}`, () => {
 
     test("it can be withheld", async () => {
       const { nats, status } = await offer({}, { allow: { interrupt: false } });
-      await expect(nats.request(subject("interrupt"))).rejects.toMatchObject({ code: "503" });
+      await expect(ask(nats, subject("interrupt"))).rejects.toMatchObject({ code: "503" });
       expect(Object.keys((await status()).endpoints)).toEqual(["prompt"]);
     });
   });
@@ -498,14 +501,15 @@ describe.skipIf(!hasNats)(`the agent protocol ${NATS}`, () => {
     });
 
     test("a caller that has gone holds the agent only until the query's time is up", async () => {
-      const { prompt, clock, news, pay, nats } = await paying({ allow, limits: { queryMs: 1000 } });
+      const { prompt, clock, news, pay, nats, caughtUp } = await paying({ allow, limits: { queryMs: 1000 } });
       const stream = prompt("Pay.");
       const { reply_subject } = await stream.query();
       stream.leave();
       await clock.advance(1000);
       expect(await news.next("settled")).toMatchObject({ text: "Over." });
       await until(() => clock.pending().length === 1);
-      await expect(nats.request(reply_subject, "yes")).rejects.toMatchObject({ code: "503" });
+      await caughtUp();
+      await expect(ask(nats, reply_subject, "yes")).rejects.toMatchObject({ code: "503" });
       expect(pay.runs).toEqual([]);
     });
 

@@ -31,7 +31,10 @@ test("with no key and no server it prints links to a scripted model, and keeps c
 
   const second = await run(env);
   expect((await client(second.url, first.token).call("GET", "/chats")).status).toBe(401);
-  await expect.poll(() => client(second.url, second.token).history("a")).toMatchObject([{ text: "Hello." }]);
+  // The reply may follow at any moment.
+  const questions = async () =>
+    (await client(second.url, second.token).history("a")).filter(({ role }) => role === "user");
+  await expect.poll(questions).toMatchObject([{ text: "Hello." }]);
   await second.stop();
 });
 

@@ -114,8 +114,8 @@ describe.skipIf(!hasDovecot)(`the mail assistant ${DOVECOT}`, () => {
       subject: "Complaint",
       source: expect.stringContaining("Still no refund"),
     });
-    await until(async () => (await folder(ME, "Archive")).length);
-    expect([await folder(ME, "INBOX"), await folder(ME, "Archive")]).toMatchObject([
+    const folders = async () => [await folder(ME, "INBOX"), await folder(ME, "Archive")];
+    await expect.poll(folders).toMatchObject([
       [
         { subject: "Planning", flagged: false },
         { subject: "Still no refund", flagged: true },

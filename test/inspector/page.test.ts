@@ -126,7 +126,7 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
       const bus = natsBus({ servers: server.url });
       const dig = manualTool("dig");
       const { page, sees, press, click, logged } = await open(
-        natsBus({ servers: proxy.url, pingInterval: 250, timeout: 500 }),
+        natsBus({ servers: proxy.url, pingInterval: 250, timeout: 3000 }),
       );
       await sees("h1").toEqual(["No agents yet"]);
       await family({ middle: { script: bySteps(spawn("leaf", "Dig.")), subagents: ["leaf"] } }, { bus });

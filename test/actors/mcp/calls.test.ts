@@ -1,12 +1,13 @@
 import { memoryBus } from "safepoint";
+import { manualClock } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { call, manualStep, mortal, start, until } from "../../support/harness.ts";
 import { connect, desk, listed, text, use } from "./servers.ts";
 
-async function working({ script = [], ...options } = {}) {
+async function working({ script = [], clock, ...options } = {}) {
   const site = await desk([listed("work")]);
   const server = await connect({ url: site.url, ...options });
-  const started = await start({ tools: server.tools, script: [call("work"), ...script] });
+  const started = await start({ clock, tools: server.tools, script: [call("work"), ...script] });
   await started.agent.send("Go.");
   return { ...started, site, server };
 }
@@ -53,7 +54,14 @@ test("a call outlasts the SDK's minute", async () => {
 });
 
 test("timeoutMs cancels the call", async () => {
-  const { site, news, transcript } = await working({ timeoutMs: { work: 100 }, script: ["Too slow."] });
+  const clock = manualClock();
+  const { site, news, transcript } = await working({
+    clock,
+    timeoutMs: { work: 100 },
+    script: ["Too slow."],
+  });
+  await site.started();
+  await clock.advance(100);
   await news.next("reply");
   await until(() => site.of("notifications/cancelled").length);
   expect(transcript().at(-1).text).toContain("timed out after 0.1 s");

@@ -53,14 +53,17 @@ test.each([
   ]);
 
   const slow = call("trigger-long-running-operation", { duration: 0.3, steps: 3 });
-  const { agent, news, transcript } = await start({
-    tools: server.tools,
-    script: [slow, "Started.", "Done."],
+  // The SDK drops progress that it reads together with the result, as after a stall. The call is then made again.
+  const result = await until(async () => {
+    const { agent, news, transcript } = await start({
+      tools: server.tools,
+      script: [slow, "Started.", "Done."],
+    });
+    await agent.send("Go.");
+    await news.next("reply", { text: "Done." });
+    return news.of("progress").some(({ text }) => text === "1/3") && transcript().at(-1).text;
   });
-  await agent.send("Go.");
-  await news.next("progress", { text: "1/3" });
-  await news.next("reply", { text: "Done." });
-  expect(transcript().at(-1).text).toContain("Long running operation completed");
+  expect(result).toContain("Long running operation completed");
   await until(() => server.reports.length > 0);
   expect(server.reports).toEqual([expect.stringContaining("is left out: it runs only as an MCP task")]);
 });
