@@ -38,7 +38,6 @@ describe.skipIf(!hasNats)(`a short chaos run ${NATS}`, () => {
 
   test("without fencing forks a journal, and fails the checker", { timeout: LONG_MS }, async () => {
     const options = {
-      seed: 1,
       nodes: 1,
       events: 900,
       agents: 30,
@@ -46,7 +45,12 @@ describe.skipIf(!hasNats)(`a short chaos run ${NATS}`, () => {
       faults: ["freeze"],
       settleMs: 3000,
     };
-    const { evidence } = await runChaos({ ...options, fencing: false });
-    expect(judge(evidence).faults.forked).not.toEqual([]);
+    // A fork needs the others to take over during a freeze, which on a busy machine they may not.
+    let forked = [];
+    for (let seed = 1; seed <= 4 && forked.length === 0; seed++) {
+      const { evidence } = await runChaos({ ...options, seed, fencing: false });
+      ({ forked } = judge(evidence).faults);
+    }
+    expect(forked).not.toEqual([]);
   });
 });

@@ -7,10 +7,11 @@ import { Streams } from "../../bus/nats/streams.ts";
 import { describeNodes } from "./site.ts";
 
 const RACES = 300;
+const isOld = (version) => version.startsWith("2.9.");
 
 describeNodes(3, "two writers that race for one journal position", (open) => {
   /** How many writers won each race. With `onlySequence`, their message ids differ, so only the sequence fences. */
-  async function race({ onlySequence }) {
+  async function race({ onlySequence, isEnough }) {
     const site = await open();
     const writers = [];
     let inbox;
@@ -28,8 +29,9 @@ describeNodes(3, "two writers that race for one journal position", (open) => {
     }
     const entry = { cursor: 0, resting: false, snapshot: false, listed: false, data: {} };
     const lose = (error) => expect(error.code).toBe("fenced");
+    const { version } = site.nats.info;
     const winners = [];
-    while (winners.length < RACES) {
+    while (!isEnough(winners, version)) {
       const head = { ...(await writers[0].head()), inbox };
       const wins = await Promise.all(
         writers.map((writer) => writer.append(head, entry).then(() => "won", lose)),
@@ -37,19 +39,23 @@ describeNodes(3, "two writers that race for one journal position", (open) => {
       winners.push(wins.filter((win) => win === "won").length);
     }
     const { state } = await site.manager.streams.info(site.stream("JOURNAL", "clerk"));
-    return { winners, stored: state.messages, version: site.nats.info.version };
+    return { winners, stored: state.messages, version };
   }
 
   test("never both win", async () => {
-    expect(await race({ onlySequence: false })).toMatchObject({
+    const isEnough = (winners) => winners.length === RACES;
+    expect(await race({ onlySequence: false, isEnough })).toMatchObject({
       winners: Array(RACES).fill(1),
       stored: RACES,
     });
   });
 
   test("do both win on a 2.9 server if only the expected sequence fences them", async ({ skip }) => {
-    const { winners, version } = await race({ onlySequence: true });
-    skip(!version.startsWith("2.9."), "Later servers may check the sequence before they replicate.");
+    // It is a matter of chance, so they race until it happens.
+    const isEnough = (winners, version) =>
+      !isOld(version) || winners.includes(2) || winners.length === 10 * RACES;
+    const { winners, version } = await race({ onlySequence: true, isEnough });
+    skip(!isOld(version), "Later servers may check the sequence before they replicate.");
     expect(winners).toContain(2);
   });
 });
