@@ -25,12 +25,8 @@ function action<Event extends ChartEvent>(rule: (step: Step, event: Event) => vo
       };
       rule(step, event as Event);
       // Copying the context and the snapshot is a good part of a step's cost, and many rules change nothing.
-      let changes: Partial<AgentContext> | undefined;
-      for (const field of Object.keys(context) as (keyof AgentContext)[]) {
-        if (step.context[field] !== context[field])
-          changes = Object.assign(changes ?? {}, { [field]: step.context[field] });
-      }
-      if (changes) enqueue.assign(changes);
+      const fields = Object.keys(context) as (keyof AgentContext)[];
+      if (fields.some((field) => step.context[field] !== context[field])) enqueue.assign(step.context);
     },
   );
 }
@@ -144,7 +140,7 @@ export const agentChart = setup({
     },
     interrupted: {
       on: {
-        cancel: { actions: "interrupt" },
+        cancel: { actions: ["discardThought", "interrupt"] },
         queue: { actions: ["enqueue", "makeRoom"] },
         parallel: { actions: ["startSideSession", "makeRoom"] },
         record: { actions: ["addNote", "makeRoom"] },

@@ -108,6 +108,7 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
     secrets,
     observer,
     drafts: new Set(),
+    preemption: undefined,
     context,
     ref(): AgentRef {
       const { metadata, parent } = context();

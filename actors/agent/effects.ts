@@ -27,7 +27,12 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Scope, params: Effects[
       },
       failed: ({ code, message }) => agent.send({ type: "model.failed", turn, code, message }),
     }),
-  abortModel: (agent, { mode }) => stopThinking(agent, "turn", new Interruption(mode)),
+  abortModel(agent, { mode }) {
+    const reason = agent.preemption ?? new Interruption(mode);
+    reason.mode = mode;
+    agent.preemption = mode === "preempt" ? reason : undefined;
+    stopThinking(agent, "turn", reason);
+  },
 
   askRouter: ({ router }, event) => router.ask(event),
   abortRouter: ({ router }, { id }) => router.abort(id),

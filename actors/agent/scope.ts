@@ -9,6 +9,7 @@ import type { Channel } from "../channels/channel.ts";
 import type { AgentDefinition, AgentRef } from "../definition.ts";
 import type { AddressCheck } from "../identity/address-check.ts";
 import type { Limits } from "../limits.ts";
+import type { Interruption } from "../models/model.ts";
 import type { Observer } from "../telemetry/observer.ts";
 import type { Telemetry } from "../telemetry/telemetry.ts";
 import type { AwaitedChildren } from "./calls/children.ts";
@@ -66,6 +67,8 @@ export interface Scope extends Kind, Pick<Memory, "trajectory" | "seen" | "spent
   /** Absent when nobody records spans, metrics or logs. */
   readonly observer: Observer | undefined;
   readonly drafts: Set<Draft>;
+  /** The reason that each preempt since the last cancel has given the model, which may still hold their work. */
+  preemption: Interruption | undefined;
   /** Inside an effect this is still the context from before the transition. */
   context(): AgentContext;
   /** A copy, since it goes to the developer's code. */

@@ -32,11 +32,6 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
   #last: number | undefined;
   #stale: boolean;
   #ended = false;
-  /** The generator waits between two items of live news. */
-  #isLive = false;
-  /** The calls of `next` that it has yet to answer. */
-  #asked = 0;
-  readonly #answered = (): unknown => this.#asked--;
   #wake: (() => void) | undefined;
 
   constructor(options: Options) {
@@ -55,15 +50,7 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
   }
 
   next(): Promise<IteratorResult<Output | Delta, undefined>> {
-    // Most news is live text, and a pass through the generator costs more than all else that is done with it.
-    while (this.#isLive && this.#asked === 0 && !this.#stale && this.#buffer[0]?.type === "text") {
-      const value = this.#fresh(this.#buffer.shift() as Delta);
-      if (value) return Promise.resolve({ value, done: false });
-    }
-    this.#asked++;
-    const next = this.#news.next();
-    next.then(this.#answered, this.#answered);
-    return next;
+    return this.#news.next();
   }
 
   return(): Promise<IteratorResult<Output | Delta, undefined>> {
@@ -114,9 +101,7 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
         else {
           if (isOutput(news) && news.seq > (this.#last ?? 0) + 1) yield* this.#catchUp(news.seq - 1);
           const fresh = this.#fresh(news);
-          this.#isLive = true;
           if (fresh) yield fresh;
-          this.#isLive = false;
         }
       }
     } catch (error) {

@@ -49,8 +49,11 @@ export interface ModelRequest {
 /** The reason with which a turn's signal aborts at an interrupt. */
 export class Interruption extends Error {
   override readonly name = "AbortError";
-  /** After a `preempt` the work stands, and a call whose messages extend this one's is likely to follow at once. */
-  readonly mode: CancelMode;
+  /**
+   * After a `preempt` the work stands, and a call whose messages extend this one's is likely to follow at once.
+   * If a cancel or a halt comes first, the mode changes to that.
+   */
+  mode: CancelMode;
 
   constructor(mode: CancelMode) {
     super("The model call was interrupted.");

@@ -211,10 +211,12 @@ export interface Place {
 
 export const encodeJson = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(value));
 
+const utf8 = new TextDecoder();
+
 /** `undefined` for what is not JSON: anyone who may publish can put anything on a subject. */
 export function decodeJson(bytes: Uint8Array): unknown {
   try {
-    return JSON.parse(new TextDecoder().decode(bytes));
+    return JSON.parse(utf8.decode(bytes));
   } catch {
     return undefined;
   }

@@ -46,6 +46,39 @@ test.each([
   });
 });
 
+test("a string reaches the model as it was given, whether or not it needs an envelope", async () => {
+  const given = [
+    "Hi.",
+    "Hi. \r\n",
+    " Hi.",
+    "\uFEFFHi.",
+    '{"content":"Hi."}',
+    ' {"a',
+    "a\0b",
+    "停止 🛑",
+    "null",
+  ];
+  const { agent, transcript } = await start({ script: given.map(() => "Yes.") });
+  for (const text of given) await agent.ask(text);
+  expect(texts(transcript().filter(({ role }) => role === "user"))).toEqual(given);
+});
+
+test("pieces of text that come together are one delta, and none waits for a later piece", async () => {
+  const think = manualStep();
+  const { agent, news } = await start({ script: [think] });
+  await agent.send("Count.");
+  const { onText } = await think.asked;
+  for (const piece of ["One, ", "two, "]) onText(piece);
+  await news.next("text");
+  onText("three.");
+  await agent.interrupt();
+  await news.next("discarded", { text: "One, two, three." });
+  expect(news.of("text")).toMatchObject([
+    { offset: 0, text: "One, two, " },
+    { offset: 10, text: "three." },
+  ]);
+});
+
 describe("a model that cannot answer fails the event, loses nothing, and leaves the agent working", () => {
   test.each([
     ["a wrong key", async ({ baseURL }) => ({ baseURL, apiKey: "sk-wrong-key-123456" }), "model_auth"],
@@ -340,6 +373,7 @@ describeBuses("a runtime", (createBus) => {
     await agent.send("Go.");
     const { onText } = await think.asked;
     onText("One ");
+    await news.next("text");
     onText("two ");
     await until(() => news.of("text").length === 2);
     const reloaded = record(agent);

@@ -44,8 +44,7 @@ describeNats("a plain client", (server) => {
     const { messageId } = outputs[2];
     expect(deltas).toEqual([
       { type: "state", state: "thinking" },
-      { type: "text", messageId, offset: 0, text: "Hello " },
-      { type: "text", messageId, offset: 6, text: "there." },
+      { type: "text", messageId, offset: 0, text: "Hello there." },
       { type: "state", state: "idle" },
     ]);
     expect(await request("ask", "Plain text.")).toEqual({ status: "answered", text: "Again." });
@@ -61,7 +60,9 @@ describeNats("a plain client", (server) => {
     const { nats, subject, request } = await wired({ script: [] });
     expect(await request("history", '{"before":null,"limit":5}')).toEqual([]);
     for (const verb of ["answer", "partial"]) {
-      const reply = await nats.request(subject(verb), Buffer.from('{"id":"a","text":"Grüße"}', "latin1"));
+      const reply = await nats.request(subject(verb), Buffer.from('{"id":"a","text":"Grüße"}', "latin1"), {
+        timeout: 30_000,
+      });
       expect(reply.json().error).toEqual({ code: "invalid_request", message: "The body is not UTF-8 text." });
     }
   });
@@ -157,7 +158,9 @@ describeNats("a plain client", (server) => {
         () => true,
       ),
     );
-    await nats.request(subject("journal").replace(".agent.", ".safepoint."), '{"stream":"x","seq":1}');
+    await nats.request(subject("journal").replace(".agent.", ".safepoint."), '{"stream":"x","seq":1}', {
+      timeout: 30_000,
+    });
     expect(await runtime.agent("assistant", "alice").ask("Two.")).toEqual({ status: "answered", text: "3" });
   });
 

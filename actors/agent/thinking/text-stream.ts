@@ -8,13 +8,17 @@ export interface StreamOptions extends Pick<ModelRequest, "purpose"> {
   onProgress?: ((written: { reasoning: string; text: string }) => void) | undefined;
 }
 
-/** Sends a message's text as deltas, and keeps it for a listener who joins midway. */
+/**
+ * Sends a message's text as deltas, and keeps it for a listener who joins midway. Pieces that come
+ * together, as in one read from the network, go as one delta. None waits for a later one.
+ */
 export class TextStream {
   readonly #agent: Scope;
   readonly #purpose: StreamOptions["purpose"];
   readonly #onProgress: StreamOptions["onProgress"];
   #draft: Draft | undefined;
   #text = "";
+  #unsent = "";
   reasoning = "";
   /** Of the attempts before this one. */
   #voidTokens = 0;
@@ -38,22 +42,13 @@ export class TextStream {
     this.#text += text;
     this.#report();
     if (text === "" || !(this.#purpose === "turn" || this.#purpose === "side")) return;
-    if (!this.#draft) {
-      this.#draft = { messageId: newId(), text: "", ...(this.#purpose === "side" && { parallel: true }) };
-      this.#agent.drafts.add(this.#draft);
-    }
-    const { messageId, parallel } = this.#draft;
-    const offset = this.#draft.text.length;
-    this.#agent.journal.whisper(
-      parallel
-        ? { type: "text", messageId, offset, text, parallel }
-        : { type: "text", messageId, offset, text },
-    );
-    this.#draft.text += text;
+    if (this.#unsent === "") queueMicrotask(() => this.#send());
+    this.#unsent += text;
   }
 
   /** Returns the message's id. */
   finish(): string {
+    this.#send();
     const draft = this.#draft;
     this.#draft = undefined;
     if (draft) this.#agent.drafts.delete(draft);
@@ -68,12 +63,26 @@ export class TextStream {
     this.#report();
   }
 
-  #report(): void {
-    this.#onProgress?.({ reasoning: this.reasoning, text: this.#text });
-  }
-
   discard(): void {
+    this.#send();
     const text = this.#draft?.text;
     if (text) this.#agent.journal.publish({ type: "discarded", messageId: this.finish(), text });
+  }
+
+  #send(): void {
+    const text = this.#unsent;
+    if (text === "") return;
+    this.#unsent = "";
+    if (!this.#draft) {
+      this.#draft = { messageId: newId(), text: "", ...(this.#purpose === "side" && { parallel: true }) };
+      this.#agent.drafts.add(this.#draft);
+    }
+    const offset = this.#draft.text.length;
+    this.#draft.text += text;
+    this.#agent.journal.whisper({ type: "text", ...this.#draft, offset, text });
+  }
+
+  #report(): void {
+    this.#onProgress?.({ reasoning: this.reasoning, text: this.#text });
   }
 }

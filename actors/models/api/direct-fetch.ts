@@ -26,20 +26,21 @@ export function bytesOf(response: Response): ReadBytes {
   return bodies.get(response) ?? (async () => (await reader?.read())?.value);
 }
 
-/** It leaves alone a client that has its own `fetch` or `fetchOptions`, and a `fetch` that something has replaced. */
+/** A client's `fetchOptions` may name a proxy, and a copy of the client, which shares its `fetch`, may have others. */
+const isPlain = (init: RequestInit | undefined): boolean =>
+  init !== undefined &&
+  MARK in init &&
+  Object.keys(init).every((key) => ["method", "headers", "body", "signal"].includes(key));
+
+/** It leaves alone a client that has its own `fetch`, and a `fetch` that something has replaced. */
 export function allowDirect(client: OpenAI): void {
   const target = client as unknown as { fetch: Fetch };
   const { fetch } = target;
-  if (
-    client.fetchOptions ||
-    fetch !== globalThis.fetch ||
-    !/internal\/deps\/undici|lazyUndici/.test(`${fetch}`)
-  )
-    return;
+  if (fetch !== globalThis.fetch || !/internal\/deps\/undici|lazyUndici/.test(`${fetch}`)) return;
   let needsFetch = false;
   target.fetch = async (url, init) => {
     const dispatcher = (globalThis as { [DISPATCHER]?: Dispatcher })[DISPATCHER];
-    if (!(init && MARK in init) || !dispatcher || needsFetch || client.fetchOptions) return fetch(url, init);
+    if (!isPlain(init) || !dispatcher || needsFetch) return fetch(url, init);
     const response = await dispatch(dispatcher, new URL(url), init);
     if (response) return response;
     needsFetch = true;
@@ -98,13 +99,13 @@ function dispatch(
 }
 
 function responseOf(status: number, raw: Buffer[], queue: ByteQueue): Response | undefined {
-  const headers = new Headers();
+  if (status >= 300 && status < 400) return undefined;
+  // The client reads the body of an error itself.
+  const response = new Response(status < 400 ? null : queue.toStream(), { status });
+  const { headers } = response;
   for (let index = 0; index < raw.length; index += 2)
     headers.append(`${raw[index]}`, raw[index + 1]?.toString("latin1") ?? "");
-  if ((status >= 300 && status < 400) || (headers.get("content-encoding") ?? "identity") !== "identity")
-    return undefined;
-  // The client reads the body of an error itself.
-  const response = new Response(status < 400 ? null : queue.toStream(), { status, headers });
+  if ((headers.get("content-encoding") ?? "identity") !== "identity") return undefined;
   if (status < 400) bodies.set(response, () => queue.read());
   return response;
 }

@@ -6,10 +6,10 @@ import { keepErrorBodies } from "./error-body.ts";
 import { withRetries } from "./retry.ts";
 
 /** One try at a call. Rejects with a `Failure`, or with the signal's reason. */
-export type Attempt = () => Promise<ModelReply>;
+type Attempt = (request: ModelRequest) => Promise<ModelReply>;
 
-/** Adds the concurrency lanes and the retries. `prepare` runs once a call, and its attempt once a try. */
-export function endpointModel(endpoint: Endpoint, prepare: (request: ModelRequest) => Attempt): Model {
+/** Adds the concurrency lanes and the retries. */
+export function endpointModel(endpoint: Endpoint, attempt: Attempt): Model {
   const { client, concurrency } = endpoint;
   const mainLane = new PQueue({ concurrency });
   const routerLane = new PQueue({ concurrency });
@@ -23,8 +23,7 @@ export function endpointModel(endpoint: Endpoint, prepare: (request: ModelReques
       const { purpose, signal } = request;
       const lane = purpose === "router" ? routerLane : purpose === "ahead" ? aheadLane : mainLane;
       const slot = { signal, priority: purpose === "side" ? 1 : 0 };
-      const attempt = prepare(request);
-      return withRetries(() => lane.add(attempt, slot), request, endpoint);
+      return withRetries(() => lane.add(() => attempt(request), slot), request, endpoint);
     },
   };
 }

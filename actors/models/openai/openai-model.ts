@@ -44,7 +44,7 @@ export function openaiModel(options: OpenaiModelOptions): Model {
     return reply;
   }
 
-  return endpointModel(settings, (request) => () => send(request));
+  return endpointModel(settings, send);
 }
 
 function refusesStreamOptions(thrown: unknown): boolean {

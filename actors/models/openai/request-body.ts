@@ -1,6 +1,7 @@
 import type OpenAI from "openai";
 import type { Message, Native, ToolCall } from "../../../machines/message.ts";
-import { parseObject } from "../api/json.ts";
+import { byIdentity } from "../api/by-identity.ts";
+import { legalCall } from "../api/legal-call.ts";
 import type { ModelRequest, ToolSpec } from "../model.ts";
 import type { Settings } from "./options.ts";
 
@@ -17,7 +18,9 @@ export function bodyWriter(settings: Settings): (request: ModelRequest) => Reque
   const wireTool = byIdentity(toWireTool);
 
   return ({ instructions, messages, tools }) => {
-    const wire: WireMessage[] = instructions ? [{ role: "system", content: instructions }] : [];
+    const wire: WireMessage[] = instructions
+      ? [{ role: "system", content: instructions.toWellFormed() }]
+      : [];
     for (const message of messages) {
       if (message.role === "assistant" && !message.text && message.calls.length === 0) continue;
       wire.push(wireMessage(message));
@@ -33,7 +36,7 @@ export function bodyWriter(settings: Settings): (request: ModelRequest) => Reque
 
 function toWireMessage(message: Message, origin: string): WireMessage {
   // Clipping can leave half of a surrogate pair, which strict JSON parsers refuse.
-  const text = message.text.replace(/\p{Surrogate}/gu, "\uFFFD");
+  const text = message.text.toWellFormed();
   switch (message.role) {
     case "user": {
       const { images = [] } = message;
@@ -55,12 +58,11 @@ function toWireMessage(message: Message, origin: string): WireMessage {
 }
 
 function toWireCall(call: ToolCall, origin: string): OpenAI.ChatCompletionMessageFunctionToolCall {
-  const name = call.name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed";
   return {
     ...fieldsFor(origin, call.native),
     id: call.id,
     type: "function",
-    function: { name, arguments: parseObject(call.arguments) ? call.arguments : "{}" },
+    function: legalCall(call),
   };
 }
 
@@ -96,16 +98,4 @@ function merge(first: UserMessage["content"], second: UserMessage["content"]): U
 function partsOf(content: UserMessage["content"]): OpenAI.ChatCompletionContentPart[] {
   if (typeof content !== "string") return content;
   return content ? [{ type: "text", text: content }] : [];
-}
-
-function byIdentity<Key extends object, Value>(convert: (key: Key) => Value): (key: Key) => Value {
-  const cache = new WeakMap<Key, Value>();
-  return (key) => {
-    let value = cache.get(key);
-    if (value === undefined) {
-      value = convert(key);
-      cache.set(key, value);
-    }
-    return value;
-  };
 }

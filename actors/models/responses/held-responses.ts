@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Message } from "../../../machines/message.ts";
-import type { ModelRequest } from "../model.ts";
+import { Interruption, type ModelRequest } from "../model.ts";
 import type { ResponseAssembler } from "./response-assembler.ts";
 import type { ResponsesSocket } from "./socket.ts";
 
@@ -12,6 +12,9 @@ export interface Flight {
   socket: ResponsesSocket;
   response: ResponseAssembler;
 }
+
+export const isPreempted = ({ signal }: ModelRequest): boolean =>
+  signal.reason instanceof Interruption && signal.reason.mode === "preempt";
 
 /** Keeps preempted responses open for a moment, each under the last message of its request. */
 export class HeldResponses {
@@ -46,6 +49,7 @@ export class HeldResponses {
 /** A successor inherits everything but the new input, which must be the user's. */
 function continues(next: ModelRequest, first: ModelRequest): boolean {
   return (
+    isPreempted(first) &&
     next.instructions === first.instructions &&
     next.maxTokens === first.maxTokens &&
     isDeepStrictEqual(next.tools, first.tools) &&

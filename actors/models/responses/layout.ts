@@ -1,8 +1,10 @@
 // A reply has one text and a list of calls, and a response has items in any order. The layout, kept in
 // the reply's `native`, gives the items back without storing their text or arguments a second time.
 import { z } from "zod";
-import type { Message, ToolCall } from "../../../machines/message.ts";
-import { type JsonObject, parseObject } from "../api/json.ts";
+import type { Message, Native, ToolCall } from "../../../machines/message.ts";
+import { byIdentity } from "../api/by-identity.ts";
+import type { JsonObject } from "../api/json.ts";
+import { legalCall } from "../api/legal-call.ts";
 import type { Settings } from "./options.ts";
 
 /** Stands between the messages of a reply in its text. */
@@ -23,6 +25,8 @@ const layoutSchema = z.object({
 export type Part = z.infer<typeof partSchema>;
 export type Layout = z.infer<typeof layoutSchema>;
 type AssistantMessage = Extract<Message, { role: "assistant" }>;
+
+const readLayout = byIdentity(({ fields }: Native) => layoutSchema.safeParse(fields).data);
 
 /** Only a call that this server marked may stay unanswered: it refuses any other that does. */
 export function isAsync({ native }: ToolCall, { asyncTools, origin }: Settings): boolean {
@@ -52,7 +56,7 @@ export function replay(
 
 /** A message from another model, or one that has been clipped, goes with no reasoning and no item ids. */
 function layoutOf({ text, calls, native }: AssistantMessage, origin: string): Layout {
-  const own = native?.origin === origin ? layoutSchema.safeParse(native.fields).data : undefined;
+  const own = native?.origin === origin ? readLayout(native) : undefined;
   const lengths = own?.parts.flatMap((part) => (part.type === "message" ? part.length : [])) ?? [];
   const length = lengths.reduce((sum, each) => sum + SEPARATOR.length + each, -SEPARATOR.length);
   const callCount = own?.parts.filter(({ type }) => type === "function_call").length;
@@ -66,8 +70,7 @@ function callItem(call: ToolCall, id: string | undefined, settings: Settings): J
     type: "function_call",
     id,
     call_id: call.id,
-    name: call.name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed",
-    arguments: parseObject(call.arguments) ? call.arguments : "{}",
+    ...legalCall(call),
     async: isAsync(call, settings) || undefined,
   };
 }

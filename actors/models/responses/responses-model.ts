@@ -21,7 +21,7 @@ export function responsesModel(options: ResponsesModelOptions): Model {
   const send = (request: ModelRequest): Promise<ModelReply> =>
     steering && request.purpose === "turn" ? steering.attempt(request) : overHttp(request, settings);
 
-  return endpointModel(settings, (request) => async () => {
+  return endpointModel(settings, async (request) => {
     try {
       return await send(request);
     } catch (thrown) {

@@ -1,7 +1,7 @@
 import { Failure } from "../api/failure.ts";
 import { asText, type JsonObject } from "../api/json.ts";
-import { Interruption, type ModelReply, type ModelRequest } from "../model.ts";
-import { type Flight, HeldResponses } from "./held-responses.ts";
+import type { ModelReply, ModelRequest } from "../model.ts";
+import { type Flight, HeldResponses, isPreempted } from "./held-responses.ts";
 import { overHttp } from "./http.ts";
 import { inputOf } from "./input.ts";
 import type { Settings } from "./options.ts";
@@ -40,9 +40,8 @@ export class Steering {
     let held = false;
     // In the abort itself, so that it is there however soon the next turn comes.
     const hold = (): void => {
-      const preempted = signal.reason instanceof Interruption && signal.reason.mode === "preempt";
       const { id, ended, hasCalls } = flight.response;
-      held = preempted && id !== "" && !ended && !hasCalls;
+      held = isPreempted(request) && id !== "" && !ended && !hasCalls;
       if (held) this.#held.hold(flight);
     };
     signal.addEventListener("abort", hold);

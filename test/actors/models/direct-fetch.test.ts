@@ -52,6 +52,15 @@ describe.each([
     expect(ways).toEqual(["fetch", "fetch", "fetch"]);
   });
 
+  test("a copy of a client that has been used keeps its own fetch options", async () => {
+    const { ways, options } = await serve();
+    const client = new Client(options);
+    await asker(client)();
+    await asker(client.withOptions({ fetchOptions: { redirect: "error" } }))();
+    await asker(client.withOptions({ timeout: 5000 }))();
+    expect(ways).toEqual(["direct", "fetch", "direct"]);
+  });
+
   test("the global dispatcher, and so its proxy, carries them", async () => {
     const { options } = await serve();
     const ask = asker(new Client(options));

@@ -89,6 +89,40 @@ describe("in a runtime", () => {
     },
   );
 
+  test.each(["at once", "as the next turn begins"])(
+    "a cancel behind a preempt, %s, drops the response",
+    async (when) => {
+      const { server, asked, nth, answer, steers } = await serve({ onSteer: () => "apply" });
+      let ready;
+      let turns = 0;
+      const instructions = async () => {
+        turns++;
+        await ready;
+        return "Plan.";
+      };
+      const { agent, news } = await start({
+        model: modelOn(server, { steer: true }),
+        clock: manualClock(),
+        router: false,
+        instructions,
+      });
+      await agent.send("Plan it.");
+      (await nth(0)).onText("A big plan.");
+      await news.next("text");
+
+      let go;
+      ready = new Promise((resolve) => (go = resolve));
+      const preempt = agent.interrupt("Keep it small.", { strategy: "preempt" });
+      if (when !== "at once") await until(() => turns === 2);
+      await Promise.all([preempt, agent.interrupt("Drop it.", { id: "cancel" })]);
+      await until(() => news.of("input").length === 3);
+      go();
+      await answer(1, "Dropped.");
+      expect(await news.settled("cancel")).toMatchObject({ text: "Dropped." });
+      expect([steers().length, asked.length]).toEqual([0, 2]);
+    },
+  );
+
   test("a preempt that brings a late output with it makes a fresh request", async () => {
     const { server, answer, nth, steers, wire } = await serve();
     const job = manualTool("job", { background: true });
