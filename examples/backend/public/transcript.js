@@ -15,14 +15,13 @@ function render({ role, text, name, status, discarded }) {
 export class Transcript {
   #root;
   #drafts = new Map();
-  /** The id of the user's newest message, until it is heard to settle. It is what Stop targets. */
+  /** The id of the user's newest message since the page loaded, until it settles. Without one, Stop halts any work. */
   target;
 
   constructor(root, history) {
     this.#root = root;
     root.replaceChildren();
     this.prepend(history);
-    this.target = history.findLast(({ role }) => role === "user")?.event.id;
   }
 
   prepend(messages) {
