@@ -21,6 +21,7 @@ const USAGE = `npm run bench -- [scenario ...] [options]
 Scenarios: ${Object.keys(USUAL).join(", ")}, and only if named: large, soak
   --only=a,b    subjects: ${ALL.join(", ")}
   --rounds=n    instead of each scenario's own number
+  --heats=n     how many times steps runs, each with new processes (default 3)
   --warm-up=n   steps that each subject takes first (default 3000)
   --events=n    the size of the backlog (default 100000)
   --minutes=n   the length of the soak (default 10)
@@ -30,6 +31,7 @@ Scenarios: ${Object.keys(USUAL).join(", ")}, and only if named: large, soak
 const OPTIONS = {
   only: { type: "string" },
   rounds: { type: "string" },
+  heats: { type: "string", default: "3" },
   "warm-up": { type: "string", default: "3000" },
   events: { type: "string", default: "100000" },
   minutes: { type: "string", default: "10" },
@@ -98,6 +100,7 @@ export function readCommandLine() {
   return {
     runs,
     rounds: values.rounds === undefined ? undefined : positive("rounds", values.rounds),
+    heats: positive("heats", values.heats),
     warmUpSteps: positive("warm-up", values["warm-up"]),
     events: Math.ceil(positive("events", values.events)),
     minutes: positive("minutes", values.minutes),

@@ -105,6 +105,9 @@ export async function openLab({ warmUpSteps }: { warmUpSteps: number }) {
       return worker;
     },
 
+    /** Ends every subject's process, so that `warm` starts anew. */
+    stopAll,
+
     /** Measures in a new process, with no other subject's alive. Its peak memory is then its own work's. */
     async alone<Result>(name: SubjectName, measure: (worker: Worker) => Promise<Result>): Promise<Result> {
       await stopAll();

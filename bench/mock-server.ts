@@ -53,7 +53,8 @@ function record(id: string, sighting: Sighting): void {
 async function complete({ messages, tools, stream_options }: Body, response: ServerResponse): Promise<void> {
   const at = now();
   const said = messages.flatMap((message) => (message.role === "user" ? textOf(message) : [])).join("\n");
-  const [, planId, steps = 1, delayMs = 0] = /PLAN id=([\w-]+) steps=(\d+) delay=(\d+)/.exec(said) ?? [];
+  const [, planId, steps = 1, delayMs = 0, gapMs = 0] =
+    /PLAN id=([\w-]+) steps=(\d+) delay=(\d+) gap=(\d+)/.exec(said) ?? [];
   const [, interruptedId] = /INSTEAD id=([\w-]+)/.exec(said) ?? [];
   const legal = isLegal(messages);
   if (interruptedId) {
@@ -80,7 +81,10 @@ async function complete({ messages, tools, stream_options }: Body, response: Ser
   const calls = tools !== undefined && !interruptedId && step < Number(steps);
 
   response.writeHead(200, { "content-type": "text/event-stream" });
-  for (const [index, content] of WORDS.entries()) say(index ? { content } : { role: "assistant", content });
+  for (const [index, content] of WORDS.entries()) {
+    say(index ? { content } : { role: "assistant", content });
+    if (Number(gapMs)) await sleep(Number(gapMs));
+  }
   if (calls) {
     say({ tool_calls: [{ index: 0, id, type: "function", function: { name: TOOL.name, arguments: "" } }] });
     for (const part of ['{"id":', `"${planId}"}`])

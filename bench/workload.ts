@@ -5,10 +5,12 @@ export interface Plan {
   steps: number;
   /** How long the server waits before each reply. */
   delayMs?: number;
+  /** How long it waits after each chunk of text. Without this, the whole reply arrives at once. */
+  gapMs?: number;
 }
 
-export const planText = ({ id, steps, delayMs = 0 }: Plan): string =>
-  `PLAN id=${id} steps=${steps} delay=${delayMs}`;
+export const planText = ({ id, steps, delayMs = 0, gapMs = 0 }: Plan): string =>
+  `PLAN id=${id} steps=${steps} delay=${delayMs} gap=${gapMs}`;
 
 /** After this message the server only answers in text. It repeats the id, since a subject may forget the plan. */
 export const interruptionText = (id: string): string => `INSTEAD id=${id}`;
@@ -35,6 +37,9 @@ export const now = (): number => Number(process.hrtime.bigint()) / 1e6;
 
 export const quantile = (values: readonly number[], share: number): number =>
   values.toSorted((a, b) => a - b)[Math.floor((values.length - 1) * share)] ?? Number.NaN;
+
+export const mean = (values: readonly number[]): number =>
+  values.reduce((sum, each) => sum + each, 0) / values.length;
 
 export const median = (values: readonly number[]): number => quantile(values, 0.5);
 

@@ -1,6 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { Session } from "node:inspector/promises";
-import { now } from "../workload.ts";
+import { now, type Plan } from "../workload.ts";
 import type { Rig } from "./rig.ts";
 
 export async function warmUp(rig: Rig, { steps }: { steps: number }): Promise<void> {
@@ -8,12 +8,15 @@ export async function warmUp(rig: Rig, { steps }: { steps: number }): Promise<vo
 }
 
 /** Milliseconds of this process's CPU, in all its threads, over whole conversations that fill `ms`. */
-export async function cpuPerStep(rig: Rig, { steps, ms }: { steps: number; ms: number }): Promise<number> {
+export async function cpuPerStep(
+  rig: Rig,
+  { ms, ...plan }: Omit<Plan, "id"> & { ms: number },
+): Promise<number> {
   // The process has been waiting for its turn.
   await warmUp(rig, { steps: 20 });
   const before = process.cpuUsage();
   let done = 0;
-  for (const end = now() + ms; now() < end; done += steps) await rig.converse({ steps });
+  for (const end = now() + ms; now() < end; done += plan.steps) await rig.converse(plan);
   await rig.rest();
   const { user, system } = process.cpuUsage(before);
   return (user + system) / 1000 / done;

@@ -7,7 +7,7 @@ import { compareSteps } from "./steps.ts";
 export const large: Scenario = {
   subjects: [YARDSTICK, "memoryBus", "natsBus"],
   async run(context) {
-    const steps = await compareSteps({ ...context, rounds: context.rounds ?? 1 }, 1000);
+    const steps = await compareSteps({ ...context, heats: 1, rounds: context.rounds ?? 3 }, 1000);
     const crowds = await compareCrowds(context, 5000);
     return {
       markdown: `${steps.markdown}\n\n${crowds.markdown}`,

@@ -8,6 +8,8 @@ export interface Context {
   names: SubjectName[];
   /** Default: the scenario's own. */
   rounds: number | undefined;
+  /** How many times `steps` runs, each with new processes. */
+  heats: number;
   minutes: number;
   events: number;
   /** Where to write CPU profiles, if any are wanted. */

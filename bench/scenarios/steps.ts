@@ -1,46 +1,67 @@
 import { join } from "node:path";
 import { figure, table } from "../report/table.ts";
 import { SUBJECTS, type SubjectName, YARDSTICK } from "../subjects/catalog.ts";
-import { median, quantile } from "../workload.ts";
+import { mean, median, quantile } from "../workload.ts";
 import { ALL, type Context, inTurns, type Report, type Scenario } from "./scenario.ts";
 
-const SAMPLE_MS = 700;
+const SAMPLE_MS = 400;
 const PROFILE_MS = 8000;
 
-/** CPU per step in conversations of 10 steps, and of `length`. */
-export async function compareSteps({ lab, names, rounds = 5 }: Context, length: number): Promise<Report> {
-  for (const name of names) await lab.warm(name);
-  const samples = await inTurns(names, rounds, async (name) => {
-    const worker = await lab.warm(name);
-    const short = await worker.run("cpuPerStep", { steps: 10, ms: SAMPLE_MS });
-    return { short, long: await worker.run("cpuPerStep", { steps: length, ms: SAMPLE_MS }) };
-  });
+type Load = "short" | "long" | "paced";
 
-  const of = (name: SubjectName, size: "short" | "long") =>
-    samples.get(name)?.map((each) => each[size]) ?? [];
-  const over = (tops: number[], bottoms: number[]) =>
-    tops.map((top, round) => top / (bottoms[round] ?? Number.NaN));
-  function cells(name: SubjectName, size: "short" | "long"): string[] {
-    const ratios = over(of(name, size), of(YARDSTICK, size));
+/** Each subject's samples, from one set of processes. */
+type Heat = Map<SubjectName, Record<Load, number>[]>;
+
+async function runHeat({ lab, names, rounds = 8 }: Context, length: number): Promise<Heat> {
+  await lab.stopAll();
+  for (const name of names) await lab.warm(name);
+  return inTurns(names, rounds, async (name) => {
+    const { run } = await lab.warm(name);
+    return {
+      short: await run("cpuPerStep", { steps: 10, ms: SAMPLE_MS }),
+      long: await run("cpuPerStep", { steps: length, ms: SAMPLE_MS }),
+      paced: await run("cpuPerStep", { steps: 10, gapMs: 1, ms: SAMPLE_MS }),
+    };
+  });
+}
+
+/** CPU per step in conversations of 10 steps, of `length`, and of 10 whose chunks come one at a time. */
+export async function compareSteps(context: Context, length: number): Promise<Report> {
+  const { names } = context;
+  // Two processes that run the same code can differ by a tenth, for as long as they live.
+  const heats: Heat[] = [];
+  while (heats.length < context.heats) heats.push(await runHeat(context, length));
+
+  // The mean, since a median would leave out the rounds that pay for a full garbage collection.
+  const of = (name: SubjectName, load: Load): number[] =>
+    heats.map((heat) => mean(heat.get(name)?.map((sample) => sample[load]) ?? []));
+  const over = (tops: number[], bottoms: number[]): number[] =>
+    tops.map((top, heat) => top / (bottoms[heat] ?? Number.NaN));
+  function spread(ratios: number[]): string {
     const [least, middle, most] = [0, 0.5, 1].map((share) => figure(quantile(ratios, share), 2));
-    const ratio = name === YARDSTICK ? "1" : `${middle} (${least} to ${most})`;
-    return [`${figure(median(of(name, size)), 2)} ms`, samples.has(YARDSTICK) ? ratio : ""];
+    return ratios.length > 1 ? `${middle} (${least} to ${most})` : `${middle}`;
+  }
+  function ratio(name: SubjectName, load: Load): string {
+    if (name === YARDSTICK) return "1";
+    return names.includes(YARDSTICK) ? spread(over(of(name, load), of(YARDSTICK, load))) : "";
   }
 
   const long = figure(length);
+  const values = Object.fromEntries(names.map((name) => [name, median(of(name, "short"))]));
   const rows = names.map((name) => [
     SUBJECTS[name].label,
-    ...cells(name, "short"),
-    ...cells(name, "long"),
-    figure(median(over(of(name, "long"), of(name, "short"))), 2),
+    `${figure(median(of(name, "short")), 2)} ms`,
+    ratio(name, "short"),
+    ratio(name, "long"),
+    ratio(name, "paced"),
+    spread(over(of(name, "long"), of(name, "short"))),
   ]);
-  const values = Object.fromEntries(names.map((name) => [name, median(of(name, "short"))]));
   return {
     markdown: table(
-      ["", "CPU per step, 10 steps", "× bare loop", `${long} steps`, "× bare loop", `${long} over 10`],
+      ["", "CPU per step", "× bare loop", `× at ${long} steps`, "× when paced", `${long} steps over 10`],
       rows,
     ),
-    raw: Object.fromEntries(samples),
+    raw: heats.map((heat) => Object.fromEntries(heat)),
     panels: [{ title: "CPU per step", unit: "ms, at 10 steps", digits: 2, values }],
   };
 }
