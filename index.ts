@@ -1,5 +1,6 @@
 export type { Hooks } from "./actors/agent/chores/hooks.ts";
 export type { AgentStatus } from "./actors/agent/status.ts";
+export type { Budget } from "./actors/agent/thinking/budget.ts";
 export {
   type AgentProtocolOptions,
   type AgentProtocolService,
@@ -32,12 +33,14 @@ export {
   type VoiceOptions,
   voiceTransport,
 } from "./actors/messaging/transports/twilio.ts";
-export type { Model, ModelReply, ModelRequest } from "./actors/models/model.ts";
+export type { Model, ModelCall, ModelReply, ModelRequest, ToolSpec, Usage } from "./actors/models/model.ts";
 export { type OpenaiModelOptions, openaiModel } from "./actors/models/openai/openai-model.ts";
 export { type ResponsesModelOptions, responsesModel } from "./actors/models/responses/responses-model.ts";
 export { createRuntime, type Runtime, type RuntimeOptions } from "./actors/runtime.ts";
 export type { Logger } from "./actors/telemetry/log.ts";
 export type { TelemetryOptions } from "./actors/telemetry/telemetry.ts";
+export type { Heartbeat } from "./actors/time/heartbeat.ts";
+export type { Schedule } from "./actors/time/schedules.ts";
 export { timerTools } from "./actors/time/timer-tools.ts";
 export { defineTool, type Task, type Tool, type ToolContext } from "./actors/tools/tool.ts";
 export type { Address } from "./bus/address.ts";
@@ -50,5 +53,5 @@ export type { AgentState } from "./machines/context.ts";
 export { type ErrorCode, SafepointError } from "./machines/error.ts";
 export type { AgentEvent, Attachment, Metadata, Strategy } from "./machines/event.ts";
 export type { InboxItem } from "./machines/inbox-item.ts";
-export type { Message } from "./machines/message.ts";
+export type { Json, Message, ToolCall } from "./machines/message.ts";
 export type { Delta, Outcome, Output } from "./machines/output.ts";

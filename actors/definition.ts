@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Address } from "../bus/address.ts";
-import { readOptions } from "../bus/format.ts";
 import type { Metadata } from "../machines/event.ts";
+import { functionSchema, readOptions } from "../machines/validation.ts";
 import { type Hooks, hooksSchema } from "./agent/chores/hooks.ts";
 import type { Budget } from "./agent/thinking/budget.ts";
 import type { Identity } from "./identity/identity.ts";
@@ -11,7 +11,7 @@ import type { Model } from "./models/model.ts";
 import { kindSchema, modelSchema, partsSchema, passes } from "./parts.ts";
 import { type Heartbeat, heartbeatSchema } from "./time/heartbeat.ts";
 import { type Schedule, schedulesSchema } from "./time/schedules.ts";
-import { functionSchema, type Tool } from "./tools/tool.ts";
+import type { Tool } from "./tools/tool.ts";
 
 /** Which agent it is. */
 export interface AgentRef {

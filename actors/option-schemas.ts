@@ -1,7 +1,7 @@
 // Options that several entry points take. Use the given logger or clock, whose methods may need their `this`.
 import { z } from "zod";
 import type { Bus } from "../bus/bus.ts";
-import { functionSchema } from "./tools/tool.ts";
+import { functionSchema } from "../machines/validation.ts";
 
 export const busSchema = z.custom<Bus>(
   (bus) => typeof (bus as Partial<Bus> | undefined)?.connect === "function",

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { type Address, keyOf, PLAIN_NAME } from "../bus/address.ts";
-import { readOptions } from "../bus/format.ts";
 import { messageOf, SafepointError } from "../machines/error.ts";
 import { addressSchema } from "../machines/event.ts";
+import { readOptions } from "../machines/validation.ts";
 import { type Budget, budgetSchema } from "./agent/thinking/budget.ts";
 import type { AgentDefinition, AgentRef } from "./definition.ts";
 import { type Identity, identitySchema } from "./identity/identity.ts";

@@ -3,9 +3,9 @@ import type { InspectionEvent } from "xstate";
 import { z } from "zod";
 import { type Address, addressOf, keyOf } from "../bus/address.ts";
 import type { Bus } from "../bus/bus.ts";
-import { readOptions } from "../bus/format.ts";
 import type { Clock } from "../machines/clock.ts";
 import { SafepointError } from "../machines/error.ts";
+import { functionSchema, readOptions } from "../machines/validation.ts";
 import { Lounge } from "./agent/lounge.ts";
 import { AgentOwner } from "./agent/owner.ts";
 import { Probation } from "./agent/probation.ts";
@@ -23,7 +23,6 @@ import { Log, type Logger } from "./telemetry/log.ts";
 import { untraced } from "./telemetry/propagation.ts";
 import { Telemetry, type TelemetryOptions } from "./telemetry/telemetry.ts";
 import { announce, type Declaration, readDeclaration } from "./time/announce.ts";
-import { functionSchema } from "./tools/tool.ts";
 
 /** The options of `createRuntime`. */
 export interface RuntimeOptions {

@@ -37,14 +37,14 @@ export interface TraceHeaders {
 }
 
 /** A letter in an inbox. `seq` rises with each one, though not always by 1. */
-export type InboxMessage = Letter & { seq: number };
+export type StoredLetter = Letter & { seq: number };
 
 /** Tells a listener that live news may have been lost. */
 export const GAP = "gap";
 export type Listener = (news: Output | Delta | typeof GAP) => void;
 
 /** Hears a whole bus. On a bus within the process it runs in the agents' own time, so it must be quick, and never throw. */
-export interface Observer {
+export interface BusObserver {
   hear(agent: AgentKey, news: Output | Delta | typeof GAP): void;
   /** The bus has gone out of reach, or is back. What was emitted meanwhile is not heard. */
   link(up: boolean): void;
@@ -79,7 +79,7 @@ export interface BusConnection {
   /** The kinds that a worker has ever served, in any order. */
   kinds(): Promise<string[]>;
   /** As `listen`, for every agent of every kind. */
-  observe(observer: Observer): () => void;
+  observe(observer: BusObserver): () => void;
   /** Passes on what the owner emits from now on, in order. Returns a function that stops it. */
   listen(agent: AgentKey, listener: Listener): () => void;
   /** The stored outputs with a `seq` above `after`, oldest first. */
@@ -157,7 +157,7 @@ export interface Lease {
   /** The entries from the last snapshot on. Before it resolves, it rings for the newest message of each lane. */
   load(): Promise<JournalEntry[]>;
   /** Some of the messages after `after`, in order with none skipped. Empty only if there are none. */
-  read(after: number, lane?: "interrupt"): Promise<InboxMessage[]>;
+  read(after: number, lane?: "interrupt"): Promise<StoredLetter[]>;
   /** Resolves once the entry is durable, or rejects with `fenced` if another owner has written. One at a time. */
   append(entry: JournalEntry): Promise<void>;
   /** Stores the outputs, and passes everything to the listeners in order. One at a time. */

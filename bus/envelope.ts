@@ -11,6 +11,7 @@ import {
   taskNewsSchema,
 } from "../machines/event.ts";
 import { interrupts } from "../machines/routing.ts";
+import { explain } from "../machines/validation.ts";
 import type { Lane } from "./bus.ts";
 
 const DEEPEST_JSON = 64;
@@ -162,13 +163,6 @@ const isDeeperThan = (value: unknown, depth: number): boolean =>
   typeof value === "object" &&
   value !== null &&
   (depth === 0 || Object.values(value).some((inner) => isDeeperThan(inner, depth - 1)));
-
-/** A zod error as one line that names each key at fault. */
-export const explain = (error: z.ZodError): string =>
-  error.issues
-    .slice(0, 10)
-    .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message))
-    .join("; ");
 
 function toEvent(envelope: z.infer<typeof envelopeSchema>, lane: Lane, id: string): Decoded {
   const { v: _, metadata, content, expiresAt, ...fields } = envelope;

@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { z } from "zod";
 import { SafepointError } from "../machines/error.ts";
 import { traceSchema } from "../machines/event.ts";
+import { explain } from "../machines/validation.ts";
 import { LANES, type Letter, type TraceHeaders } from "./bus.ts";
-import { explain } from "./envelope.ts";
 
 /** The version that each stored record carries in `v`. */
 export const FORMAT = 1;
@@ -68,14 +68,3 @@ export function readRecord<Schema extends z.ZodType>(schema: Schema, record: unk
 export const BLOB_NAME = /^[0-9a-f]{64}$/;
 
 export const blobName = (bytes: Uint8Array): string => createHash("sha256").update(bytes).digest("hex");
-
-/** Checks options that a developer wrote. */
-export function readOptions<Schema extends z.ZodType>(
-  subject: string,
-  schema: Schema,
-  options: unknown,
-): z.output<Schema> {
-  const parsed = schema.safeParse(options);
-  if (parsed.success) return parsed.data;
-  throw new SafepointError("invalid_config", `Bad options for ${subject}. ${explain(parsed.error)}`);
-}

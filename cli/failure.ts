@@ -6,7 +6,7 @@ export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
 export type FailureCode = ErrorCode | "usage" | "bad_module" | "not_running" | "timeout" | "unexpected";
 
 /** Why a command could not do its job. It is what `--json` prints, and what the local server sends. */
-export interface Failure {
+export interface CommandFailure {
   code: FailureCode;
   message: string;
 }
@@ -34,12 +34,12 @@ const EXITS: Partial<Record<FailureCode, ExitCode>> = {
   closed: EXIT.unreachable,
 };
 
-export const exitCodeOf = ({ code }: Failure): ExitCode => EXITS[code] ?? EXIT.failed;
+export const exitCodeOf = ({ code }: CommandFailure): ExitCode => EXITS[code] ?? EXIT.failed;
 
 /** An error may quote any argument, so a URL in it loses its credentials, with or without its scheme. */
 const CREDENTIALS = /(?<=:\/\/)(?!\/)\S{0,4096}@|\b[\w.%-]{1,256}:(?!\/\/)\S{0,4096}@/g;
 
-export function failureOf(thrown: unknown): Failure {
+export function failureOf(thrown: unknown): CommandFailure {
   const isOurs = thrown instanceof CommandError || thrown instanceof SafepointError;
   return { code: isOurs ? thrown.code : "unexpected", message: messageOf(thrown).replace(CREDENTIALS, "") };
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 
+/** Any value that JSON can hold. */
 export type Json = z.core.util.JSONType;
 
 /** What a provider needs back in later requests (reasoning, signatures). Only `origin` is sent it. */
@@ -15,6 +16,7 @@ export const toolCallSchema = z.object({
   arguments: z.string(),
   native: nativeSchema.optional(),
 });
+/** A call in a transcript, with the id that the runtime gave it. */
 export type ToolCall = z.infer<typeof toolCallSchema>;
 
 /**

@@ -4,7 +4,7 @@ import { SafepointError } from "../../machines/error.ts";
 import type { Strategy } from "../../machines/event.ts";
 import type { AgentHandle } from "../client/handle.ts";
 import { underTrace } from "../telemetry/propagation.ts";
-import { answerIn, Failure } from "./failure.ts";
+import { answerIn, ProtocolFailure } from "./failure.ts";
 import type { Settings } from "./options.ts";
 import { type Prompt, readPrompt } from "./prompt.ts";
 import { Queries } from "./queries.ts";
@@ -60,7 +60,7 @@ export class Desk {
 
   /** Ends the open streams. Their prompts stay with the agent. */
   dismiss(): void {
-    for (const stream of this.#streams.keys()) stream.end(new Failure("closing"));
+    for (const stream of this.#streams.keys()) stream.end(new ProtocolFailure("closing"));
   }
 
   async #prompt(data: Uint8Array, stream: ReplyStream): Promise<void> {
@@ -87,7 +87,7 @@ export class Desk {
   #read(verb: Verb, data: Uint8Array): Prompt {
     const { allow, limits } = this.#around.settings;
     const prompt = readPrompt(data, { bytes: this.requestBytes, attachments: allow.attachments });
-    if (this.#waiting[verb] >= limits.streams) throw new Failure("too_many_streams");
+    if (this.#waiting[verb] >= limits.streams) throw new ProtocolFailure("too_many_streams");
     return prompt;
   }
 
@@ -120,12 +120,12 @@ export class Desk {
     }
   }
 
-  #explain(error: unknown): Failure {
-    if (error instanceof Failure) return error;
-    if (isInvalid(error)) return new Failure("bad_request", error.message);
-    if (error instanceof SafepointError && error.code === "closed") return new Failure("closing");
+  #explain(error: unknown): ProtocolFailure {
+    if (error instanceof ProtocolFailure) return error;
+    if (isInvalid(error)) return new ProtocolFailure("bad_request", error.message);
+    if (error instanceof SafepointError && error.code === "closed") return new ProtocolFailure("closing");
     this.#around.report(error);
-    return new Failure("internal");
+    return new ProtocolFailure("internal");
   }
 }
 
@@ -134,4 +134,5 @@ const isInvalid = (error: unknown): error is SafepointError =>
 
 const wasRefused = (error: unknown): boolean =>
   isInvalid(error) ||
-  (error instanceof Failure && (error.reason === "bad_request" || error.reason === "too_many_streams"));
+  (error instanceof ProtocolFailure &&
+    (error.reason === "bad_request" || error.reason === "too_many_streams"));

@@ -13,7 +13,7 @@ const FAILURES = {
 } as const;
 
 /** Why a stream ends with no answer, as its caller is told. */
-export class Failure extends Error {
+export class ProtocolFailure extends Error {
   readonly reason: keyof typeof FAILURES;
   readonly code: number;
   readonly description: string;
@@ -30,5 +30,5 @@ export class Failure extends Error {
 /** The text of an answer. Any other outcome is thrown. */
 export function answerIn({ status, text }: Outcome): string {
   if (status === "answered") return text;
-  throw status === "rejected" ? new Failure("bad_request", text) : new Failure(status);
+  throw status === "rejected" ? new ProtocolFailure("bad_request", text) : new ProtocolFailure(status);
 }

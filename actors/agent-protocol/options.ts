@@ -1,14 +1,13 @@
 import { z } from "zod";
-import { readOptions } from "../../bus/format.ts";
 import { withClientOptions } from "../../bus/nats/client-options.ts";
 import type { ClientOptions } from "../../bus/nats/nats-bus.ts";
 import type { Clock } from "../../machines/clock.ts";
 import { type Strategy, strategySchema } from "../../machines/event.ts";
+import { functionSchema, readOptions } from "../../machines/validation.ts";
 import type { AgentHandle } from "../client/handle.ts";
 import type { Envelope } from "../client/letter.ts";
 import { systemClock } from "../clock.ts";
 import type { Logger } from "../telemetry/log.ts";
-import { functionSchema } from "../tools/tool.ts";
 import { tokenFor, tokenSchema } from "./names.ts";
 
 /** It also takes the `nats` client's options, as `natsBus` does: `servers`, `token`, `tls` and the rest. */

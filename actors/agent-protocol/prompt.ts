@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { explain } from "../../bus/envelope.ts";
+import { explain } from "../../machines/validation.ts";
 import { jsonIn } from "../channels/payload.ts";
 import { mediaTypeOf } from "../media-type.ts";
-import { Failure } from "./failure.ts";
+import { ProtocolFailure } from "./failure.ts";
 
 /** All that a payload can say. Its other fields are left behind, so it cannot choose how it is handled. */
 export interface Prompt {
@@ -30,7 +30,7 @@ const envelopeSchema = z.object({
 });
 
 const refuse = (problem: string): never => {
-  throw new Failure("bad_request", problem);
+  throw new ProtocolFailure("bad_request", problem);
 };
 
 /** Reads plain text or a JSON envelope. */

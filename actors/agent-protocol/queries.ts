@@ -1,9 +1,9 @@
-import { explain } from "../../bus/envelope.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { Output } from "../../machines/output.ts";
+import { explain } from "../../machines/validation.ts";
 import type { AgentHandle } from "../client/handle.ts";
 import { answerSchema } from "../client/person.ts";
-import { Failure } from "./failure.ts";
+import { ProtocolFailure } from "./failure.ts";
 import type { Settings } from "./options.ts";
 import { readPrompt } from "./prompt.ts";
 import { Readership } from "./readership.ts";
@@ -15,7 +15,7 @@ const MOST_ATTEMPTS = 3;
 interface Query {
   prompt: string;
   /** Resolves with what is wrong with the reply, if the caller should try again. */
-  onReply(reply: string | Failure): Promise<Failure | undefined>;
+  onReply(reply: string | ProtocolFailure): Promise<ProtocolFailure | undefined>;
   /** The time is up, or the stream has ended. */
   onSilence?(reason: string): Promise<void>;
 }
@@ -111,9 +111,9 @@ export class Queries {
     this.#ask(message.id, {
       prompt: message.text,
       async onReply(reply) {
-        if (reply instanceof Failure) return reply;
+        if (reply instanceof ProtocolFailure) return reply;
         const { data, error } = answerSchema.safeParse({ id: message.id, text: reply });
-        if (!data) return new Failure("bad_request", explain(error));
+        if (!data) return new ProtocolFailure("bad_request", explain(error));
         await agent.answer(data);
         return undefined;
       },
@@ -130,7 +130,7 @@ export class Queries {
     });
 
     async function converse(): Promise<void> {
-      let fault: Failure | undefined;
+      let fault: ProtocolFailure | undefined;
       for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
         const prompt = fault ? `That reply was not taken (${fault.message}).\n${query.prompt}` : query.prompt;
         const reply = await stream.query(prompt, withdraw.signal);
@@ -157,11 +157,11 @@ export class Queries {
   }
 }
 
-function textOf(reply: Uint8Array): string | Failure {
+function textOf(reply: Uint8Array): string | ProtocolFailure {
   try {
     return readPrompt(reply, { bytes: reply.length, attachments: true }).content;
   } catch (error) {
-    if (error instanceof Failure) return error;
+    if (error instanceof ProtocolFailure) return error;
     throw error;
   }
 }

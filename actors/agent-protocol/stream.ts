@@ -5,7 +5,7 @@ import { SafepointError } from "../../machines/error.ts";
 import { clip } from "../../machines/markers.ts";
 import { every } from "./cadence.ts";
 import { chunk, responseChunks } from "./chunks.ts";
-import { Failure } from "./failure.ts";
+import { ProtocolFailure } from "./failure.ts";
 import type { Settings } from "./options.ts";
 
 /** A third of the silence after which callers are advised to give up. */
@@ -44,7 +44,7 @@ export class ReplyStream {
     // A stream has exactly one ack, so a keep-alive needs a status of its own.
     const stopKeepAlive = every(clock, KEEP_ALIVE_MS, () => this.#send(chunk("status", "working")));
     // Nothing tells us that a caller has gone, so this is what frees its stream.
-    const stopDeadline = clock.after(limits.streamMs, () => this.end(new Failure("timeout")));
+    const stopDeadline = clock.after(limits.streamMs, () => this.end(new ProtocolFailure("timeout")));
     this.signal.addEventListener("abort", () => {
       stopKeepAlive();
       stopDeadline();
@@ -86,7 +86,7 @@ export class ReplyStream {
   }
 
   /** An error stands in place of an answer, so none follows one. */
-  end(failure?: Failure): void {
+  end(failure?: ProtocolFailure): void {
     if (this.signal.aborted) return;
     if (failure && !this.#hasResponded) {
       const { code, description, reason, message } = failure;

@@ -1,6 +1,6 @@
 import { type AnyActorRef, createActor } from "xstate";
 import { addressOf } from "../../bus/address.ts";
-import type { InboxMessage, Lease } from "../../bus/bus.ts";
+import type { Lease, StoredLetter } from "../../bus/bus.ts";
 import { agentChart } from "../../machines/chart.ts";
 import { type AgentContext, isAtRest } from "../../machines/context.ts";
 import type { SafepointError } from "../../machines/error.ts";
@@ -17,7 +17,7 @@ import type { Inbox } from "./inbox/inbox.ts";
 import { Jobs } from "./jobs.ts";
 import { JournalWriter } from "./journal/journal-writer.ts";
 import type { Memory } from "./journal/memory.ts";
-import type { Mail } from "./journal/outbox.ts";
+import type { AgentMail } from "./journal/outbox.ts";
 import type { Kind, Scope } from "./scope.ts";
 import { Secrets } from "./secrets.ts";
 import { Foresight } from "./thinking/foresight.ts";
@@ -153,7 +153,7 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
   const reader = {
     hasRoom,
     isPaused: () => context().deleting !== null || agent.addressCheck.isUnderWay,
-    holds: (message: InboxMessage) => agent.addressCheck.holds(message),
+    holds: (message: StoredLetter) => agent.addressCheck.holds(message),
     admit: admit.bind(null, agent),
     preview: preview.bind(null, agent),
     fail: onFailure,
@@ -171,7 +171,7 @@ export function startAgent({ kind, lease, inbox, memory, onRest, onFailure }: Op
   return agent;
 }
 
-function undeliverable(agent: Scope, { to, spawns }: Mail, error: SafepointError): void {
+function undeliverable(agent: Scope, { to, spawns }: AgentMail, error: SafepointError): void {
   if (spawns) agent.send({ type: "tool.done", id: spawns, status: "error", text: `Error: ${error.message}` });
   else complain(agent, error, `A message to ${to} could not be delivered.`);
 }

@@ -10,7 +10,7 @@ import type { AgentDefinition, AgentRef } from "../definition.ts";
 import type { AddressCheck } from "../identity/address-check.ts";
 import type { Limits } from "../limits.ts";
 import type { Interruption } from "../models/model.ts";
-import type { Observer } from "../telemetry/observer.ts";
+import type { AgentObserver } from "../telemetry/observer.ts";
 import type { Telemetry } from "../telemetry/telemetry.ts";
 import type { AwaitedChildren } from "./calls/children.ts";
 import type { ToolRunner } from "./calls/tool-runner.ts";
@@ -65,7 +65,7 @@ export interface Scope extends Kind, Pick<Memory, "trajectory" | "seen" | "spent
   readonly addressCheck: AddressCheck;
   readonly secrets: Secrets;
   /** Absent when nobody records spans, metrics or logs. */
-  readonly observer: Observer | undefined;
+  readonly observer: AgentObserver | undefined;
   readonly drafts: Set<Draft>;
   /** The reason that each preempt since the last cancel has given the model, which may still hold their work. */
   preemption: Interruption | undefined;

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { readOptions } from "../../bus/format.ts";
 import { withClientOptions } from "../../bus/nats/client-options.ts";
 import type { Heard } from "../../bus/nats/listen.ts";
 import type { ClientOptions } from "../../bus/nats/nats-bus.ts";
+import { readOptions } from "../../machines/validation.ts";
 import { sleep } from "../clock.ts";
 import { underTrace } from "../telemetry/propagation.ts";
 import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "./channel.ts";

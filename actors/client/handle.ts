@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { type Address, keyOf } from "../../bus/address.ts";
 import type { Lane } from "../../bus/bus.ts";
-import { explain } from "../../bus/envelope.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { InboxItem } from "../../machines/inbox-item.ts";
 import type { Delta, Outcome, Output } from "../../machines/output.ts";
+import { explain } from "../../machines/validation.ts";
 import type { AgentStatus } from "../agent/status.ts";
 import type { Limits } from "../limits.ts";
 import type { Client } from "./client.ts";

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { readOptions } from "../../bus/format.ts";
 import { SafepointError } from "../../machines/error.ts";
+import { readOptions } from "../../machines/validation.ts";
 import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "../channels/channel.ts";
 import { isHopeless } from "../channels/retry.ts";
 import { LoopGuard, MAILS_PER_DAY } from "./loop-guard.ts";
@@ -17,7 +17,7 @@ export interface EmailChannelOptions extends ChannelOptions<Mail>, MailServer {
   /** Default: `INBOX`. */
   mailbox?: string;
   /** What the very first run does with the mail that is there already. Default: `skip`. */
-  backlog?: "skip" | "deliver";
+  existing?: "skip" | "deliver";
   /** The mailbox's own addresses. Mail from them is the agent's own, as is mail from a declared one. Default: `user`. */
   self?: readonly string[];
   /** The kinds that wake nobody. Default: `own`, `auto-reply` and `bounce`. */
@@ -35,7 +35,7 @@ const FETCH_ATTEMPTS = 3;
 
 const optionsSchema = serverSchema.required({ user: true, password: true }).extend({
   mailbox: z.string().min(1).default("INBOX"),
-  backlog: z.enum(["skip", "deliver"]).default("skip"),
+  existing: z.enum(["skip", "deliver"]).default("skip"),
   self: z.array(z.string().toLowerCase()).optional(),
   ignore: z.array(z.enum(MAIL_KINDS)).default(QUIET_KINDS),
   maxMailBytes: z
@@ -120,7 +120,7 @@ export function emailChannel(options: EmailChannelOptions): Channel<Mail> {
       // IMAP tells the time in whole seconds.
       const now = Math.floor(link.clock.now() / 1000) * 1000;
       cursor =
-        settings.backlog === "skip" ? { validity, uid: lastUid, time: now } : { validity, uid: 0, time: 0 };
+        settings.existing === "skip" ? { validity, uid: lastUid, time: now } : { validity, uid: 0, time: 0 };
       await link.state.set(key, cursor);
     }
     link.ready();

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { Readable } from "node:stream";
 import { z } from "zod";
-import { readOptions } from "../../bus/format.ts";
 import { SafepointError } from "../../machines/error.ts";
+import { readOptions } from "../../machines/validation.ts";
 import { type Identity, MAIL_ADDRESS } from "../identity/identity.ts";
 import { type Failed, type OutgoingMessage, type Transport, TransportError } from "../messaging/transport.ts";
 import { loadSenders } from "./libraries.ts";

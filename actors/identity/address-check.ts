@@ -1,4 +1,4 @@
-import type { InboxMessage } from "../../bus/bus.ts";
+import type { StoredLetter } from "../../bus/bus.ts";
 import { decodeBody } from "../../bus/envelope.ts";
 import { asSafepointError, SafepointError } from "../../machines/error.ts";
 import { complain } from "../agent/complain.ts";
@@ -23,7 +23,7 @@ export class AddressCheck {
   }
 
   /** Whether the message must wait for a check, which this then starts. */
-  holds({ body, lane, seq }: InboxMessage): boolean {
+  holds({ body, lane, seq }: StoredLetter): boolean {
     const agent = this.#agent();
     if (typeof agent.definition.identity !== "function" || this.#last?.seq === seq) return false;
     const decoded = decodeBody(body, { lane, id: "" });
@@ -49,7 +49,7 @@ export class AddressCheck {
   }
 
   /** Why the agent must not take the event, if so. It also clears up whatever made the channel send it. */
-  refusalOf({ seq }: InboxMessage, email: string): string | undefined {
+  refusalOf({ seq }: StoredLetter, email: string): string | undefined {
     const agent = this.#agent();
     const answer = this.#last?.seq === seq ? this.#last.answer : undefined;
     if (answer instanceof SafepointError) {

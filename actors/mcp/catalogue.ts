@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { explain } from "../../bus/envelope.ts";
 import { messageOf } from "../../machines/error.ts";
 import { clip, quote } from "../../machines/markers.ts";
 import { tokensIn } from "../../machines/size.ts";
+import { explain } from "../../machines/validation.ts";
 import { defineTool, type Tool, type ToolContext } from "../tools/tool.ts";
 import { argumentsSchema } from "./arguments.ts";
 import { legalName } from "./names.ts";

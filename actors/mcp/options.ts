@@ -1,10 +1,9 @@
 import { z } from "zod";
-import { readOptions } from "../../bus/format.ts";
 import type { Clock } from "../../machines/clock.ts";
+import { functionSchema, readOptions } from "../../machines/validation.ts";
 import type { AgentRef } from "../definition.ts";
 import { clockSchema, loggerSchema } from "../option-schemas.ts";
 import type { Logger } from "../telemetry/log.ts";
-import { functionSchema } from "../tools/tool.ts";
 
 /** A program that is started on the host, outside any sandbox, and spoken to over stdio. */
 export interface Program {

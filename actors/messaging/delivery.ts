@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import type { z } from "zod";
-import { explain } from "../../bus/envelope.ts";
-import { BLOB_NAME, readOptions } from "../../bus/format.ts";
+import { BLOB_NAME } from "../../bus/format.ts";
 import { asSafepointError, SafepointError } from "../../machines/error.ts";
 import { type InboxItem, inboxItemSchema, messageDraftSchema } from "../../machines/inbox-item.ts";
+import { explain, readOptions } from "../../machines/validation.ts";
 import {
   type ChoreType,
   choresOf,

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { type Urgency, urgencySchema } from "../../machines/inbox-item.ts";
+import { functionSchema } from "../../machines/validation.ts";
 import type { AgentRef } from "../definition.ts";
 import { type Hours, hoursSchema } from "../time/recurrence.ts";
-import { functionSchema } from "../tools/tool.ts";
 import type { Transport } from "./transport.ts";
 
 /** How an agent reaches its person. Every message is in its in-app inbox; transports carry it further. */

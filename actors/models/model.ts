@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { explain } from "../../bus/envelope.ts";
 import type { Clock } from "../../machines/clock.ts";
 import type { CancelMode } from "../../machines/context.ts";
 import { SafepointError } from "../../machines/error.ts";
 import { type Message, type Native, nativeSchema } from "../../machines/message.ts";
+import { explain } from "../../machines/validation.ts";
 
 /** A chat model. `openaiModel` and `scriptedModel` are two; implement it to add another provider. */
 export interface Model {
@@ -91,6 +91,7 @@ export interface ModelCall {
   native?: Native;
 }
 
+/** The tokens of one model call, as its server counted them. */
 export interface Usage {
   inputTokens: number;
   outputTokens: number;

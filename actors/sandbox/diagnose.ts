@@ -1,8 +1,8 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { readOptions } from "../../bus/format.ts";
 import { messageOf } from "../../machines/error.ts";
+import { readOptions } from "../../machines/validation.ts";
 import { checkDesktop } from "../../sandbox/desktop/check.ts";
 import { succeeds } from "../../sandbox/isolation/launch.ts";
 import { checkAdb } from "../../sandbox/phone/adb.ts";

@@ -1,12 +1,12 @@
 import { realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { z } from "zod";
+import { functionSchema } from "../../machines/validation.ts";
 import type { ContainerOptions } from "../../sandbox/isolation/container.ts";
 import type { ResourceLimits } from "../../sandbox/isolation/isolation.ts";
 import { readRule } from "../../sandbox/network/allow-list.ts";
 import type { PerAgent } from "../definition.ts";
 import { passes } from "../parts.ts";
-import { functionSchema } from "../tools/tool.ts";
 import { type DesktopOptions, desktopSchema } from "./desktop-options.ts";
 import { type PhoneOptions, phoneSchema } from "./phone-options.ts";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { readOptions } from "../../bus/format.ts";
+import { readOptions } from "../../machines/validation.ts";
 import { readFile, workspacePath, writeFile } from "../../sandbox/files.ts";
 import type { Device, Shell } from "../../sandbox/phone/adb.ts";
 import { launchApp } from "../../sandbox/phone/apps.ts";

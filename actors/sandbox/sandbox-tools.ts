@@ -1,4 +1,4 @@
-import { readOptions } from "../../bus/format.ts";
+import { readOptions } from "../../machines/validation.ts";
 import type { Tool } from "../tools/tool.ts";
 import { desktopTools } from "./desktop-tools.ts";
 import { fileTools } from "./file-tools.ts";

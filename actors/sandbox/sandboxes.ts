@@ -1,8 +1,8 @@
 import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, join, sep } from "node:path";
 import { type Address, keyOf } from "../../bus/address.ts";
-import { readOptions } from "../../bus/format.ts";
 import { SafepointError } from "../../machines/error.ts";
+import { readOptions } from "../../machines/validation.ts";
 import { bubblewrap, SYSTEM_PATHS } from "../../sandbox/isolation/bubblewrap.ts";
 import { container } from "../../sandbox/isolation/container.ts";
 import type { Isolation } from "../../sandbox/isolation/isolation.ts";

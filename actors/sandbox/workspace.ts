@@ -1,6 +1,6 @@
 import type { Address } from "../../bus/address.ts";
-import { readOptions } from "../../bus/format.ts";
 import { asSafepointError } from "../../machines/error.ts";
+import { readOptions } from "../../machines/validation.ts";
 import type { AuditRecord } from "../../sandbox/audit.ts";
 import { readFile, writeFile } from "../../sandbox/files.ts";
 import { optionsSchema, type SandboxOptions } from "./options.ts";

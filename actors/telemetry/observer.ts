@@ -13,7 +13,7 @@ import { Deferral, type Result } from "../tools/execute.ts";
 import { observeChat } from "./chat.ts";
 import { Lineage, type StoredLineage } from "./lineage.ts";
 import type { Log } from "./log.ts";
-import { errorTypeOf, type Failure, Operation, type Recorder } from "./operation.ts";
+import { errorTypeOf, Operation, type OperationError, type Recorder } from "./operation.ts";
 import { contextOf } from "./propagation.ts";
 import { Turns } from "./turns.ts";
 
@@ -33,7 +33,7 @@ export interface Observed {
  * Turns what one agent does into spans, metrics and log lines. It changes nothing that the agent does,
  * and throws only what the work that it wraps has thrown.
  */
-export class Observer {
+export class AgentObserver {
   readonly #agent: Observed;
   readonly #recorder: Recorder;
   readonly #log: Log;
@@ -44,7 +44,7 @@ export class Observer {
   readonly #tools = new Map<string, Operation>();
   /** The jobs that are no part of the main turn, by their signals. */
   readonly #asides = new WeakMap<AbortSignal, Context>();
-  #failure: Failure | undefined;
+  #failure: OperationError | undefined;
   #stopped = false;
 
   constructor(agent: Observed, recorder: Recorder, log: Log) {

@@ -39,7 +39,7 @@ interface Options {
   duration?: Histogram | undefined;
 }
 
-export interface Failure {
+export interface OperationError {
   type: string;
   /** It may quote content. */
   message?: string | undefined;
@@ -104,7 +104,7 @@ export class Operation {
     return () => signal.removeEventListener("abort", end);
   }
 
-  end(outcome: string, failure?: Failure): void {
+  end(outcome: string, failure?: OperationError): void {
     if (this.#ended) return;
     this.#ended = true;
     const { safely, mask } = this.#recorder;

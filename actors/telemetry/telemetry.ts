@@ -2,7 +2,7 @@ import { ProxyTracer, trace } from "@opentelemetry/api";
 import { messageOf, SafepointError } from "../../machines/error.ts";
 import type { Log } from "./log.ts";
 import { findInstruments } from "./metrics.ts";
-import { type Observed, Observer } from "./observer.ts";
+import { AgentObserver, type Observed } from "./observer.ts";
 
 const SCOPE = "safepoint";
 
@@ -24,7 +24,7 @@ export class Telemetry {
   }
 
   /** Called as an agent is loaded. If nobody is watching it gets no observer, and its steps pay nothing. */
-  observe(agent: Observed): Observer | undefined {
+  observe(agent: Observed): AgentObserver | undefined {
     const safely = this.#safely;
     const found = safely(() => trace.getTracer(SCOPE));
     // The API hands out a proxy only while no provider is registered.
@@ -39,7 +39,7 @@ export class Telemetry {
       identity: { "gen_ai.agent.id": agent.key, "gen_ai.conversation.id": agent.key },
       mask: this.#content ? agent.mask : undefined,
     };
-    return new Observer(agent, recorder, this.#log);
+    return new AgentObserver(agent, recorder, this.#log);
   }
 
   readonly #safely = <Result>(work: () => Result): Result | undefined => {

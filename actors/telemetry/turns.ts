@@ -3,7 +3,7 @@ import type { TraceHeaders } from "../../bus/bus.ts";
 import { isWanted, type StoredContext } from "../../machines/context.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import type { Lineage } from "./lineage.ts";
-import { type Failure, Operation, type Recorder } from "./operation.ts";
+import { Operation, type OperationError, type Recorder } from "./operation.ts";
 import { contextOf, spanContextOf } from "./propagation.ts";
 
 /** The SDK keeps this many links and events on a span by default, and a backlog may have any number. */
@@ -109,7 +109,7 @@ export class Turns {
     });
   }
 
-  end(outcome: string, failure?: Failure): void {
+  end(outcome: string, failure?: OperationError): void {
     this.#open?.end(outcome, failure);
     this.#open = undefined;
     this.#inherited = false;

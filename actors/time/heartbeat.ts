@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import { z } from "zod";
 import type { AgentEvent } from "../../machines/event.ts";
+import { functionSchema } from "../../machines/validation.ts";
 import type { ChoreType } from "../agent/chores/chore.ts";
 import type { Scope } from "../agent/scope.ts";
 import { runSideSession } from "../agent/thinking/side-session.ts";
 import type { AgentRef } from "../definition.ts";
-import { functionSchema } from "../tools/tool.ts";
 import { readWith } from "./reading.ts";
 import { checkHours, type Hours, hoursSchema, readInterval } from "./recurrence.ts";
 

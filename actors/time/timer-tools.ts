@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { readOptions } from "../../bus/format.ts";
+import { functionSchema, readOptions } from "../../machines/validation.ts";
 import type { AgentRef } from "../definition.ts";
-import { defineTool, functionSchema, type Tool } from "../tools/tool.ts";
+import { defineTool, type Tool } from "../tools/tool.ts";
 import { readDuration, readTime } from "./reading.ts";
 import { nextRun, type Recurrence, readCron, readInterval } from "./recurrence.ts";
 import type { Timer } from "./timers.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { readOptions } from "../../bus/format.ts";
 import { SafepointError } from "../../machines/error.ts";
 import type { AgentEvent } from "../../machines/event.ts";
+import { readOptions } from "../../machines/validation.ts";
 import { type ChoreType, choresOf, dropChore, putChore } from "../agent/chores/chore.ts";
 import type { Scope } from "../agent/scope.ts";
 import { readWith } from "./reading.ts";

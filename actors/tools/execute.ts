@@ -1,8 +1,8 @@
-import { explain } from "../../bus/envelope.ts";
 import type { Remote } from "../../machines/context.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Attachment } from "../../machines/event.ts";
 import { clip, quote } from "../../machines/markers.ts";
+import { explain } from "../../machines/validation.ts";
 import type { Tool, ToolContext } from "./tool.ts";
 
 export interface Result {

@@ -1,13 +1,13 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
 import { type Address, PLAIN_NAME } from "../../bus/address.ts";
-import { readOptions } from "../../bus/format.ts";
 import type { TaskState } from "../../machines/context.ts";
 import { messageOf, SafepointError } from "../../machines/error.ts";
 import type { Attachment } from "../../machines/event.ts";
 import type { messageDraftSchema } from "../../machines/inbox-item.ts";
 import type { Json } from "../../machines/message.ts";
 import { tokensIn } from "../../machines/size.ts";
+import { functionSchema, readOptions } from "../../machines/validation.ts";
 import type { Subscriptions } from "../channels/subscriptions.ts";
 import type { AgentRef } from "../definition.ts";
 import type { Identity } from "../identity/identity.ts";
@@ -128,8 +128,6 @@ export interface Tool<Input extends z.ZodType = z.ZodType> extends Readonly<Tool
   /** About how much of the window its spec takes. */
   readonly tokens: number;
 }
-
-export const functionSchema = z.custom((value) => typeof value === "function", "expected a function");
 
 const optionsSchema = z.strictObject({
   name: z.string().regex(PLAIN_NAME, 'expected 1 to 64 letters, digits, "_" and "-"'),

@@ -1,7 +1,7 @@
 import { SafepointError } from "../../machines/error.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import { type AgentKey, kindOf } from "../address.ts";
-import type { BusConnection, Host, Lease, Letter, Listener, Observer, Owner, Worker } from "../bus.ts";
+import type { BusConnection, BusObserver, Host, Lease, Letter, Listener, Owner, Worker } from "../bus.ts";
 import { Alarms } from "./alarms.ts";
 import { RecentLetters } from "./recent-letters.ts";
 import type { LevelStore } from "./store.ts";
@@ -17,7 +17,7 @@ export class Hub {
   readonly #recent = new Map<AgentKey, RecentLetters>();
   readonly #alarms = new Set<Alarms>();
   readonly #listeners = new Map<AgentKey, Set<Listener>>();
-  readonly #observers = new Set<Observer>();
+  readonly #observers = new Set<BusObserver>();
 
   constructor(store: LevelStore) {
     this.#store = store;

@@ -2,8 +2,8 @@ import { mkdir } from "node:fs/promises";
 import { resolve } from "node:path";
 import { z } from "zod";
 import { messageOf, SafepointError } from "../../machines/error.ts";
+import { readOptions } from "../../machines/validation.ts";
 import { type Bus, type BusOptions, RETAINED_OUTPUTS } from "../bus.ts";
-import { readOptions } from "../format.ts";
 import { Hub } from "./hub.ts";
 import { type Database, LevelStore } from "./store.ts";
 

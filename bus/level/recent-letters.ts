@@ -1,15 +1,15 @@
-import type { InboxMessage } from "../bus.ts";
+import type { StoredLetter } from "../bus.ts";
 
 const KEPT = 32;
 
 /** The newest letters to an agent that has an owner, so that one which keeps up never reads them back from the store. */
 export class RecentLetters {
-  #letters: InboxMessage[] = [];
+  #letters: StoredLetter[] = [];
   /** Every letter after this one is here, or has yet to be rung for. */
   #since = Number.POSITIVE_INFINITY;
 
   /** It is called for each letter, once that is stored and in order. */
-  add(letter: InboxMessage): void {
+  add(letter: StoredLetter): void {
     this.#letters.push(letter);
     if (this.#letters.length > KEPT) this.#forget(letter.seq);
   }
@@ -20,7 +20,7 @@ export class RecentLetters {
   }
 
   /** All the letters after `seq`, or nothing if the store must be asked. Each is given once. */
-  take(seq: number): InboxMessage[] | undefined {
+  take(seq: number): StoredLetter[] | undefined {
     if (seq < this.#since) return undefined;
     const letters = this.#letters.filter((letter) => letter.seq > seq);
     this.#forget(letters.at(-1)?.seq ?? seq);

@@ -5,7 +5,7 @@ import { messageOf, SafepointError } from "../../machines/error.ts";
 import type { Json } from "../../machines/message.ts";
 import type { Output } from "../../machines/output.ts";
 import type { AgentKey } from "../address.ts";
-import type { InboxMessage, JournalEntry, JournalTail, Lane, Letter, SharedValues } from "../bus.ts";
+import type { JournalEntry, JournalTail, Lane, Letter, SharedValues, StoredLetter } from "../bus.ts";
 import {
   blobName,
   FORMAT,
@@ -108,7 +108,7 @@ export class LevelStore {
     return keys.map((key) => key.slice("agents ".length) as AgentKey);
   }
 
-  async letters(agent: AgentKey, after: number, lane?: Lane): Promise<InboxMessage[]> {
+  async letters(agent: AgentKey, after: number, lane?: Lane): Promise<StoredLetter[]> {
     const iterator = this.#db.iterator(range(lane ? "interrupts" : "inbox", agent, after));
     const page = await iterator.nextv(PAGE).finally(() => iterator.close());
     return page.map(([key, value]) => ({ seq: seqIn(key), ...unpackLetter(JSON.parse(value)) }));

@@ -3,12 +3,12 @@ import { SafepointError } from "../../machines/error.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import type { AgentKey } from "../address.ts";
 import {
-  type InboxMessage,
   type JournalEntry,
   LANES,
   type Lane,
   type Lease,
   type Owner,
+  type StoredLetter,
   type Worker,
 } from "../bus.ts";
 import { removeBlobs } from "./blobs.ts";
@@ -124,7 +124,7 @@ export class NatsLease implements Lease {
     for (const lane of LANES) this.#ring(newest[lane], lane);
   }
 
-  async read(after: number, lane?: "interrupt"): Promise<InboxMessage[]> {
+  async read(after: number, lane?: "interrupt"): Promise<StoredLetter[]> {
     const message = await this.#inbox.next(after, lane);
     if (!message) return [];
     const { seq, subject, header, data } = message;

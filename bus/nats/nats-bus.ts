@@ -1,8 +1,8 @@
 import type { ConnectionOptions, NatsConnection } from "nats";
 import { z } from "zod";
+import { readOptions } from "../../machines/validation.ts";
 import { PLAIN_NAME } from "../address.ts";
 import type { Bus, BusOptions } from "../bus.ts";
-import { readOptions } from "../format.ts";
 import { withClientOptions } from "./client-options.ts";
 
 /** Any other option goes to the `nats` client: `servers`, `token`, `authenticator`, `tls` and the rest. */

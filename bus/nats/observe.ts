@@ -2,7 +2,7 @@
 import type { Msg } from "nats";
 import type { Delta } from "../../machines/output.ts";
 import { type AgentKey, isWildcard } from "../address.ts";
-import { GAP, type JournalTail, type Observer } from "../bus.ts";
+import { type BusObserver, GAP, type JournalTail } from "../bus.ts";
 import { Journal } from "./journal.ts";
 import { readOutput } from "./outputs.ts";
 import { subscribe } from "./owner-line.ts";
@@ -12,7 +12,7 @@ import { decodeJson, type Streams } from "./streams.ts";
 export class Observers {
   readonly #streams: Streams;
   readonly #report: (error: unknown) => void;
-  readonly #observers = new Set<Observer>();
+  readonly #observers = new Set<BusObserver>();
   #up = true;
   #watchesClose = false;
 
@@ -21,7 +21,7 @@ export class Observers {
     this.#report = report;
   }
 
-  add(observer: Observer): () => void {
+  add(observer: BusObserver): () => void {
     const { nats, layout } = this.#streams;
     const hear = (topic: "output" | "delta", read: (bytes: Uint8Array) => Heard | undefined) => {
       const onMessage = ({ subject, data }: Msg): void => {
@@ -50,7 +50,7 @@ export class Observers {
   }
 }
 
-type Heard = Parameters<Observer["hear"]>[1];
+type Heard = Parameters<BusObserver["hear"]>[1];
 
 /** One that was too large for a message is a gap, which its reader fills from the store. */
 export function wholeOutput(bytes: Uint8Array): Heard | undefined {

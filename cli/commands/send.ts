@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import type { Envelope } from "../../actors/client/letter.ts";
-import { envelopeSchema, explain } from "../../bus/envelope.ts";
+import { envelopeSchema } from "../../bus/envelope.ts";
 import { messageOf } from "../../machines/error.ts";
 import type { Strategy } from "../../machines/event.ts";
 import type { Outcome } from "../../machines/output.ts";
+import { explain } from "../../machines/validation.ts";
 import { type Target, withAgent } from "../connect.ts";
 import { CommandError, EXIT, type ExitCode } from "../failure.ts";
 import type { CommandHandle } from "../local/server.ts";

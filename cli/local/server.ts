@@ -8,7 +8,7 @@ import { z } from "zod";
 import { type AgentHandle, readRequest } from "../../actors/client/handle.ts";
 import type { Runtime } from "../../actors/runtime.ts";
 import { isSameSecret } from "../../actors/same-secret.ts";
-import { type Failure, failureOf } from "../failure.ts";
+import { type CommandFailure, failureOf } from "../failure.ts";
 import { printable } from "../view/line.ts";
 import { HOST, leaveCard } from "./card.ts";
 
@@ -26,7 +26,7 @@ export type Method = z.infer<typeof callSchema>["method"];
 export type CommandHandle = Pick<AgentHandle, "address" | Method>;
 
 /** One line of a response. `outputs` sends many, and any other method sends one. */
-export type Reply = { value: unknown } | { error: Failure };
+export type Reply = { value: unknown } | { error: CommandFailure };
 
 /**
  * Offers a runtime's handles to this user's other processes, since a bus on disk belongs to one.

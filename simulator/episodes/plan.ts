@@ -1,8 +1,7 @@
 import { z } from "zod";
-import { functionSchema } from "../../actors/tools/tool.ts";
-import { readOptions } from "../../bus/format.ts";
 import { messageOf, SafepointError } from "../../machines/error.ts";
 import { strategySchema } from "../../machines/event.ts";
+import { functionSchema, readOptions } from "../../machines/validation.ts";
 import { ANSWER_FORMAT, newCode } from "./codes.ts";
 import { seededRandom } from "./random.ts";
 import type { FactOptions, Plot, Scenario, ScenarioKit } from "./scenario.ts";

@@ -1,8 +1,7 @@
 import { z } from "zod";
-import { functionSchema } from "../../actors/tools/tool.ts";
 import { PLAIN_NAME } from "../../bus/address.ts";
-import { readOptions } from "../../bus/format.ts";
 import type { Strategy } from "../../machines/event.ts";
+import { functionSchema, readOptions } from "../../machines/validation.ts";
 import type { Random } from "./random.ts";
 
 /** A family of episodes, one for each seed. */

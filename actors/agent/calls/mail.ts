@@ -10,7 +10,7 @@ import { type AgentEvent, textOf } from "../../../machines/event.ts";
 import type { Json } from "../../../machines/message.ts";
 import type { Effects } from "../../../machines/step.ts";
 import { resolvePart } from "../../parts.ts";
-import type { Mail } from "../journal/outbox.ts";
+import type { AgentMail } from "../journal/outbox.ts";
 import type { Scope } from "../scope.ts";
 
 /** However it is escaped, so much fits in one NATS message. */
@@ -40,7 +40,7 @@ function post(
   agent.journal.post({ to: keyOf(letter.to), lane, id: MAIL_ID + letter.id, body, spawns, trace });
 }
 
-export const commandTo = (to: AgentKey, id: string, command: Command): Mail => ({
+export const commandTo = (to: AgentKey, id: string, command: Command): AgentMail => ({
   to,
   lane: "control",
   id,

@@ -1,9 +1,10 @@
 import { z } from "zod";
-import { BLOB_NAME, readOptions } from "../../../bus/format.ts";
+import { BLOB_NAME } from "../../../bus/format.ts";
 import { type Call, isForeground, type StoredContext, wakes } from "../../../machines/context.ts";
 import { SafepointError } from "../../../machines/error.ts";
 import type { AgentEvent } from "../../../machines/event.ts";
 import { clip, isImage, PROGRESS_CHARS } from "../../../machines/markers.ts";
+import { readOptions } from "../../../machines/validation.ts";
 import { subscriptionsOf } from "../../channels/subscriptions.ts";
 import { identityOf } from "../../identity/addresses.ts";
 import { readDraft, tell } from "../../messaging/delivery.ts";

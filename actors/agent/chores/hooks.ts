@@ -5,9 +5,10 @@ import { messageOf } from "../../../machines/error.ts";
 import type { CallStatus } from "../../../machines/event.ts";
 import type { Json } from "../../../machines/message.ts";
 import type { Outcome } from "../../../machines/output.ts";
+import { functionSchema } from "../../../machines/validation.ts";
 import type { AgentRef } from "../../definition.ts";
 import { cleanUpChore } from "../../tools/clean-up.ts";
-import { functionSchema, type Tool } from "../../tools/tool.ts";
+import type { Tool } from "../../tools/tool.ts";
 import type { Scope } from "../scope.ts";
 import { type ChoreType, choreEnded, putChore } from "./chore.ts";
 

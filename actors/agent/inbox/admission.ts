@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { keyOf } from "../../../bus/address.ts";
-import type { InboxMessage } from "../../../bus/bus.ts";
+import type { StoredLetter } from "../../../bus/bus.ts";
 import { type Decoded, decodeBody } from "../../../bus/envelope.ts";
 import { type CancelMode, cancelModeSchema } from "../../../machines/context.ts";
 import { messageOf } from "../../../machines/error.ts";
@@ -21,10 +21,10 @@ import { childName } from "../calls/children.ts";
 import { MAIL_ID } from "../calls/mail.ts";
 import type { Scope } from "../scope.ts";
 import { obey, welcome } from "./control.ts";
-import type { Urgency } from "./inbox.ts";
+import type { Preview } from "./inbox.ts";
 
 /** Turns an inbox message into events for the chart, or rejects it, or drops it as a repeat. */
-export function admit(agent: Scope, message: InboxMessage): void {
+export function admit(agent: Scope, message: StoredLetter): void {
   const { journal } = agent;
   journal.touch();
   if (message.lane === "control") {
@@ -74,7 +74,7 @@ export function admit(agent: Scope, message: InboxMessage): void {
 }
 
 /** A channel finds agents in a directory, which may be behind. */
-function whyMisdirected(agent: Scope, message: InboxMessage, event: AgentEvent): string | undefined {
+function whyMisdirected(agent: Scope, message: StoredLetter, event: AgentEvent): string | undefined {
   if (event.addressedTo) return agent.addressCheck.refusalOf(message, event.addressedTo);
   if (event.subscribed && !stillSubscribed(agent, event.channel ?? ""))
     return "The agent is not subscribed to that channel.";
@@ -88,7 +88,7 @@ function setMetadata(agent: Scope, metadata: Metadata): void {
 }
 
 /** Looks at a message that is still behind a backlog. If it will cancel the work, that is stopped now. */
-export function preview(agent: Scope, message: InboxMessage): Urgency {
+export function preview(agent: Scope, message: StoredLetter): Preview {
   if (message.lane === "control") {
     obey(agent, message, { early: true });
     return "none";
@@ -126,7 +126,7 @@ export function inject(agent: Scope, event: AgentEvent): void {
 }
 
 /** The `metadata` of what it returns is the whole of the agent's, with the event's merged in. */
-function decode(agent: Scope, { body, lane, seq, id = `inbox:${seq}` }: InboxMessage): Decoded {
+function decode(agent: Scope, { body, lane, seq, id = `inbox:${seq}` }: StoredLetter): Decoded {
   const { eventBytes, metadataBytes } = agent.limits;
   const fromAgent = id.startsWith(MAIL_ID);
   if (body.length > eventBytes && !fromAgent) return { id, problem: tooLarge(body.length, eventBytes) };

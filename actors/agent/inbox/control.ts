@@ -1,4 +1,4 @@
-import type { InboxMessage } from "../../../bus/bus.ts";
+import type { StoredLetter } from "../../../bus/bus.ts";
 import { decodeCommand } from "../../../bus/command.ts";
 import { followIdentity } from "../../identity/addresses.ts";
 import { mark } from "../../messaging/delivery.ts";
@@ -12,7 +12,7 @@ const MAY_OVERTAKE = new Set(["wake", "approve", "mark", "expect"]);
 /** Carries out a letter from the `control` lane. */
 export function obey(
   agent: Scope,
-  { body, seq, id = `inbox:${seq}` }: InboxMessage,
+  { body, seq, id = `inbox:${seq}` }: StoredLetter,
   { early = false } = {},
 ): void {
   const order = agent.seen.has(id) ? undefined : decodeCommand(body);

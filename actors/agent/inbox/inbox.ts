@@ -1,21 +1,21 @@
-import type { InboxMessage, Lane, Lease } from "../../../bus/bus.ts";
+import type { Lane, Lease, StoredLetter } from "../../../bus/bus.ts";
 
 /** An interrupt that is still unread after this many messages overtakes the rest. */
 const OVERTAKE_AFTER = 32;
 
 /** An `unjudged` message is a user's, and has had no verdict. */
-export type Urgency = "cancel" | "unjudged" | "none";
+export type Preview = "cancel" | "unjudged" | "none";
 
 export interface Reader {
   hasRoom(): boolean;
   /** It can take nothing now, even to reach a cancel. */
   isPaused(): boolean;
   /** Whether it must first find something out for this message. It is then paused until it calls `resume`. */
-  holds(message: InboxMessage): boolean;
+  holds(message: StoredLetter): boolean;
   /** Takes each message once, in order. */
-  admit(message: InboxMessage): void;
+  admit(message: StoredLetter): void;
   /** Looks at a message ahead of its turn. If it is a cancel, this stops the work now. */
-  preview(message: InboxMessage): Urgency;
+  preview(message: StoredLetter): Preview;
   fail(error: unknown): void;
 }
 
@@ -146,7 +146,7 @@ export class Inbox {
     }
   }
 
-  async #page(lane: "any" | "interrupt", after: number): Promise<InboxMessage[]> {
+  async #page(lane: "any" | "interrupt", after: number): Promise<StoredLetter[]> {
     // A store in memory answers on a microtask, so a long backlog would otherwise stall the whole process.
     if (this.#lastPageSize > OVERTAKE_AFTER) await new Promise(setImmediate);
     const rung = this.#rung[lane];

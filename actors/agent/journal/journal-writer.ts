@@ -6,10 +6,10 @@ import type { Entry } from "../../../machines/entry.ts";
 import { type Delta, isOutput, type Output, type OutputBody } from "../../../machines/output.ts";
 import { diff } from "../../../machines/patch.ts";
 import { isoTime } from "../../clock.ts";
-import type { Observer } from "../../telemetry/observer.ts";
+import type { AgentObserver } from "../../telemetry/observer.ts";
 import { nothingSpent } from "../thinking/budget.ts";
 import type { Memory } from "./memory.ts";
-import { type Mail, type Outbox, type OutboxOptions, sendOutbox } from "./outbox.ts";
+import { type AgentMail, type Outbox, type OutboxOptions, sendOutbox } from "./outbox.ts";
 
 /** The fewest entries between snapshots. A long trajectory waits longer, so that their cost per entry is flat. */
 const SNAPSHOT_AFTER = 64;
@@ -17,7 +17,7 @@ const SNAPSHOT_AFTER = 64;
 interface Options extends OutboxOptions {
   clock: Clock;
   memory: Memory;
-  observer: Observer | undefined;
+  observer: AgentObserver | undefined;
   /** The agent as it is now. It is never called in the middle of a transition. */
   current(): { state: AgentState; context: StoredContext; cursor: number };
   /** It has a job that its context does not show, and so may not rest. */
@@ -38,7 +38,7 @@ export class JournalWriter {
   #length: number;
   #entries: Entry[] = [];
   #news: (Output | Delta)[] = [];
-  #mail: Mail[] = [];
+  #mail: AgentMail[] = [];
   #erase: number | undefined;
   /** What the last owner may not have sent. It goes before anything else is written. */
   #inherited: Outbox | undefined;
@@ -76,14 +76,14 @@ export class JournalWriter {
     this.touch();
   }
 
-  post(mail: Mail): void {
+  post(mail: AgentMail): void {
     if (mail.spawns) this.#options.memory.children.add(mail.to);
     this.#mail.push(mail);
     this.touch();
   }
 
   /** Makes the next entry a snapshot of an agent with no past, which erases all else and writes to each child. */
-  forget(toChild: (child: AgentKey) => Mail): void {
+  forget(toChild: (child: AgentKey) => AgentMail): void {
     const { trajectory, seen, spent, children } = this.#options.memory;
     for (const child of children) this.post(toChild(child));
     children.clear();

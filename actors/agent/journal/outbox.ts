@@ -18,12 +18,12 @@ export const mailSchema = z.object({
   trace: traceSchema.optional(),
 });
 /** A letter from an agent. */
-export type Mail = z.infer<typeof mailSchema>;
+export type AgentMail = z.infer<typeof mailSchema>;
 
 /** What a journal entry sends once it is durable, and sends again if its owner dies first. */
 export interface Outbox {
   news: readonly (Output | Delta)[];
-  mail: readonly Mail[];
+  mail: readonly AgentMail[];
   /** The agent has been deleted, and this is the `seq` of the last output of its old life. */
   erase?: number | undefined;
 }
@@ -32,7 +32,7 @@ export interface OutboxOptions {
   lease: Lease;
   bus: BusConnection;
   /** A letter can never be stored. Any other failure rejects, and the next owner tries again. */
-  onUndeliverable(mail: Mail, error: SafepointError): void;
+  onUndeliverable(mail: AgentMail, error: SafepointError): void;
 }
 
 export async function sendOutbox(

@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { explain } from "../../../bus/envelope.ts";
 import type { Parent } from "../../../machines/context.ts";
 import { messageOf } from "../../../machines/error.ts";
 import { clip } from "../../../machines/markers.ts";
 import type { Message } from "../../../machines/message.ts";
 import { tokensIn } from "../../../machines/size.ts";
 import type { CallTraits, ChartEventOf } from "../../../machines/step.ts";
+import { explain } from "../../../machines/validation.ts";
 import { Interruption } from "../../models/model.ts";
 import { zoneOf } from "../../time/timer-tools.ts";
 import { describeTime } from "../../time/zone.ts";

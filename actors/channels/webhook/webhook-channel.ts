@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { z } from "zod";
-import { readOptions } from "../../../bus/format.ts";
+import { readOptions } from "../../../machines/validation.ts";
 import type { Channel, ChannelLink, ChannelOptions } from "../channel.ts";
 import type { GithubContent } from "./github.ts";
 import { createReceiver, notFound, type Receiver, unavailable } from "./receiver.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { readOptions } from "../../../bus/format.ts";
+import { readOptions } from "../../../machines/validation.ts";
 import type { Failed, OutgoingMessage, Transport } from "../transport.ts";
 import { baseUrlSchema, post, type Service, tokenSchema } from "./http.ts";
 import { sendInParts } from "./parts.ts";

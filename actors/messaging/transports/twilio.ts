@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { explain } from "../../../bus/envelope.ts";
-import { readOptions } from "../../../bus/format.ts";
+import { explain, readOptions } from "../../../machines/validation.ts";
 import { type Transport, TransportError } from "../transport.ts";
 import { baseUrlSchema, type Complaint, post, tokenSchema } from "./http.ts";
 import { phoneNumberSchema } from "./phone-number.ts";

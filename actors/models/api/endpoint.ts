@@ -1,7 +1,7 @@
 import type OpenAI from "openai";
 import { z } from "zod";
-import { readOptions } from "../../../bus/format.ts";
 import { SafepointError } from "../../../machines/error.ts";
+import { readOptions } from "../../../machines/validation.ts";
 
 /** The options of any model that is reached through an `openai` client. */
 export interface EndpointOptions {

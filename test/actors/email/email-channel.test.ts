@@ -109,7 +109,7 @@ describe.skipIf(!hasDovecot)(`emailChannel ${DOVECOT}`, () => {
   });
 
   test("mail from a downtime is caught up in order, and what was handled is not repeated", async () => {
-    const { send, run } = account({ backlog: "deliver" });
+    const { send, run } = account({ existing: "deliver" });
     await send("Old");
     const first = await run();
     await first.gets("Old");
@@ -120,13 +120,13 @@ describe.skipIf(!hasDovecot)(`emailChannel ${DOVECOT}`, () => {
   });
 
   test("mail that arrives during a delivery is not left waiting", async () => {
-    const { send, run } = account({ backlog: "deliver" });
+    const { send, run } = account({ existing: "deliver" });
     await send("A");
     await (await run(({ content }) => content.subject === "A" && send("B"))).gets("A", "B");
   });
 
   test("a mail that was not stored is given again, with the same id", async () => {
-    const { send, run } = account({ backlog: "deliver" });
+    const { send, run } = account({ existing: "deliver" });
     await send("A");
     const failed = await run(({ id }) => Promise.reject(new Error(id)));
     const { message: id } = await failed.ended;
@@ -147,7 +147,7 @@ describe.skipIf(!hasDovecot)(`emailChannel ${DOVECOT}`, () => {
   });
 
   test("a rebuilt mailbox loses no mail, and repeats only the latest, under its old id", async () => {
-    const { run, imap } = account({ mailbox: "Work", backlog: "deliver" });
+    const { run, imap } = account({ mailbox: "Work", existing: "deliver" });
     const fill = (days) =>
       imap(async (client) => {
         await client.mailboxCreate("Work");
@@ -183,7 +183,7 @@ describe.skipIf(!hasDovecot)(`emailChannel ${DOVECOT}`, () => {
   });
 
   test("a huge mail arrives in part, and an invalid event is reported, and neither blocks the next", async () => {
-    const { send, run } = account({ backlog: "deliver", maxMailBytes: 4096 });
+    const { send, run } = account({ existing: "deliver", maxMailBytes: 4096 });
     await send("Huge", { attachments: [{ filename: "big.bin", content: Buffer.alloc(100_000) }] });
     await send("Invalid");
     await send("Next");
@@ -198,7 +198,7 @@ describe.skipIf(!hasDovecot)(`emailChannel ${DOVECOT}`, () => {
   });
 
   test("a mail that the server cannot read is announced after three tries, and the next one follows", async () => {
-    const { send, run, user } = account({ backlog: "deliver" });
+    const { send, run, user } = account({ existing: "deliver" });
     await send("Damaged");
     for (const folder of ["new", "cur"].map((name) => join(servers.maildir(user), name))) {
       for (const file of readdirSync(folder)) chmodSync(join(folder, file), 0);
@@ -236,7 +236,7 @@ describe.skipIf(!hasDovecot)(`emailChannel ${DOVECOT}`, () => {
     );
     await once(proxy.listen(0, host), "listening");
     onTestFinished(() => void proxy.close());
-    const options = { port: proxy.address().port, tls: "implicit", backlog: "deliver" };
+    const options = { port: proxy.address().port, tls: "implicit", existing: "deliver" };
     expect((await (await account(options).run()).ended).message).toMatch(/certificate/);
     const { send, run } = account({ ...options, ca: certificate.cert });
     await send("Private");
