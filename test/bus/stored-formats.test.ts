@@ -1,26 +1,167 @@
-// Each fixture is a whole store, as keys and values, that a release wrote. Never change one: add the next.
+// Each fixture is a whole store that a release wrote. Never change one: test/fixtures/write-stores.ts adds the next.
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { ClassicLevel } from "classic-level";
-import { defineTool, embeddedBus, timerTools } from "safepoint";
+import { createRuntime, defineTool, embeddedBus, natsBus, timerTools } from "safepoint";
 import { manualClock } from "safepoint/simulator";
-import { expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { agentsAt } from "../../actors/identity/addresses.ts";
 import { FORMAT } from "../../bus/format.ts";
 import { last } from "../support/family.ts";
-import { start, tempDir, until } from "../support/harness.ts";
+import { call, peek, start, tempDir, until } from "../support/harness.ts";
+import { hasNats, NATS, startNats } from "../support/nats-server.ts";
+import { parentOf, sdk, traceOf } from "../support/telemetry.ts";
+import { cast, SPANS, WRITTEN_AT } from "./stored-formats-agents.ts";
+import { loadLevel, loadStreams } from "./stored-formats-dumps.ts";
+import { HISTORY, historyLine, TRANSCRIPT, transcriptEntry } from "./stored-formats-expected.ts";
 
-async function restore(format) {
+const HOUR = 3_600_000;
+
+const fixture = (name) => readFileSync(new URL(`../fixtures/${name}.jsonl`, import.meta.url), "utf8");
+
+async function onDisk(name) {
   const dir = tempDir();
-  const lines = readFileSync(`test/fixtures/format-${format}.jsonl`, "utf8").trim().split("\n");
-  const db = new ClassicLevel(join(dir, "store"));
-  for (const [key, value] of lines.map((line) => JSON.parse(line))) await db.put(key, JSON.stringify(value));
-  await db.close();
+  await loadLevel(dir, fixture(name));
   return embeddedBus({ dir });
 }
 
-const formats = Array.from({ length: FORMAT }, (_, index) => index + 1);
+async function onNats(name) {
+  const server = await startNats();
+  onTestFinished(() => server.stop());
+  await loadStreams(server.url, fixture(name));
+  return natsBus({ servers: server.url });
+}
 
-test.each(formats)("a store of format %i opens with its history, file, timer and task", async (format) => {
+/** A runtime that closes with the test. Anything that it logs fails the test. */
+async function open(bus, { agents = [], at = WRITTEN_AT } = {}) {
+  const logged = [];
+  const logger = { error: ({ err }) => logged.push(err) };
+  const runtime = await createRuntime({
+    agents,
+    bus,
+    logger,
+    clock: manualClock(at),
+    limits: { closeMs: 0 },
+  });
+  onTestFinished(async () => {
+    await runtime.close();
+    expect(logged).toEqual([]);
+  });
+  return { runtime, alice: runtime.agent("assistant", "alice") };
+}
+
+/** A worker, once it has answered the message that was left unread. */
+async function resume(bus, { at, ...scripts }) {
+  const { agents, server, requests } = await cast({ researcher: last, ...scripts });
+  onTestFinished(async () => {
+    await server.close();
+    expect(server.rejections).toEqual([]);
+  });
+  const opened = await open(bus, { agents, at });
+  // The id is known by then, so this only waits for the first outcome.
+  const outcome = await opened.alice.ask("A repeat.", { id: "unread" });
+  return { ...opened, server, requests, outcome };
+}
+
+/** Ids of calls are random, so each store has its own. This numbers them in the order of the history. */
+async function numbering(agent) {
+  const ids = [...new Set((await agent.history()).flatMap(({ callId }) => callId ?? []))];
+  return (value) =>
+    JSON.parse(
+      ids.reduce((text, id, index) => text.replaceAll(id, `call${index + 1}`), JSON.stringify(value)),
+    );
+}
+
+const stores = Array.from({ length: FORMAT }, (_, index) => index + 1).flatMap((format) => [
+  { title: `${format} on disk`, skip: false, restore: () => onDisk(`format-${format}-embedded`) },
+  { title: `${format} ${NATS}`, skip: !hasNats, restore: () => onNats(`format-${format}-nats`) },
+]);
+
+for (const { title, skip, restore } of stores) {
+  describe.skipIf(skip)(`a store of format ${title}`, () => {
+    test("has its history, files and tasks, and gives the model the whole transcript", async () => {
+      const bus = await restore();
+      const { runtime, alice } = await open(bus);
+      const history = (await numbering(alice))(await alice.history());
+      expect(history.map(historyLine)).toEqual(HISTORY);
+      expect(new Set(history.map(({ at }) => Date.parse(at)))).toEqual(new Set([WRITTEN_AT]));
+      expect((await numbering(alice))(await alice.status())).toMatchObject({
+        state: "idle",
+        metadata: { plan: "gold" },
+        tasks: [
+          { id: "call4", state: "completed", agent: { kind: "researcher", name: "alice/call4" } },
+          { id: "call5", state: "running", agent: { kind: "researcher", name: "alice/call5" } },
+        ],
+      });
+      expect(await runtime.list({ kind: "assistant" })).toEqual([alice.address]);
+      const note = await (await peek(bus)).getBlob("assistant.alice", history[0].event.attachments[0].blob);
+      expect(Buffer.from(note).toString()).toBe("Buy milk.");
+
+      const { outcome, requests, server } = await resume(bus, { assistant: [call("list_timers"), "One."] });
+      expect(outcome).toMatchObject({ status: "answered", text: "One." });
+      const { messages } = requests.at(-1);
+      expect((await numbering(alice))(messages).map(transcriptEntry)).toEqual(TRANSCRIPT);
+      // The server has checked that each is unchanged and in its place.
+      const { input } = server.requests.at(-1);
+      const reasoning = input.filter(({ type }) => type === "reasoning");
+      expect(reasoning).toHaveLength(messages.filter(({ role }) => role === "assistant").length);
+      expect(reasoning.flatMap(({ summary }) => summary.map(({ text }) => text))).toEqual([
+        "It is a list.",
+        "Look again.",
+      ]);
+      expect(input.filter(({ type, async }) => type === "function_call" && !async)).toEqual([]);
+
+      // Only the snapshot remembers this id.
+      expect(await alice.ask("A repeat.", { id: "note" })).toMatchObject({ text: "A fine note." });
+    });
+
+    test("goes on with its sub-agents and its traces", async () => {
+      const spans = sdk();
+      const { runtime, alice } = await resume(await restore(), { assistant: last });
+      const turn = await spans.ended("invoke_agent assistant");
+      expect([traceOf(turn), parentOf(turn)]).toEqual([SPANS.unread.traceId, SPANS.unread.spanId]);
+
+      const { kind, name } = (await alice.status()).tasks[1].agent;
+      const child = runtime.agent(kind, name);
+      const { parent, metadata, tasks } = await child.status();
+      expect([parent, metadata]).toEqual([alice.address, { plan: "gold" }]);
+      await child.send({ task: { id: tasks[0].id, status: "completed" }, content: "They have a room." });
+      const next = await spans.ended("invoke_agent assistant", 1);
+      expect(traceOf(next)).toBe(SPANS.spawn.traceId);
+      await until(async () => (await alice.history()).at(-1).text.includes("They have a room."));
+      expect((await alice.status()).tasks[1].state).toBe("completed");
+
+      // Only the snapshot remembers the first child.
+      expect(await runtime.list({ kind })).toHaveLength(2);
+      await alice.delete();
+      expect(await runtime.list({ kind })).toEqual([]);
+    });
+
+    test("fires its timer, and gives up its mail address for a new one", async () => {
+      const bus = await restore();
+      const store = await peek(bus);
+      expect(await agentsAt(store, "ada@example.com")).toEqual(["assistant.alice"]);
+      // JetStream waits in real time, so the worker starts when the timer is due.
+      const { alice } = await resume(bus, {
+        assistant: last,
+        at: WRITTEN_AT + HOUR,
+        email: "ada@example.org",
+      });
+      const fired = await until(async () => (await alice.history()).find(({ event }) => event?.timer));
+      expect((await numbering(alice))(fired)).toMatchObject({
+        text: "Pack.",
+        event: { type: "timer.trigger", timer: "call3", context: { due: "2030-01-01T02:00:00+01:00" } },
+      });
+      // Its model repeats what it reads.
+      await until(async () => {
+        const { role, text } = (await alice.history()).at(-1);
+        return role === "assistant" && text.includes("Pack.");
+      });
+      await until(async () => (await agentsAt(store, "ada@example.com")).length === 0);
+      await until(async () => (await agentsAt(store, "ada@example.org")).length === 1);
+    });
+  });
+}
+
+test("the first store of format 1 opens with its history, file, timer and task", async () => {
   const clock = manualClock();
   const dial = defineTool({
     name: "dial",
@@ -30,7 +171,7 @@ test.each(formats)("a store of format %i opens with its history, file, timer and
   });
   const tools = [dial, ...timerTools()];
   const { agent, news, transcript, bus } = await start({
-    bus: await restore(format),
+    bus: await onDisk("format-1"),
     clock,
     tools,
     script: last,
