@@ -24,8 +24,12 @@ export interface Outcome {
 
 const TICK_MS = 20;
 
-/** How long a child that still holds the output, such as `tee`, may outlive the command. */
-const LINGER_MS = 250;
+/**
+ * How long a child that still holds the output, such as `tee`, may outlive the command: at rest, and in all. One
+ * that waits for a processor, for the disk or for the worker to read is not at rest.
+ */
+const REST_MS = 240;
+const LINGER_MS = 5000;
 
 /** A supervisor that cannot fork, or that the command has stalled, is killed this long after the grace period. */
 const BACKSTOP_MS = 500;
@@ -47,9 +51,23 @@ signal() {
   done
   return $none
 }
+at_work() {
+  local path stat
+  for path in /proc/[0-9]*; do
+    [[ $path != /proc/$BASHPID ]] && read -r stat <"$path/stat" && [[ $stat == *") "[RD]" "* ]] && return
+  done
+  read -t 0 <"/proc/$relay/fd/0"
+}
+linger() {
+  for ((tick = rest = 0; tick < ${LINGER_MS / TICK_MS} && rest++ < ${REST_MS / TICK_MS}; tick++)); do
+    read -rt ${TICK_MS / 1000} _ <&3
+    (($? > 128)) || return
+    at_work && rest=0
+  done
+}
 finish() {
   trap '' USR1
-  { read -rt ${LINGER_MS / 1000} _ <&3; kill -STOP -1; signal -KILL; kill -CONT "$relay"; } &
+  { linger; kill -STOP -1; signal -KILL; kill -CONT "$relay"; } &
   wait "$relay"
   exit "$1"
 }

@@ -1,6 +1,11 @@
 import { readdirSync, utimesSync, writeFileSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { until } from "../support/harness.ts";
+import { bubblewrap } from "../../sandbox/isolation/bubblewrap.ts";
+import { Sandbox } from "../../sandbox/sandbox.ts";
+import { runCommand } from "../../sandbox/shell/command.ts";
+import { Output } from "../../sandbox/shell/output.ts";
+import { tempDir, until } from "../support/harness.ts";
 import { auditOf, needs, processesWith, uniqueSeconds, withSandbox } from "../support/sandbox.ts";
 
 const { there, title } = needs("run_shell", "bwrap", "git");
@@ -99,6 +104,30 @@ describe.skipIf(!there)(title, () => {
     // Builtins alone: on a busy machine, starting a program could take all the time that the child is given.
     const relay = "read -r line; read -rt 0.01 <>/tmp/never; echo $line";
     expect(await shell(`mkfifo /tmp/never; exec > >(${relay}); echo last`)).toBe("Exit code 0.\nlast\n");
+  });
+
+  test("loses none of a child's output while the worker is slow to read it", async () => {
+    const sandbox = new Sandbox({
+      ...{ dir: tempDir(), name: "a", sharesWith: "a", mounts: [], credentials: {} },
+      isolation: bubblewrap(),
+      limits: { memoryBytes: 2 ** 30, processes: 64, fileBytes: MIB },
+    });
+    const output = new Output(sandbox, { name: "call", shownChars: 2 * MIB });
+    let stall;
+    await runCommand(sandbox, {
+      ...{ command: `head -c ${MIB} /dev/zero &`, env: {}, output, signal: new AbortController().signal },
+      ...{ timeoutMs: 60_000, graceMs: 0, outputBytes: 2 * MIB },
+      onText: () => (stall ??= setTimeout(600)),
+    });
+    expect(output.bytes).toBe(MIB);
+  });
+
+  test("waits for a child that is still at work on the output", async () => {
+    const { shell } = await withSandbox();
+    const work = "sleep 0.5 & while kill -0 $! 2>&-; do :; done";
+    expect(await shell(`exec > >(read -r line; ${work}; echo $line); echo last`)).toBe(
+      "Exit code 0.\nlast\n",
+    );
   });
 
   test("works on after a command has locked its home, and with any PATH", async () => {
