@@ -38,6 +38,15 @@ export interface StartOptions extends Partial<Pick<Program, "env" | "mounts" | "
 
 const ENV = { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: WORKSPACE, USER: "agent", LANG: "C.UTF-8" };
 
+/** Another worker's browser writes on until it sees that its profile is going, so one try may not do. */
+const EMPTY = `
+for try in $(seq 50); do
+  chmod -R u+rwX /files; find /files -mindepth 1 -delete && exit
+  sleep 0.2
+done
+exit 1
+`;
+
 /** What runs in this process, by the folder of its sandbox. */
 const live = new Map<string, Set<Running>>();
 
@@ -150,7 +159,7 @@ export class Sandbox {
     await Promise.all(running.map(({ ended }) => ended));
     const source = join(this.path, "files");
     if (existsSync(source)) {
-      const argv = ["sh", "-c", "chmod -R u+rwX /files; find /files -mindepth 1 -delete"];
+      const argv = ["sh", "-c", EMPTY];
       await succeeds(
         await this.start({ argv, bare: true, mounts: [{ source, target: "/files", writable: true }] }),
       );

@@ -126,6 +126,20 @@ describe.skipIf(!there)(title, () => {
     ]);
   });
 
+  test("is removed although another worker's program writes to it for a moment more", async () => {
+    const { agent, shell, options } = await withSandbox();
+    await shell("touch claim");
+    // Like a browser, it goes on until it sees that its claim is gone, and a little longer.
+    const script = `until [ ! -e claim ]; do : >$((n++ % 3000)); ((n == 3000)) && echo ready; done
+      sleep 0.1 & while kill -0 $!; do : >$((n++ % 3000)); done`;
+    const cwd = join(options.dir, readdirSync(options.dir)[0], "files/home");
+    const writer = spawn("bash", ["--norc", "-c", script], { cwd, stdio: ["ignore", "pipe", "ignore"] });
+    onTestFinished(() => void writer.kill("SIGKILL"));
+    await once(writer.stdout, "data");
+    await agent.delete();
+    expect(readdirSync(options.dir)).toEqual([]);
+  });
+
   test("leaves no process and no folder, at whichever moment of its start a call is deleted", async () => {
     const calls = [
       { name: "read_file", input: { path: "none" } },
