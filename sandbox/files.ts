@@ -1,5 +1,6 @@
 // Files are read and written by a program in the sandbox, where no link and no race can lead to the host's.
 import { posix } from "node:path";
+import { text } from "node:stream/consumers";
 import type { Running } from "./isolation/isolation.ts";
 import { type Sandbox, WORKSPACE } from "./sandbox.ts";
 
@@ -12,11 +13,12 @@ case $path/ in ${WORKSPACE}/*) ;; *) fail "$1 leads out of ${WORKSPACE}." ;; esa
 [ -d "$path" ] && fail "$1 is a folder."
 `;
 
-const READ = `${RESOLVE}
+const FIND = `${RESOLVE}
 [ -e "$path" ] || fail "There is no file $1."
 [ -f "$path" ] || fail "$1 is not a regular file."
-exec cat -- "$path"
 `;
+
+const READ = `${FIND}exec cat -- "$path"`;
 
 /** The old file stays whole until all of the new one has arrived. */
 const WRITE = `${RESOLVE}
@@ -53,6 +55,14 @@ async function endOf(
   if (exitCode === 0) return;
   signal?.throwIfAborted();
   throw new Error(await running.complaints);
+}
+
+/** A file's path, with its links followed. It rejects if the file could not be read. */
+export async function findFile(sandbox: Sandbox, { path, signal }: Transfer): Promise<string> {
+  const argv = ["sh", "-c", `${FIND}: <"$path" && printf %s "$path"`, "find", workspacePath(path)];
+  const running = await sandbox.start({ argv });
+  const [found] = await Promise.all([text(running.stdout), endOf(running, { signal, stop: running.kill })]);
+  return found;
 }
 
 export async function* streamFile(sandbox: Sandbox, { path, signal }: Transfer): AsyncGenerator<Buffer> {

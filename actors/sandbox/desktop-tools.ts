@@ -4,7 +4,7 @@ import { clip, quote } from "../../machines/markers.ts";
 import type { Page } from "../../sandbox/desktop/browser.ts";
 import { useDesktop } from "../../sandbox/desktop/desktop.ts";
 import type { Session } from "../../sandbox/desktop/session.ts";
-import { streamFile, workspacePath } from "../../sandbox/files.ts";
+import { findFile, workspacePath } from "../../sandbox/files.ts";
 import { type Sandbox, WORKSPACE } from "../../sandbox/sandbox.ts";
 import type { Tool } from "../tools/tool.ts";
 import { loginTool } from "./login-tool.ts";
@@ -145,11 +145,9 @@ export function desktopTools(define: DefineSandboxTool, { desktop: settings, lim
     input: point.extend({ path: z.string().min(1).describe("Under /workspace.") }),
     timeoutMs,
     async run({ path, ...where }, context) {
-      // Chromium would take any path, and send nothing.
-      for await (const _ of streamFile(context.sandbox, { path, signal: context.signal })) break;
-      return act(context, ({ browser, display }) =>
-        browser.choose(workspacePath(path), () => display.click(where)),
-      );
+      // Chromium would take a link, or any other path, and send nothing.
+      const file = await findFile(context.sandbox, { path, signal: context.signal });
+      return act(context, ({ browser, display }) => browser.choose(file, () => display.click(where)));
     },
   });
 

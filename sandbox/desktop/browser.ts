@@ -111,7 +111,9 @@ export class Browser {
     await sleep(REACTION_MS);
     for (const deadline = Date.now() + LOAD_MS / 2; Date.now() < deadline; await sleep(POLL_MS)) {
       const tab = await this.#front();
-      if (this.#dialogs.has(tab) || (await this.#glance(tab, drawn))) return;
+      const isReady = async (): Promise<unknown> => this.#dialogs.has(tab) || this.#glance(tab, drawn);
+      // A busy page may answer just after it has set out for another. A second question waits for that one.
+      if ((await isReady()) && (await isReady())) return;
     }
   }
 

@@ -60,9 +60,12 @@ flock -w 30 9 || fail "Another worker still has this agent's browser open."
 rm -rf ${PROFILE}/chromium/{Singleton*,Default/Sessions*} /tmp/.X11-unix/X0
 `;
 
-/** Programs in other sandboxes share no memory with this one, hence no MIT-SHM. */
+/**
+ * Programs in other sandboxes share no memory with this one, hence no MIT-SHM. Keys do not repeat (`-r`), since a
+ * busy machine may be late to let go of one.
+ */
 const START_DISPLAY = `
-read -r _ < <(exec Xvfb :0 -displayfd 1 -screen 0 "$size"x24 -nolisten tcp -noreset -s 0 \\
+read -r _ < <(exec Xvfb :0 -displayfd 1 -screen 0 "$size"x24 -nolisten tcp -noreset -s 0 -r \\
   -extension MIT-SHM -extension GLX 2>/tmp/display.log 3<&- 4>&-) || fail "Xvfb failed: $(</tmp/display.log)"
 matchbox-window-manager -use_titlebar no -kbdconfig /dev/null &>/dev/null 3<&- 4>&- &
 `;

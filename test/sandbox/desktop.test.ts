@@ -4,6 +4,7 @@ import { sandboxTools } from "safepoint/sandbox";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { checkDesktop } from "../../sandbox/desktop/check.ts";
 import { bubblewrap } from "../../sandbox/isolation/bubblewrap.ts";
+import { succeeds } from "../../sandbox/isolation/launch.ts";
 import { Sandbox } from "../../sandbox/sandbox.ts";
 import {
   allEndedIn,
@@ -29,6 +30,18 @@ const { there, title } = needsDesktop("the desktop");
 
 const EDITOR = `<textarea ${FILL} oninput="document.querySelector('pre').textContent = JSON.stringify(value)"
   ondblclick="document.title = 'double'" oncontextmenu="document.title = 'right'; return false"></textarea><pre></pre>`;
+
+/** Runs xdotool on the screen of the one agent in `dir`. */
+async function xdotool(dir, ...words) {
+  const start = await bubblewrap().prepare();
+  await succeeds(
+    start({
+      ...{ argv: ["xdotool", ...words], cwd: "/", env: { PATH: "/usr/bin", DISPLAY: ":0" }, secrets: {} },
+      mounts: [{ source: `${dir}/${readdirSync(dir)[0]}/files/display`, target: "/tmp/.X11-unix" }],
+      limits: { memoryBytes: 2 ** 28, processes: 8, fileBytes: 0 },
+    }),
+  );
+}
 
 describe("the desktop's options", () => {
   const namesWith = (desktop) => sandboxTools({ dir: tempDir(), desktop }).map(({ name }) => name);
@@ -76,10 +89,12 @@ describe.skipIf(!there)(title, () => {
     const pages = {
       "/edit": EDITOR,
       "/long": `<body style="height:9000px" onscroll="document.title = 'at ' + scrollY">`,
+      "/busy": `<body onload="for (const end = Date.now() + 400; Date.now() < end; ); location = '/next'">`,
+      "/next": (response) => setTimeout(() => response.end("<title>Next</title>"), 300),
       "/ask": `<button ${FILL} onclick="document.title = confirm('Sure?')"></button>`,
       "/opener": `<title>Opener</title><button ${FILL} onclick="open('/edit', '', 'width=400,height=400')"></button>`,
     };
-    const { use, open } = await withSite({ pages });
+    const { use, open, options } = await withSite({ pages });
     const shows = (pattern) => expect.poll(() => use("read_page")).toMatch(pattern);
     await open("/edit");
     await use("click", MIDDLE);
@@ -90,10 +105,16 @@ describe.skipIf(!there)(title, () => {
       expect(await use("press_key", { key })).toMatch(/no key/);
     for (const key of ["Ctrl+A", "backspace", "B", "space", "minus"]) await use("press_key", { key });
     await shows('"B -"');
+    // A busy machine may hold xdotool up while a key is down.
+    await xdotool(options.dir, "keydown", "c", "sleep", "0.9", "keyup", "c", "key", "d");
+    await shows('d"');
+    expect(await use("read_page")).toContain('"B -cd"');
     await use("click", { ...MIDDLE, count: 2 });
     await shows('"double"');
     await use("click", { ...MIDDLE, button: "right" });
     await shows('"right"');
+
+    expect(await open("/busy")).toMatch(/"Next"/);
 
     await open("/long");
     await use("scroll", { direction: "down", notches: 3 });
@@ -158,14 +179,15 @@ describe.skipIf(!there)(title, () => {
         response.writeHead(200, { "content-disposition": "attachment; filename=report.csv" }).end("a,b\n"),
       "/upload": `<input type="file" ${FILL} onchange="fetch('/uploaded', { method: 'POST', body: files[0] })">`,
     };
-    const { use, open, site, workspace } = await withSite({ pages });
+    const { use, open, shell, site, workspace } = await withSite({ pages });
     const unlisted = await startSite();
     expect(await open("/report")).toMatch(/saved in \/workspace\/downloads/);
     await expect.poll(async () => `${await workspace.read("downloads/report.csv")}`).toBe("a,b\n");
 
     await open("/upload");
     expect(await use("upload_file", { ...MIDDLE, path: "missing" })).toMatch(/no file/);
-    expect(await use("upload_file", { ...MIDDLE, path: "downloads/report.csv" })).toMatch(/^Done/);
+    await shell("ln -s downloads/report.csv latest.csv");
+    expect(await use("upload_file", { ...MIDDLE, path: "latest.csv" })).toMatch(/^Done/);
     expect((await site.asked("/uploaded")).body).toBe("a,b\n");
 
     expect(await use("open_url", { url: `${unlisted.url}/account` })).toMatch(/status 403/);
