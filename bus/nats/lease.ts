@@ -38,8 +38,8 @@ interface Options {
 }
 
 /**
- * Ownership of one agent. The lease is the inbox message at the cursor: it stays unacknowledged while
- * the agent has work, so JetStream gives it to another worker if this one dies or freezes.
+ * Ownership of one agent. The lease is its newest delivered message: that stays unacknowledged until the journal
+ * is done with it, and so with all before it, and JetStream gives it to another worker if this one dies or freezes.
  */
 export class NatsLease implements Lease {
   readonly agent: AgentKey;
@@ -49,12 +49,9 @@ export class NatsLease implements Lease {
   readonly #inbox: InboxReader;
   readonly #options: Options;
   readonly #subscriptions: Subscription[];
-  /** The subject that acknowledges each delivered message which is not yet done with. */
-  readonly #unacked = new Map<number, string>();
-  /** The messages that have been read, and are not yet done with, in order. */
-  readonly #read = new Set<number>();
   readonly #found: Head;
   #head: Head & { inbox: string };
+  #held: Delivery | undefined;
   #owner: Owner | undefined;
   #trimming: Promise<unknown> = Promise.resolve();
   #released = false;
@@ -64,7 +61,6 @@ export class NatsLease implements Lease {
     this.agent = agent;
     this.#found = head;
     this.#head = head;
-    this.#read.add(head.cursor);
     this.#options = options;
     this.inherited = !head.resting;
     this.#streams = streams.while(() => !this.#released);
@@ -98,18 +94,23 @@ export class NatsLease implements Lease {
     this.#owner = worker.own(this);
   }
 
-  accept({ seq, lane, ack }: Delivery): void {
-    if (isAckable(seq, this.#head) || isAckable(seq, this.#found)) notify(this.#streams, ack, ACK);
+  /** An acknowledged message stays in the inbox. Were a whole backlog left unacknowledged, it would come again and again. */
+  accept(delivery: Delivery): void {
+    const { seq, lane, ack } = delivery;
+    const isDone = isAckable(seq, this.#head) || isAckable(seq, this.#found);
+    if (!isDone) this.#ring(seq, lane);
+    if (isDone || seq < (this.#held?.seq ?? 0)) notify(this.#streams, ack, ACK);
     else {
-      this.#unacked.set(seq, ack);
-      this.#ring(seq, lane);
+      if (this.#held && this.#held.seq < seq) notify(this.#streams, this.#held.ack, ACK);
+      this.#held = delivery;
     }
   }
 
-  /** Tells JetStream that the owner lives. */
+  /** Tells JetStream that the owner lives. That puts off the redelivery, so it rings in its place. */
   renew(): void {
-    const ack = this.#unacked.get(this.#head.cursor);
-    if (ack) notify(this.#streams, ack, IN_PROGRESS);
+    if (!this.#held) return;
+    notify(this.#streams, this.#held.ack, IN_PROGRESS);
+    this.#ring(this.#held.seq, this.#held.lane);
   }
 
   async load(): Promise<JournalEntry[]> {
@@ -128,7 +129,6 @@ export class NatsLease implements Lease {
     const message = await this.#inbox.next(after, lane);
     if (!message) return [];
     const { seq, subject, header, data } = message;
-    if (!lane) this.#read.add(seq);
     const id = header.get(ID_HEADER) || undefined;
     const trace = traceIn({ headers: header });
     return [{ seq, id, ...(trace && { trace }), body: data, lane: this.#streams.layout.parse(subject).lane }];
@@ -136,12 +136,9 @@ export class NatsLease implements Lease {
 
   async append(entry: JournalEntry): Promise<void> {
     this.#head = await this.#write(entry);
-    for (const seq of this.#read) {
-      if (!isAckable(seq, this.#head)) break;
-      const ack = this.#unacked.get(seq);
-      if (ack) notify(this.#streams, ack, ACK);
-      this.#unacked.delete(seq);
-      this.#read.delete(seq);
+    if (this.#held && isAckable(this.#held.seq, this.#head)) {
+      notify(this.#streams, this.#held.ack, ACK);
+      this.#held = undefined;
     }
     if (!entry.snapshot) return;
     this.#trimming = this.#trimming
@@ -191,7 +188,7 @@ export class NatsLease implements Lease {
 
   /** Has JetStream offer the agent to another worker now, and not when the lease runs out. */
   handOver(): void {
-    for (const ack of this.#unacked.values()) notify(this.#streams, ack, REDELIVER);
+    if (this.#held) notify(this.#streams, this.#held.ack, REDELIVER);
   }
 
   async #write(entry: JournalEntry): Promise<Head & { inbox: string }> {

@@ -120,6 +120,24 @@ describeNodes(1, "worker processes", (open) => {
     expect([counts, (await site.outputs("clerk.late", "input")).length]).toEqual([[11, 11, 22, 0, 0], 1]);
   });
 
+  test("hold one message of a backlog unacknowledged, which brings an heir to all of it", async () => {
+    const site = await open();
+    const limits = { queueSize: 4, batchSize: 4 };
+    const owner = await site.worker(KINDS, limits);
+    const agent = site.client.agent("clerk", "a");
+    await agent.send(`do work ${HOUR}`);
+    await until(() => site.log({ what: "start" }).length === 1);
+    for (const id of names(40)) await agent.send("News.", { id, strategy: "queue" });
+    const consumer = () => site.manager.consumers.info(site.stream("INBOX", "clerk"), "workers");
+    await expect.poll(consumer).toMatchObject({ num_pending: 0, num_ack_pending: 1 });
+
+    await owner.kill();
+    await site.worker(KINDS, limits);
+    await site.atRest("clerk");
+    const ids = (await site.outputs("clerk.a", "settled")).map(({ id }) => id);
+    expect(ids.slice(1)).toEqual(names(40));
+  });
+
   test("refuse an inbox that was made anew while they were frozen", async () => {
     const site = await open();
     const worker = await site.worker(KINDS, { idleMs: 0 });
