@@ -1,6 +1,7 @@
 import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { defineConfig, type ViteUserConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const source = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 
@@ -22,6 +23,17 @@ const SUITES: Record<string, ViteUserConfig["test"]> = {
   },
 };
 
+/** With no record of durations Vitest starts the largest files first, and one of these would run alone at the end. */
+const SLOW =
+  /\/(cluster\/(workers|storage)|chaos\/chaos|sandbox\/(desktop|login)|cli\/(commands|serve)|actors\/interleaving)\.test/;
+
+class SlowFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification): number => Number(!SLOW.test(moduleId));
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
+
 export default defineConfig(({ mode }) => ({
   resolve: {
     alias: {
@@ -38,6 +50,7 @@ export default defineConfig(({ mode }) => ({
     globalSetup: "test/support/global-setup.ts",
     // Most of the slow tests wait for real servers, so they overlap well even on two cores.
     maxWorkers: Math.max(3, availableParallelism() - 1),
+    sequence: { sequencer: SlowFirst },
     // Generous on purpose: tests wait for conditions, and none asserts a speed.
     testTimeout: 60_000,
     hookTimeout: 60_000,
