@@ -1,11 +1,19 @@
+interface Options {
+  label?: (name: string) => string;
+  /** Masks what somebody else knows to be secret. */
+  also?: ((text: string) => string) | undefined;
+}
+
 /** Puts a credential's name in place of its value. It stops accidents, and not a program that encodes the value. */
 export class Mask {
   readonly #labels = new Map<string, string>();
+  readonly #also: (text: string) => string;
 
   constructor(
     credentials: Readonly<Record<string, string>>,
-    { label = (name) => `[credential ${name}]` }: { label?: (name: string) => string } = {},
+    { label = (name) => `[credential ${name}]`, also = (text) => text }: Options = {},
   ) {
+    this.#also = also;
     for (const [name, given] of Object.entries(credentials)) {
       // One that was read from a file ends in a line end, which most programs drop.
       const value = given.trim();
@@ -21,7 +29,7 @@ export class Mask {
       masked += text.slice(end, index) + this.#labels.get(spelling);
       end = index + spelling.length;
     }
-    return masked + text.slice(end);
+    return this.#also(masked + text.slice(end));
   }
 
   /** The same for each text in a JSON value. */

@@ -23,6 +23,8 @@ export interface SandboxSettings {
   mounts: readonly Mount[];
   /** Its commands find these in their environment. */
   credentials: Readonly<Record<string, string>>;
+  /** Masks other secrets, wherever the credentials are. */
+  maskAlso?: ((text: string) => string) | undefined;
   /** Opens its way to the network, if it has one. */
   openGateway?: ((sandbox: Sandbox) => Promise<Gateway>) | undefined;
 }
@@ -69,7 +71,7 @@ export class Sandbox {
 
   constructor(settings: SandboxSettings) {
     this.path = join(settings.dir, folderName(settings.name));
-    this.mask = new Mask(settings.credentials);
+    this.mask = new Mask(settings.credentials, { also: settings.maskAlso });
     this.#settings = settings;
   }
 

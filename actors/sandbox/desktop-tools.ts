@@ -77,7 +77,7 @@ export function desktopTools(define: DefineSandboxTool, { desktop: settings, lim
     run(input, context) {
       const url = urlOf(input.url);
       return act(context, async ({ browser }) => {
-        const opened = await browser.open(url).catch(withAdvice);
+        const opened = await browser.open(url, context.signal).catch(withAdvice);
         return opened === "download"
           ? `That is a file, which is being saved in ${WORKSPACE}/downloads.`
           : "Opened.";

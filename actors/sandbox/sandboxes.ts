@@ -10,6 +10,7 @@ import { readRule } from "../../sandbox/network/allow-list.ts";
 import { Sandbox, type SandboxSettings } from "../../sandbox/sandbox.ts";
 import type { AgentRef } from "../definition.ts";
 import { loadPeers } from "../peers.ts";
+import type { ToolContext } from "../tools/tool.ts";
 import { credentialsSchema, type Network, networkSchema, type Settings } from "./options.ts";
 
 /** `tools` may be a function that calls `sandboxTools` before each model call, and a back end probes the machine once. */
@@ -44,7 +45,12 @@ export class Sandboxes {
     return new Sandbox({ ...this.#common(agent), credentials: {} });
   }
 
-  async of({ address, root, metadata }: AgentRef): Promise<Sandbox> {
+  async of({
+    address,
+    root,
+    metadata,
+    mask,
+  }: AgentRef & Partial<Pick<ToolContext, "mask">>): Promise<Sandbox> {
     const ask = (option: unknown): unknown =>
       typeof option === "function" ? option({ address, root, metadata }) : option;
     const given = await Promise.all([ask(this.#settings.credentials), ask(this.#settings.network)]);
@@ -53,6 +59,7 @@ export class Sandboxes {
     return new Sandbox({
       ...this.#common({ address, root }),
       credentials,
+      maskAlso: mask,
       openGateway: network && gatewayTo(network),
     });
   }

@@ -82,7 +82,7 @@ export class Browser {
   }
 
   /** It rejects with Chromium's name for the failure, such as `net::ERR_NAME_NOT_RESOLVED`. */
-  async open(url: string): Promise<"page" | "download"> {
+  async open(url: string, signal: AbortSignal): Promise<"page" | "download"> {
     const sessionId = await this.#front();
     const answer = (accept: boolean): Promise<unknown> =>
       this.#devTools.send("Page.handleJavaScriptDialog", { sessionId, params: { accept } }).catch(() => {});
@@ -90,8 +90,18 @@ export class Browser {
     const stop = this.#devTools.on("Page.javascriptDialogOpening", dialogSchema, ({ type }) => {
       if (type === "beforeunload") void answer(true);
     });
-    const command = { sessionId, params: { url }, timeoutMs: LOAD_MS };
-    const outcome = navigationSchema.parse(await this.#devTools.send("Page.navigate", command).finally(stop));
+    // A site that hangs would otherwise hold the desktop, and the calls that follow an interrupt.
+    const giveUp = (): void => void this.#devTools.send("Page.stopLoading", { sessionId }).catch(() => {});
+    let outcome: z.infer<typeof navigationSchema>;
+    try {
+      signal.throwIfAborted();
+      signal.addEventListener("abort", giveUp);
+      const command = { sessionId, params: { url }, timeoutMs: LOAD_MS };
+      outcome = navigationSchema.parse(await this.#devTools.send("Page.navigate", command));
+    } finally {
+      stop();
+      signal.removeEventListener("abort", giveUp);
+    }
     // On a blank tab the keyboard is with the address bar, and would stay there.
     await this.#devTools.send("Page.bringToFront", { sessionId });
     if (outcome.isDownload) return "download";

@@ -158,19 +158,36 @@ describe.skipIf(!there)(title, () => {
             step("read_page", {}),
           ],
         }),
+        // This offset would fall inside the secret.
+        ({ messages }) => {
+          const [, page] = /\n(.*)/s.exec(messages.at(-1).text);
+          return { calls: [step("read_page", { offset: page.indexOf("secret:") + 2 })] };
+        },
         "Typed.",
       ],
     });
     onTestFinished(() => agent.delete());
     await agent.ask("Go.");
     await agent.answer({ id: (await news.next("outgoing")).message.id, text: "code-918273" });
-    await until(() => model.requests.length === 4);
-    expect(transcript().at(-2).text).toMatch(/no credential toString. You have: BANK/);
-    expect(transcript().at(-1).text).toMatch(/"\[credential BANK\]secret:\w+"/);
-    for (const secret of [PASSWORD, "code-918273"]) {
+    await until(() => model.requests.length === 5);
+    expect(transcript(3).at(-2).text).toMatch(/no credential toString. You have: BANK/);
+    expect(transcript(3).at(-1).text).toMatch(/"\[credential BANK\]secret:\w+"/);
+    expect(transcript().at(-1).text).toMatch(/\ncret:\w+/);
+    for (const secret of [PASSWORD, "918273"]) {
       expect(JSON.stringify(model.requests)).not.toContain(secret);
       expect(filesWith(dir, secret).filter((path) => path.endsWith("audit.jsonl"))).toEqual([]);
     }
+  });
+
+  test("gives up on a site that hangs when the agent is halted", async () => {
+    let closed = false;
+    const pages = { "/hang": (response) => response.on("close", () => (closed = true)) };
+    const { agent, news, site } = await withSite({ pages });
+    await agent.send(`Call open_url ${JSON.stringify({ url: `${site.url}/hang` })}`);
+    await site.asked("/hang");
+    await agent.interrupt();
+    expect((await news.next("tool", { status: "error" })).text).toMatch(/ERR_ABORTED/);
+    await until(() => closed);
   });
 
   test("downloads to the workspace, uploads from it, and reaches only the hosts on the list", async () => {

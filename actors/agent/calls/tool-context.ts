@@ -71,6 +71,7 @@ export function toolContext(
     identity: () => identityOf(agent),
     now: () => agent.clock.now(),
     reveal: (reference) => agent.secrets.reveal(reference),
+    mask: (text) => agent.secrets.mask(text),
     async attach({ data, ...about }) {
       checkLive();
       return { ...about, blob: await agent.bus.putBlob(agent.key, data) };
