@@ -70,8 +70,11 @@ export interface JournalTail {
 
 /** One runtime's use of a bus. Each method rejects with a `SafepointError`. */
 export interface BusConnection {
-  /** Resolves once the letter is stored. Letters to one agent are stored in the order of these calls. */
-  publish(agent: AgentKey, letter: Letter): Promise<void>;
+  /**
+   * Resolves once the letter is stored. Letters to one agent are stored in the order of these calls. A bus within
+   * one process refuses a kind that only an earlier process has served, unless the letter `mayWait` for its worker.
+   */
+  publish(agent: AgentKey, letter: Letter, options?: { mayWait: boolean }): Promise<void>;
   /** Stores a letter for the inbox at a time on the host's clock. It may come late, or more than once. */
   schedule(agent: AgentKey, letter: Letter, at: number): Promise<void>;
   /** The agents of a kind whose newest entry is `listed`, in any order. */

@@ -13,14 +13,21 @@ export class Hub {
   readonly #store: LevelStore;
   /** A kind stays here when its workers have gone, and its events wait for the next. */
   readonly #workers = new Map<string, Set<Worker>>();
+  /** Those that earlier processes served. What they stored can be read, though nothing here may run it. */
+  readonly #formerKinds: readonly string[];
   readonly #owners = new Map<AgentKey, Owner>();
   readonly #recent = new Map<AgentKey, RecentLetters>();
   readonly #alarms = new Set<Alarms>();
   readonly #listeners = new Map<AgentKey, Set<Listener>>();
   readonly #observers = new Set<BusObserver>();
 
-  constructor(store: LevelStore) {
+  static async open(store: LevelStore): Promise<Hub> {
+    return new Hub(store, await store.kinds());
+  }
+
+  private constructor(store: LevelStore, kinds: readonly string[]) {
     this.#store = store;
+    this.#formerKinds = kinds;
   }
 
   connect(host: Host, close: () => Promise<void>): BusConnection {
@@ -28,12 +35,13 @@ export class Hub {
     const alarms = new Alarms(store, host, (agent, letter, key) => this.#deliver(agent, letter, key));
     const served = new Map<string, Worker>();
     return {
-      publish: (agent, letter) => this.#known(agent).then(() => this.#deliver(agent, letter)),
+      publish: (agent, letter, options) =>
+        this.#known(agent, options?.mayWait).then(() => this.#deliver(agent, letter)),
       schedule: async (agent, letter, at) => {
         await store.addAlarm(agent, letter, at);
         for (const each of this.#alarms) each.expect(at);
       },
-      list: (kind) => this.#readable(`${kind}.*`).then(() => store.list(kind)),
+      list: (kind) => this.#known(`${kind}.*`, true).then(() => store.list(kind)),
       kinds: () => store.kinds(),
       observe: (observer) => {
         this.#observers.add(observer);
@@ -42,10 +50,10 @@ export class Hub {
       shared: store.shared,
       listen: (agent, listener) => this.#listen(agent, listener),
       outputs: (agent, range) => store.outputs(agent, range),
-      lastOutput: (agent) => this.#readable(agent).then(() => store.last("outputs", agent)),
-      journal: (agent) => this.#readable(agent).then(() => store.journal(agent)),
+      lastOutput: (agent) => this.#known(agent, true).then(() => store.last("outputs", agent)),
+      journal: (agent) => this.#known(agent, true).then(() => store.journal(agent)),
       journalAfter: (agent, position) =>
-        this.#readable(agent).then(() => store.journalAfter(agent, position)),
+        this.#known(agent, true).then(() => store.journalAfter(agent, position)),
       askOwner: async (agent, question) => structuredClone(await this.#owners.get(agent)?.answer(question)),
       putBlob: (agent, bytes) => this.#known(agent).then(() => store.putBlob(agent, bytes)),
       getBlob: (agent, name) => store.getBlob(agent, name),
@@ -66,14 +74,8 @@ export class Hub {
     };
   }
 
-  /** What an earlier process stored can be read, though nothing here may run it. */
-  async #readable(agent: AgentKey): Promise<void> {
-    const kind = kindOf(agent);
-    if (!this.#workers.has(kind) && !(await this.#store.hasKind(kind))) await this.#known(agent);
-  }
-
-  async #known(agent: AgentKey): Promise<void> {
-    if (this.#workers.has(kindOf(agent))) return;
+  async #known(agent: AgentKey, orFormer = false): Promise<void> {
+    if (this.#workers.has(kindOf(agent)) || (orFormer && this.#formerKinds.includes(kindOf(agent)))) return;
     const kinds = [...this.#workers.keys()].join(", ") || "none";
     const problem = `No agent is defined with the name "${kindOf(agent)}". The kinds on this bus are: ${kinds}.`;
     throw new SafepointError("unknown_kind", problem);
@@ -117,10 +119,13 @@ export class Hub {
     let seq = 0;
     let released = false;
     let resting = false;
+    let cursor = 0;
     let listed = false;
     return {
       agent,
       load: async () => {
+        // The last owner's final entry may still be on its way.
+        await store.settled();
         const [entries, last, input, interrupt] = await Promise.all([
           store.journal(agent),
           store.last("journal", agent),
@@ -150,7 +155,7 @@ export class Hub {
           kept.delete(letter);
         }
         await store.append(agent, entry, { seq: ++seq, spent, wasListed: listed });
-        ({ resting, listed } = entry);
+        ({ resting, cursor, listed } = entry);
       },
       emit: async (news) => {
         const outputs = news.filter(isOutput);
@@ -165,7 +170,7 @@ export class Hub {
         this.#owners.delete(agent);
         this.#recent.delete(agent);
         const serving = this.#workers.get(kindOf(agent))?.has(worker);
-        if (serving && resting && kept.size === 0) return;
+        if (serving && resting && cursor >= recent.newest) return;
         // If its worker still serves, the agent has failed there, and would at once fail again.
         const offer = (): void => void store.settled().then(() => this.#ownerOf(agent, { inherited: true }));
         if (serving) setTimeout(offer, RETRY_MS).unref();

@@ -23,7 +23,7 @@ export function memoryBus(options: BusOptions = {}): Bus {
   const { retainOutputs } = readOptions("memoryBus", optionsSchema, options);
   const open = async (): Promise<Hub> => {
     const { MemoryLevel } = await import("memory-level");
-    return new Hub(await LevelStore.open(new MemoryLevel({ storeEncoding: "utf8" }), retainOutputs));
+    return Hub.open(await LevelStore.open(new MemoryLevel({ storeEncoding: "utf8" }), retainOutputs));
   };
   let hub: Promise<Hub> | undefined;
   return {
@@ -51,7 +51,7 @@ export function embeddedBus(options: EmbeddedBusOptions): Bus {
     await closed;
     const db = await openFolder(resolve(dir));
     try {
-      return { db, hub: new Hub(await LevelStore.open(db, retainOutputs)) };
+      return { db, hub: await Hub.open(await LevelStore.open(db, retainOutputs)) };
     } catch (error) {
       await db.close();
       throw error;

@@ -4,18 +4,22 @@ const KEPT = 32;
 
 /** The newest letters to an agent that has an owner, so that one which keeps up never reads them back from the store. */
 export class RecentLetters {
+  /** The `seq` of the agent's newest letter. */
+  newest = 0;
   #letters: StoredLetter[] = [];
   /** Every letter after this one is here, or has yet to be rung for. */
   #since = Number.POSITIVE_INFINITY;
 
   /** It is called for each letter, once that is stored and in order. */
   add(letter: StoredLetter): void {
+    this.newest = letter.seq;
     this.#letters.push(letter);
     if (this.#letters.length > KEPT) this.#forget(letter.seq);
   }
 
   /** Says which letter was the store's newest at some time since this was made. */
   start(newest: number): void {
+    this.newest = Math.max(this.newest, newest);
     this.#forget(newest);
   }
 

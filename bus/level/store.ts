@@ -68,10 +68,6 @@ export class LevelStore {
     return this.#write([put(`kinds ${kind}`, { v: FORMAT })], false);
   }
 
-  hasKind(kind: string): Promise<boolean> {
-    return this.#db.has(`kinds ${kind}`);
-  }
-
   async kinds(): Promise<string[]> {
     const keys = await this.#db.keys({ gt: "kinds ", lt: "kinds!" }).all();
     return keys.map((key) => key.slice("kinds ".length));

@@ -6,6 +6,7 @@ import { getBlob, listAgents, putBlob } from "./blobs.ts";
 import { checkServer, dial } from "./dial.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { explainFailure } from "./errors.ts";
+import { traceIn } from "./headers.ts";
 import { startJanitor } from "./janitor.ts";
 import { Journal } from "./journal.ts";
 import { Layout, type Store } from "./layout.ts";
@@ -18,7 +19,6 @@ import { Post } from "./post.ts";
 import { provision, provisionShared } from "./provision.ts";
 import { sharedValues } from "./shared.ts";
 import { encodeJson, Streams } from "./streams.ts";
-import { traceIn } from "./trace-headers.ts";
 
 const QUESTION_TIMEOUT_MS = 1000;
 const FLUSH_TIMEOUT_MS = 2000;

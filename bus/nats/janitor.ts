@@ -1,3 +1,4 @@
+import { SafepointError } from "../../machines/error.ts";
 import { type AgentKey, isWildcard } from "../address.ts";
 import { type Head, isAckable, Journal } from "./journal.ts";
 import type { Place, Streams } from "./streams.ts";
@@ -18,6 +19,11 @@ export function startJanitor(shared: Streams, { kind, windowMs, report }: Option
   const streams = shared.while(() => !stopped);
   const inbox: Place = { store: "inbox", agent: `${kind}.*`, subject: ">" };
 
+  function orNothing(error: unknown): undefined {
+    if (!(error instanceof SafepointError && error.code === "unreadable_journal")) throw error;
+    report(error);
+  }
+
   /**
    * A message goes once its agent's journal is done with it, and the stream has forgotten its id: a
    * replica that restarts learns the ids from the messages, and would otherwise disagree with the others.
@@ -25,7 +31,7 @@ export function startJanitor(shared: Streams, { kind, windowMs, report }: Option
   async function sweep(): Promise<void> {
     const { description: identity } = await streams.config("inbox", inbox.agent);
     const journalWindowMs = (await streams.config("journal", inbox.agent)).windowMs;
-    const heads = new Map<AgentKey, Head>();
+    const heads = new Map<AgentKey, Head | undefined>();
     const before = Date.now() - windowMs;
     for await (const { seq, subject, time } of streams.messages(inbox)) {
       if (stopped || time.getTime() > before) return;
@@ -33,11 +39,12 @@ export function startJanitor(shared: Streams, { kind, windowMs, report }: Option
       if (!isWildcard(agent)) {
         if (heads.size >= HEADS_REMEMBERED) heads.clear();
         const journal = new Journal(streams, agent);
-        const head = heads.get(agent) ?? (await journal.head());
-        heads.set(agent, head);
-        if (head.inbox !== identity || !isAckable(seq, head)) continue;
+        // One journal that cannot be read must not keep every other agent's messages.
+        if (!heads.has(agent)) heads.set(agent, await journal.head().catch(orNothing));
+        const head = heads.get(agent);
+        if (!head || head.inbox !== identity || !isAckable(seq, head)) continue;
         // An owner trims only at a snapshot, and a quiet agent writes none. Its last message is our reminder.
-        if (seq === head.cursor && !(await journal.trim(head, journalWindowMs))) continue;
+        if (seq === head.cursor && !(await journal.trim(head, journalWindowMs).catch(orNothing))) continue;
       }
       await streams.remove(inbox, seq);
     }

@@ -40,6 +40,9 @@ function headAt(seq: number, { cursor, resting, listed, snapshot, base, inbox }:
 export const isAckable = (seq: number, { cursor, resting }: Head): boolean =>
   seq < cursor || (seq === cursor && resting);
 
+export const takenOver = (agent: AgentKey): SafepointError =>
+  new SafepointError("fenced", `Another worker has taken over ${agent}.`);
+
 /** One agent's journal: a subject that only the writer who has seen its end can add to. */
 export class Journal {
   readonly #streams: Streams;
@@ -74,7 +77,9 @@ export class Journal {
       position = message.seq;
       if (!record) continue;
       const { cursor, resting, snapshot, listed, blob } = record;
-      const data = blob === undefined ? record.data : await this.#unspill(blob);
+      const spilt = blob === undefined ? undefined : await getBlob(this.#streams, this.#place.agent, blob);
+      if (blob !== undefined && !spilt) return undefined;
+      const data = spilt ? decodeJson(spilt) : record.data;
       if (data !== undefined) entries.push({ cursor, resting, snapshot, listed, data });
     }
     return entries;
@@ -159,7 +164,7 @@ export class Journal {
       // The leader has yet to apply the write that it refused us for.
       if (!winner) throw tryAgain();
       if (this.#parse(winner)?.nonce === nonce) return winner.seq;
-      throw new SafepointError("fenced", `Another worker has taken over ${agent}.`);
+      throw takenOver(agent);
     });
     return headAt(seq, record);
   }
@@ -168,11 +173,5 @@ export class Journal {
   #parse(message: StoredMsg): JournalRecord | undefined {
     if (!message.header.get("Nats-Msg-Id").startsWith(`${this.#place.agent}:`)) return undefined;
     return readRecord(recordSchema, decodeJson(message.data));
-  }
-
-  async #unspill(blob: string): Promise<unknown> {
-    const bytes = await getBlob(this.#streams, this.#place.agent, blob);
-    if (bytes) return decodeJson(bytes);
-    throw new SafepointError("unreadable_journal", `The journal of ${this.#place.agent} names a lost blob.`);
   }
 }

@@ -12,9 +12,10 @@ import {
   type Worker,
 } from "../bus.ts";
 import { removeBlobs } from "./blobs.ts";
+import { headersOf, traceIn } from "./headers.ts";
 import { InboxReader } from "./inbox-reader.ts";
-import { type Head, isAckable, Journal } from "./journal.ts";
-import { removeOutputs, storeOutput } from "./outputs.ts";
+import { type Head, isAckable, Journal, takenOver } from "./journal.ts";
+import { OutputWriter, removeOutputs } from "./outputs.ts";
 import {
   ACK,
   type Delivery,
@@ -26,7 +27,6 @@ import {
 } from "./owner-line.ts";
 import { ID_HEADER } from "./post.ts";
 import { decodeJson, encodeJson, type Streams } from "./streams.ts";
-import { traceIn } from "./trace-headers.ts";
 
 interface Options {
   agent: AgentKey;
@@ -51,6 +51,7 @@ export class NatsLease implements Lease {
   readonly #subscriptions: Subscription[];
   readonly #found: Head;
   #head: Head & { inbox: string };
+  #outputs: OutputWriter;
   #held: Delivery | undefined;
   #owner: Owner | undefined;
   #trimming: Promise<unknown> = Promise.resolve();
@@ -66,6 +67,7 @@ export class NatsLease implements Lease {
     this.#streams = streams.while(() => !this.#released);
     this.#journal = new Journal(this.#streams, agent);
     this.#inbox = new InboxReader(this.#streams, agent);
+    this.#outputs = new OutputWriter(this.#streams, agent);
     const { layout } = streams;
     this.#subscriptions = [
       subscribe(streams, layout.own("owner", agent), {
@@ -74,8 +76,9 @@ export class NatsLease implements Lease {
       }),
       subscribe(streams, layout.doorbell(layout.wire("*", agent)), {
         ...options,
-        onMessage: ({ subject, headers }) =>
-          this.#ring(Number(headers?.last("Nats-Sequence")), layout.parse(subject).lane),
+        // If its headers cannot be read, the delivery rings.
+        onMessage: (bell) =>
+          this.#ring(Number(headersOf(bell)?.last("Nats-Sequence") ?? 0), layout.parse(bell.subject).lane),
       }),
     ];
   }
@@ -149,8 +152,11 @@ export class NatsLease implements Lease {
   async erase(lastOutput: number): Promise<void> {
     const streams = this.#streams;
     await this.#trimming;
+    // An owner that was frozen would remove what belongs to the agent's next life.
+    if ((await this.#journal.head()).seq !== this.#head.seq) throw takenOver(this.agent);
     await removeBlobs(streams, this.agent, { except: await this.#journal.erase(this.#head) });
     await removeOutputs(streams, this.agent, lastOutput);
+    this.#outputs = new OutputWriter(streams, this.agent);
     for (const place of LANES.map((lane) => this.#inbox.place(lane))) {
       for await (const { seq, header } of streams.messages(place)) {
         // One with a message id is left to the janitor, who waits until the stream has forgotten that.
@@ -163,7 +169,7 @@ export class NatsLease implements Lease {
   async emit(news: readonly (Output | Delta)[]): Promise<void> {
     // One at a time: were several in flight, a retry could put them out of order.
     for (const each of news) {
-      if (isOutput(each)) await storeOutput(this.#streams, this.agent, each);
+      if (isOutput(each)) await this.#outputs.store(each);
       else this.whisper(each);
     }
   }
@@ -214,7 +220,7 @@ export class NatsLease implements Lease {
     } else if (message?.type === "question") {
       void Promise.resolve(this.#owner?.answer(message.question)).then(respond);
     } else if (message?.type === "claimed" && message.seq > this.#head.seq && this.#owner) {
-      this.evict(new SafepointError("fenced", `Another worker has taken over ${this.agent}.`));
+      this.evict(takenOver(this.agent));
     }
   }
 }

@@ -11,7 +11,7 @@ import { SafepointError } from "../../machines/error.ts";
 import type { TraceHeaders } from "../bus.ts";
 import { briefly, dial } from "./dial.ts";
 import { API, apiCodeOf, explainFailure } from "./errors.ts";
-import { traceIn } from "./trace-headers.ts";
+import { headersOf, traceIn } from "./headers.ts";
 
 export interface Source {
   subject: string;
@@ -88,7 +88,7 @@ async function subscribe(
       await listener.hear({
         subject: message.subject,
         data: message.data,
-        id: message.headers?.get("Nats-Msg-Id") || undefined,
+        id: headersOf(message)?.get("Nats-Msg-Id") || undefined,
         trace: traceIn(message),
         confirm: () => void message.respond('{"stored":true}'),
       });
@@ -140,7 +140,7 @@ async function consume(consumer: Consumer, { signal, ready, hear }: Listener): P
           subject: message.subject,
           data: message.data,
           // The time tells apart the sequences of a stream that was made anew.
-          id: message.headers?.get("Nats-Msg-Id") || `${streamSequence}@${timestampNanos}`,
+          id: headersOf(message)?.get("Nats-Msg-Id") || `${streamSequence}@${timestampNanos}`,
           trace: traceIn(message),
           confirm: () => message.ack(),
           stored: {

@@ -2,6 +2,7 @@ import { clip } from "../../machines/markers.ts";
 import type { Output } from "../../machines/output.ts";
 import type { AgentKey } from "../address.ts";
 import { getBlob, putBlob } from "./blobs.ts";
+import { API, apiCodeOf, tryAgain } from "./errors.ts";
 import { decodeJson, encodeJson, type Place, type StoredMsg, type Streams } from "./streams.ts";
 
 /** An output that does not fit in a message is sent clipped, and `blob` names the whole. */
@@ -20,16 +21,64 @@ export function readOutput(bytes: Uint8Array): WireOutput | undefined {
   return typeof output?.seq === "number" ? output : undefined;
 }
 
-export async function storeOutput(streams: Streams, agent: AgentKey, output: Output): Promise<void> {
-  let body = encodeJson(output);
-  if (body.length > streams.largestBody) {
-    const short = Object.entries(output).flatMap(([key, value]) => {
-      if (typeof value === "string") return [[key, clip(value, CLIPPED_CHARS)]];
-      return typeof value === "object" ? [] : [[key, value]];
-    });
-    body = encodeJson({ ...Object.fromEntries(short), blob: await putBlob(streams, agent, body) });
+async function bodyOf(streams: Streams, agent: AgentKey, output: Output): Promise<Uint8Array> {
+  const body = encodeJson(output);
+  if (body.length <= streams.largestBody) return body;
+  const short = Object.entries(output).flatMap(([key, value]) => {
+    if (typeof value === "string") return [[key, clip(value, CLIPPED_CHARS)]];
+    return typeof value === "object" ? [] : [[key, value]];
+  });
+  return encodeJson({ ...Object.fromEntries(short), blob: await putBlob(streams, agent, body) });
+}
+
+/** The newest message of an agent's outputs: its place in the stream, and its own `seq`. */
+interface End {
+  position: number;
+  seq: number;
+}
+
+/**
+ * Stores an agent's outputs, each after the last that it knows of. So their `seq` only rises, as readers
+ * assume, even if an owner wakes to send old ones after the stream has forgotten their ids.
+ */
+export class OutputWriter {
+  readonly #streams: Streams;
+  readonly #place: Place;
+  #end: End | undefined;
+
+  constructor(streams: Streams, agent: AgentKey) {
+    this.#streams = streams;
+    this.#place = placeOf(streams, agent);
   }
-  await streams.publish(placeOf(streams, agent), body, { "Nats-Msg-Id": `${agent}:${output.seq}` });
+
+  async store(output: Output): Promise<void> {
+    const [streams, place, { seq }] = [this.#streams, this.#place, output];
+    const body = await bodyOf(streams, place.agent, output);
+    if (seq === 1) this.#end ??= { position: 0, seq: 0 };
+    await streams.persist(`store a message on ${place.subject}`, async () => {
+      const end = this.#end ?? (await this.#findEnd());
+      this.#end = end;
+      if (seq <= end.seq) return;
+      this.#end = undefined;
+      const about = {
+        "Nats-Msg-Id": `${place.agent}:${seq}`,
+        "Nats-Expected-Last-Subject-Sequence": String(end.position),
+      };
+      const receipt = await streams.publishOnce(place, body, about).catch((error: unknown) => {
+        throw apiCodeOf(error) === API.wrongLastSequence ? tryAgain() : error;
+      });
+      // A duplicate of one that has no place yet may never get one.
+      if (!receipt.seq) throw tryAgain();
+      this.#end = { position: receipt.seq, seq };
+    });
+  }
+
+  /** By the id, which a stray message on the subject does not have. */
+  async #findEnd(): Promise<End> {
+    const last = await this.#streams.last(this.#place);
+    const [id, prefix] = [last?.header.get("Nats-Msg-Id") ?? "", `${this.#place.agent}:`];
+    return { position: last?.seq ?? 0, seq: id.startsWith(prefix) ? Number(id.slice(prefix.length)) : 0 };
+  }
 }
 
 export async function lastOutput(streams: Streams, agent: AgentKey): Promise<number> {

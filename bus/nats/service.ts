@@ -11,7 +11,7 @@ import { messageOf, SafepointError } from "../../machines/error.ts";
 import type { TraceHeaders } from "../bus.ts";
 import { briefly, dial } from "./dial.ts";
 import { explainFailure } from "./errors.ts";
-import { traceIn } from "./trace-headers.ts";
+import { traceIn } from "./headers.ts";
 
 /** A request to an endpoint. It takes any number of replies, and none of them throws. */
 export interface ServiceRequest {

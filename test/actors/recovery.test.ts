@@ -274,7 +274,8 @@ describeBuses("delete", (createBus) => {
   test("keeps its place among events, and is finished by the next owner", async () => {
     const bus = createBus();
     const life = mortal(bus, ({ data }) => data.erase !== undefined);
-    const first = await start({ bus: life, script: last });
+    // It wakes as the test ends, and may then be told that it can erase nothing.
+    const first = await start({ bus: life, script: last, errors: [] });
     await first.agent.ask("Before.");
     first.agent.delete().catch(() => {});
     await until(() => life.dead);

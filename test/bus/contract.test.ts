@@ -170,6 +170,18 @@ describeBuses("the bus contract", (createBus) => {
     expect(bodies(await readAll(await lease(1), seq))).toEqual(["two"]);
   });
 
+  test("a resting owner that lets go with a letter unread is followed by another", async () => {
+    const { connection, lease, owned } = await open(createBus());
+    await connection.publish(AGENT, letter("one"));
+    const first = await lease();
+    const [{ seq }] = await first.read(0);
+    await first.append(entry(seq, { resting: true }));
+    await connection.publish(AGENT, letter("two"));
+    await until(() => owned[0].rings.some(([rung]) => rung > seq));
+    first.release();
+    expect(bodies(await readAll(await lease(1), seq))).toEqual(["two"]);
+  });
+
   test("outputs reach listeners in order among deltas, and the newest can be read from any point", async () => {
     const { connection, lease } = await open(createBus({ retainOutputs: 30 }));
     await connection.publish(AGENT, letter("go"));

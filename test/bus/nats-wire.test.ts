@@ -1,4 +1,4 @@
-import { connect } from "nats";
+import { connect, headers } from "nats";
 import { createRuntime, natsBus } from "safepoint";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { describeNats } from "../support/buses.ts";
@@ -162,6 +162,16 @@ describeNats("a plain client", (server) => {
       timeout: 30_000,
     });
     expect(await runtime.agent("assistant", "alice").ask("Two.")).toEqual({ status: "answered", text: "3" });
+  });
+
+  test("harms nobody with a header that the client library refuses to read", async () => {
+    const { agent, nats, subject, news } = await wired({ script: () => "Yes." });
+    await agent.ask("One.");
+    const illegal = Object.assign(headers(), { encode: () => Buffer.from("NATS/1.0\r\nbad key: x\r\n\r\n") });
+    nats.publish(subject("input"), '{"id":"odd","content":"Two."}', { headers: illegal });
+    // A worker that had lost its connection over this would have logged that, and so failed the test.
+    expect(await news.settled("odd")).toMatchObject({ status: "answered" });
+    expect(await agent.ask("Three.")).toMatchObject({ status: "answered" });
   });
 
   test("may lend its connection, which is left open", async () => {

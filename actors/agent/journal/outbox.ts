@@ -45,7 +45,9 @@ export async function sendOutbox(
     mail.map(async (each) => {
       const letter = { lane: each.lane, id: each.id, body: Buffer.from(each.body), trace: each.trace };
       try {
-        await (each.at === undefined ? bus.publish(each.to, letter) : bus.schedule(each.to, letter, each.at));
+        if (each.at !== undefined) await bus.schedule(each.to, letter, each.at);
+        // After a restart a child may finish before its parent's kind is served again.
+        else await bus.publish(each.to, letter, { mayWait: !each.spawns });
       } catch (error) {
         const final =
           error instanceof SafepointError && ["unknown_kind", "invalid_event"].includes(error.code);
