@@ -25,7 +25,7 @@ const SUITES: Record<string, ViteUserConfig["test"]> = {
 
 /** With no record of durations Vitest starts the largest files first, and one of these would run alone at the end. */
 const SLOW =
-  /\/(cluster\/(workers|storage)|chaos\/chaos|sandbox\/(desktop|login)|cli\/(commands|serve)|actors\/interleaving)\.test/;
+  /\/(cluster\/(workers|storage)|chaos\/chaos|sandbox\/(desktop|login)|cli\/(commands|serve))\.test/;
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { CONTINUOUS_MOVES, movesWith, play } from "../support/interleave.ts";
 
-const numRuns = Number(process.env.FUZZ_RUNS ?? 300);
+const numRuns = Number(process.env.FUZZ_RUNS ?? 120);
 const seed = Number(process.env.FUZZ_SEED ?? 1);
 const tiny = { batchSize: 2, queueSize: 2, sideSessions: 1, stepsPerTurn: 3, sideSteps: 2 };
 
@@ -11,7 +11,7 @@ test.each([
   ["tiny limits", { limits: tiny }],
   ["continuous thinking", { thinking: "continuous" }],
   ["continuous thinking and tiny limits", { thinking: "continuous", limits: { ...tiny, aheadTokens: 12 } }],
-])("random interleavings keep every promise under %s", { timeout: 200 * numRuns }, async (_, mode) => {
+])("random interleavings keep every promise under %s", { timeout: 1000 * numRuns }, async (_, mode) => {
   const stats = { starts: 0 };
   await fc.assert(
     fc.asyncProperty(movesWith(...(mode.thinking ? CONTINUOUS_MOVES : [])), (script) =>

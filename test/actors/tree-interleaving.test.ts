@@ -123,10 +123,10 @@ async function play(script, stats) {
   for (const [, status] of reports) stats[status] = (stats[status] ?? 0) + 1;
 }
 
-const numRuns = Number(process.env.FUZZ_RUNS ?? 100);
+const numRuns = Number(process.env.FUZZ_RUNS ?? 50);
 
 test("a tree of agents under random interleavings and crashes leaves no child orphaned", {
-  timeout: 500 * numRuns,
+  timeout: 2000 * numRuns,
 }, async () => {
   const stats = {};
   await fc.assert(

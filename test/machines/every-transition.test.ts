@@ -155,15 +155,32 @@ function offers({ value, context }) {
 /** Snapshots that abstract alike may differ in their ids, so a path is kept as positions among the offers. */
 const numbered = (snapshot) => offers(snapshot).map((event, offer) => ({ ...event, offer }));
 
-/** Shortest paths cover the states. Each of them, followed by each event on offer there, covers the transitions. */
+/** A path's events, and the snapshot that the pure chart ends in. */
+function extend({ events, snapshot }, { offer }) {
+  const event = offers(snapshot)[offer];
+  let [next] = transition(agentChart, snapshot, event);
+  if (!next.context.stop) [next] = transition(agentChart, next, { type: "erased", id: "d" });
+  return { events: [...events, event], snapshot: next };
+}
+
+const empty = {
+  events: [],
+  snapshot: agentChart.resolveState({ value: "idle", context: { ...recall([], 1).context, limits } }),
+};
+
+/**
+ * Shortest paths cover the states. Each of them, followed by each event on offer there, covers the transitions.
+ * The start of a path is a path too, so a check at the end of each is a check after every step.
+ */
 const paths = getShortestPaths(agentChart, {
   input: limits,
   events: numbered,
   serializeState: abstract,
   limit: 20_000,
-}).flatMap(({ state, steps }) =>
-  numbered(state).map((last) => [...steps.slice(1).map(({ event }) => event), last]),
-);
+}).flatMap(({ state, steps }) => {
+  const start = steps.slice(1).reduce((path, { event }) => extend(path, event), empty);
+  return numbered(state).map((last) => extend(start, last));
+});
 
 const nameOf = (taken) =>
   `${taken.source.key}: ${taken.eventType} #${taken.source.transitions.get(taken.eventType).indexOf(taken)}`;
@@ -284,16 +301,10 @@ function expected(snapshot) {
 
 async function replayAll() {
   const taken = new Set();
-  for (const path of paths) {
+  for (const { events, snapshot } of paths) {
     const real = world(taken);
-    let snapshot = agentChart.resolveState({ value: "idle", context: { ...recall([], 1).context, limits } });
-    for (const { offer } of path) {
-      const event = offers(snapshot)[offer];
-      [snapshot] = transition(agentChart, snapshot, event);
-      if (!snapshot.context.stop) [snapshot] = transition(agentChart, snapshot, { type: "erased", id: "d" });
-      await real.act(event);
-      expect(real.observe(), path.map(({ type }) => type).join(" > ")).toEqual(expected(snapshot));
-    }
+    for (const event of events) await real.act(event);
+    expect(real.observe(), events.map(({ type }) => type).join(" > ")).toEqual(expected(snapshot));
     expect(real.stop()).toBe(0);
   }
   return taken;

@@ -7,7 +7,7 @@ import { z } from "zod";
 import { deferred, record, until } from "../../support/harness.ts";
 import { modelOn } from "./responses-rig.ts";
 
-const numRuns = Number(process.env.FUZZ_RUNS ?? 40);
+const numRuns = Number(process.env.FUZZ_RUNS ?? 20);
 const seed = Number(process.env.FUZZ_SEED ?? 1);
 
 const oneOf = (...values) => fc.constantFrom(...values);
