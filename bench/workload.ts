@@ -41,6 +41,12 @@ export const quantile = (values: readonly number[], share: number): number =>
 export const mean = (values: readonly number[]): number =>
   values.reduce((sum, each) => sum + each, 0) / values.length;
 
-export const median = (values: readonly number[]): number => quantile(values, 0.5);
+export const median = (values: readonly number[]): number =>
+  (quantile(values, 0.5) -
+    quantile(
+      values.map((each) => -each),
+      0.5,
+    )) /
+  2;
 
 export const WEBHOOK_TOKEN = "for-the-benchmark-on-loopback";

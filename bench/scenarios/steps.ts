@@ -1,10 +1,11 @@
 import { join } from "node:path";
 import { figure, table } from "../report/table.ts";
 import { SUBJECTS, type SubjectName, YARDSTICK } from "../subjects/catalog.ts";
-import { mean, median, quantile } from "../workload.ts";
+import { mean, median } from "../workload.ts";
 import { ALL, type Context, inTurns, type Report, type Scenario } from "./scenario.ts";
 
 const SAMPLE_MS = 400;
+const PACED = { steps: 10, gapMs: 1 };
 const PROFILE_MS = 8000;
 
 type Load = "short" | "long" | "paced";
@@ -14,13 +15,13 @@ type Heat = Map<SubjectName, Record<Load, number>[]>;
 
 async function runHeat({ lab, names, rounds = 8 }: Context, length: number): Promise<Heat> {
   await lab.stopAll();
-  for (const name of names) await lab.warm(name);
+  for (const name of names) await (await lab.warm(name)).run("cpuPerStep", { ...PACED, ms: 3000 });
   return inTurns(names, rounds, async (name) => {
     const { run } = await lab.warm(name);
     return {
       short: await run("cpuPerStep", { steps: 10, ms: SAMPLE_MS }),
+      paced: await run("cpuPerStep", { ...PACED, ms: SAMPLE_MS }),
       long: await run("cpuPerStep", { steps: length, ms: SAMPLE_MS }),
-      paced: await run("cpuPerStep", { steps: 10, gapMs: 1, ms: SAMPLE_MS }),
     };
   });
 }
@@ -38,7 +39,9 @@ export async function compareSteps(context: Context, length: number): Promise<Re
   const over = (tops: number[], bottoms: number[]): number[] =>
     tops.map((top, heat) => top / (bottoms[heat] ?? Number.NaN));
   function spread(ratios: number[]): string {
-    const [least, middle, most] = [0, 0.5, 1].map((share) => figure(quantile(ratios, share), 2));
+    const [least, middle, most] = [Math.min(...ratios), median(ratios), Math.max(...ratios)].map((each) =>
+      figure(each, 2),
+    );
     return ratios.length > 1 ? `${middle} (${least} to ${most})` : `${middle}`;
   }
   function ratio(name: SubjectName, load: Load): string {
