@@ -1,19 +1,18 @@
 interface Options {
   label?: (name: string) => string;
-  /** Masks what somebody else knows to be secret. */
-  also?: ((text: string) => string) | undefined;
+  /** Its values are masked too, with its own labels. */
+  also?: Mask | undefined;
 }
 
 /** Puts a credential's name in place of its value. It stops accidents, and not a program that encodes the value. */
 export class Mask {
-  readonly #labels = new Map<string, string>();
-  readonly #also: (text: string) => string;
+  readonly #labels: Map<string, string>;
 
   constructor(
     credentials: Readonly<Record<string, string>>,
-    { label = (name) => `[credential ${name}]`, also = (text) => text }: Options = {},
+    { label = (name) => `[credential ${name}]`, also }: Options = {},
   ) {
-    this.#also = also;
+    this.#labels = new Map(also ? also.#labels : []);
     for (const [name, given] of Object.entries(credentials)) {
       // One that was read from a file ends in a line end, which most programs drop.
       const value = given.trim();
@@ -29,7 +28,7 @@ export class Mask {
       masked += text.slice(end, index) + this.#labels.get(spelling);
       end = index + spelling.length;
     }
-    return this.#also(masked + text.slice(end));
+    return masked + text.slice(end);
   }
 
   /** The same for each text in a JSON value. */

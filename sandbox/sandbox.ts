@@ -23,8 +23,8 @@ export interface SandboxSettings {
   mounts: readonly Mount[];
   /** Its commands find these in their environment. */
   credentials: Readonly<Record<string, string>>;
-  /** Masks other secrets, wherever the credentials are. */
-  maskAlso?: ((text: string) => string) | undefined;
+  /** Other secrets, which are masked wherever the credentials are. */
+  maskAlso?: Mask | undefined;
   /** Opens its way to the network, if it has one. */
   openGateway?: ((sandbox: Sandbox) => Promise<Gateway>) | undefined;
 }

@@ -24,6 +24,11 @@ export class Secrets {
     return [...this.#values.keys(), "secret expected"].some((key) => this.#jobs.has(key));
   }
 
+  /** The mask of the secrets so far. */
+  get current(): Mask {
+    return this.#mask ?? new Mask({});
+  }
+
   /** An answer is on its way, which only an agent in memory can take. */
   expect(): void {
     this.#jobs.after("secret expected", 30_000, () => {});

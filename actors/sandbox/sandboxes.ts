@@ -6,6 +6,7 @@ import { readOptions } from "../../machines/validation.ts";
 import { bubblewrap, SYSTEM_PATHS } from "../../sandbox/isolation/bubblewrap.ts";
 import { container } from "../../sandbox/isolation/container.ts";
 import type { Isolation } from "../../sandbox/isolation/isolation.ts";
+import { Mask } from "../../sandbox/mask.ts";
 import { readRule } from "../../sandbox/network/allow-list.ts";
 import { Sandbox, type SandboxSettings } from "../../sandbox/sandbox.ts";
 import type { AgentRef } from "../definition.ts";
@@ -59,7 +60,7 @@ export class Sandboxes {
     return new Sandbox({
       ...this.#common({ address, root }),
       credentials,
-      maskAlso: mask,
+      maskAlso: mask instanceof Mask ? mask : undefined,
       openGateway: network && gatewayTo(network),
     });
   }

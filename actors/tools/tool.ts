@@ -89,8 +89,8 @@ export interface ToolContext extends AgentRef {
   show(result: unknown, images: readonly { mediaType: string; data: Uint8Array }[]): Promise<unknown>;
   /** The secret answer behind a reference from `ask_user`. It is masked in whatever the tool reports. */
   reveal(reference: string): string;
-  /** Puts each secret answer's reference in its place. Call it before you cut a text, since half a secret is not found. */
-  mask(text: string): string;
+  /** `mask.text()` puts references in place of secret answers. Call it before you cut a text: half a secret is not found. */
+  readonly mask: { text(text: string): string };
 }
 
 export interface Assignment {

@@ -12,6 +12,9 @@ export const API = {
   wrongLastSequence: 10071,
 } as const;
 
+/** Newer clusters answer so while another write with that id, or on that subject, has yet to be applied. */
+const IN_FLIGHT = [10158, 10163, 10164];
+
 export const codeOf = (error: unknown): string | undefined => (error as NatsError | undefined)?.code;
 
 export const apiCodeOf = (error: unknown): number | undefined =>
@@ -19,7 +22,8 @@ export const apiCodeOf = (error: unknown): number | undefined =>
 
 /** A lost connection, or a stream between leaders. The same request may well succeed soon. */
 export function isPassing(error: unknown): boolean {
-  if (apiCodeOf(error) !== undefined) return apiCodeOf(error) === API.unavailable;
+  const apiCode = apiCodeOf(error);
+  if (apiCode !== undefined) return apiCode === API.unavailable || IN_FLIGHT.includes(apiCode);
   const code = codeOf(error);
   return code === ErrorCode.Timeout || code === ErrorCode.NoResponders || code === ErrorCode.Disconnect;
 }

@@ -36,7 +36,7 @@ function headAt(seq: number, { cursor, resting, listed, snapshot, base, inbox }:
   return { seq, cursor, resting, listed, inbox, base: snapshot ? seq : base };
 }
 
-/** Whether an inbox message is done with. The one at the cursor may be the lease, until the agent rests. */
+/** Whether an inbox message is done with. The one at the cursor is not until the agent rests. */
 export const isAckable = (seq: number, { cursor, resting }: Head): boolean =>
   seq < cursor || (seq === cursor && resting);
 

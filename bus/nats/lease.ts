@@ -153,7 +153,7 @@ export class NatsLease implements Lease {
     const streams = this.#streams;
     await this.#trimming;
     // An owner that was frozen would remove what belongs to the agent's next life.
-    if ((await this.#journal.head()).seq !== this.#head.seq) throw takenOver(this.agent);
+    if ((await this.#journal.head()).seq > this.#head.seq) throw takenOver(this.agent);
     await removeBlobs(streams, this.agent, { except: await this.#journal.erase(this.#head) });
     await removeOutputs(streams, this.agent, lastOutput);
     this.#outputs = new OutputWriter(streams, this.agent);

@@ -73,11 +73,18 @@ export class OutputWriter {
     });
   }
 
-  /** By the id, which a stray message on the subject does not have. */
   async #findEnd(): Promise<End> {
     const last = await this.#streams.last(this.#place);
-    const [id, prefix] = [last?.header.get("Nats-Msg-Id") ?? "", `${this.#place.agent}:`];
-    return { position: last?.seq ?? 0, seq: id.startsWith(prefix) ? Number(id.slice(prefix.length)) : 0 };
+    let seq = last ? this.#seqIn(last) : 0;
+    if (seq === undefined)
+      for await (const message of this.#streams.messages(this.#place)) seq = this.#seqIn(message) ?? seq;
+    return { position: last?.seq ?? 0, seq: seq ?? 0 };
+  }
+
+  /** By its id, which a stray message on the subject does not have. */
+  #seqIn({ header }: StoredMsg): number | undefined {
+    const [id, prefix] = [header.get("Nats-Msg-Id"), `${this.#place.agent}:`];
+    return id.startsWith(prefix) ? Number(id.slice(prefix.length)) : undefined;
   }
 }
 

@@ -137,6 +137,8 @@ export async function runCommand(sandbox: Sandbox, options: CommandOptions): Pro
     const { exitCode, outOfMemory } = await running.ended;
     const complaints = await running.complaints;
     if (exitCode !== 0 && complaints && !stopped) throw new Error(`The sandbox failed. ${complaints}`);
+    // The command itself had ended, and only what it left behind ran out of time.
+    if (stopped === "time" && exitCode < 128) stopped = undefined;
     return { exitCode, stopped: outOfMemory ? "memory" : stopped };
   } finally {
     signal.removeEventListener("abort", cancel);

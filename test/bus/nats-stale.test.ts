@@ -41,15 +41,13 @@ describeNats("what is stale or damaged", (server) => {
     await isNew();
     await until(isNew);
 
+    const place = { ...probe, subject: streams.layout.wire("output", AGENT) };
+    await streams.publish(place, Buffer.from('{"stray":true}'));
     await stale.store(output(2));
     await heir.store(output(5));
     const stored = [];
-    for await (const { data } of streams.messages({
-      ...probe,
-      subject: streams.layout.wire("output", AGENT),
-    }))
-      stored.push(JSON.parse(data).seq);
-    expect(stored).toEqual([1, 2, 3, 4, 5]);
+    for await (const { data } of streams.messages(place)) stored.push(JSON.parse(data).seq);
+    expect(stored).toEqual([1, 2, 3, 4, undefined, 5]);
     expect(await readOutputs(streams, AGENT, { after: 2, limit: 9 })).toEqual([3, 4, 5].map(output));
   });
 

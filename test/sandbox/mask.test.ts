@@ -60,3 +60,12 @@ test("where values overlap, the one that starts first is masked, and of those th
     { seed: 1, numRuns: 500 },
   );
 });
+
+test("another mask's values are found too, across the pieces of a stream", async () => {
+  const also = new Mask({ "secret:a": "code-918273" }, { label: (name) => name });
+  const mask = new Mask({ KEY: "3abcdef" }, { also });
+  let masked = "";
+  for await (const piece of mask.stream(["x code-91", "8273", " 3abcdef"])) masked += piece;
+  expect(masked).toBe("x secret:a [credential KEY]");
+  expect(new Mask({}, { also }).json(["code-918273"])).toEqual(["secret:a"]);
+});

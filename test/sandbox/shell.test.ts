@@ -122,6 +122,12 @@ describe.skipIf(!there)(title, () => {
     expect(output.bytes).toBe(MIB);
   });
 
+  test("is not said to have run out of time when only a busy child has", async () => {
+    const { use } = await withSandbox();
+    const command = "(while :; do :; done) & echo started";
+    expect(await use("run_shell", { command, timeoutSeconds: 4 })).toBe("Exit code 0.\nstarted\n");
+  });
+
   test("waits for a child that is still at work on the output", async () => {
     const { shell } = await withSandbox();
     const work = "sleep 0.5 & while kill -0 $! 2>&-; do :; done";

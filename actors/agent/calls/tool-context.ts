@@ -71,7 +71,9 @@ export function toolContext(
     identity: () => identityOf(agent),
     now: () => agent.clock.now(),
     reveal: (reference) => agent.secrets.reveal(reference),
-    mask: (text) => agent.secrets.mask(text),
+    get mask() {
+      return agent.secrets.current;
+    },
     async attach({ data, ...about }) {
       checkLive();
       return { ...about, blob: await agent.bus.putBlob(agent.key, data) };
