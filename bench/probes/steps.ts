@@ -12,9 +12,6 @@ export async function cpuPerStep(
   rig: Rig,
   { ms, ...plan }: Omit<Plan, "id"> & { ms: number },
 ): Promise<number> {
-  // The process has been waiting for its turn.
-  await rig.converse({ ...plan, steps: 10 });
-  await rig.rest();
   const before = process.cpuUsage();
   let done = 0;
   for (const end = now() + ms; now() < end; done += plan.steps) await rig.converse(plan);

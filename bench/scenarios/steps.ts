@@ -5,6 +5,7 @@ import { mean, median } from "../workload.ts";
 import { ALL, type Context, inTurns, type Report, type Scenario } from "./scenario.ts";
 
 const SAMPLE_MS = 400;
+const WAKING_MS = 600;
 const PACED = { steps: 10, gapMs: 1 };
 const PROFILE_MS = 8000;
 
@@ -13,11 +14,13 @@ type Load = "short" | "long" | "paced";
 /** Each subject's samples, from one set of processes. */
 type Heat = Map<SubjectName, Record<Load, number>[]>;
 
-async function runHeat({ lab, names, rounds = 8 }: Context, length: number): Promise<Heat> {
+async function runHeat({ lab, names, rounds = 6 }: Context, length: number): Promise<Heat> {
   await lab.stopAll();
   for (const name of names) await (await lab.warm(name)).run("cpuPerStep", { ...PACED, ms: 3000 });
   return inTurns(names, rounds, async (name) => {
     const { run } = await lab.warm(name);
+    // A process that has waited long for its turn is slower at first, so this sample is not kept.
+    await run("cpuPerStep", { steps: 10, ms: WAKING_MS });
     return {
       short: await run("cpuPerStep", { steps: 10, ms: SAMPLE_MS }),
       paced: await run("cpuPerStep", { ...PACED, ms: SAMPLE_MS }),
