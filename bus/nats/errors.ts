@@ -10,20 +10,23 @@ export const API = {
   nameInUse: 10058,
   noStream: 10059,
   wrongLastSequence: 10071,
+  tooManyRequests: 10167,
 } as const;
 
 /** Newer clusters answer so while another write with that id, or on that subject, has yet to be applied. */
 const IN_FLIGHT = [10158, 10163, 10164];
+
+const PASSING = [API.unavailable, API.tooManyRequests, ...IN_FLIGHT];
 
 export const codeOf = (error: unknown): string | undefined => (error as NatsError | undefined)?.code;
 
 export const apiCodeOf = (error: unknown): number | undefined =>
   (error as NatsError | undefined)?.api_error?.err_code;
 
-/** A lost connection, or a stream between leaders. The same request may well succeed soon. */
+/** A lost connection, or a stream that is overrun or between leaders. The same request may well succeed soon. */
 export function isPassing(error: unknown): boolean {
   const apiCode = apiCodeOf(error);
-  if (apiCode !== undefined) return apiCode === API.unavailable || IN_FLIGHT.includes(apiCode);
+  if (apiCode !== undefined) return PASSING.includes(apiCode);
   const code = codeOf(error);
   return code === ErrorCode.Timeout || code === ErrorCode.NoResponders || code === ErrorCode.Disconnect;
 }

@@ -5,7 +5,7 @@ import type { AgentKey } from "../address.ts";
 import type { JournalEntry } from "../bus.ts";
 import { FORMAT, journalEntrySchema, readRecord } from "../format.ts";
 import { getBlob, markListed, putBlob, removeBlobs } from "./blobs.ts";
-import { API, apiCodeOf, tryAgain } from "./errors.ts";
+import { tryAgain } from "./errors.ts";
 import { decodeJson, encodeJson, type Place, type StoredMsg, type Streams } from "./streams.ts";
 
 /** A record with neither `data` nor `blob` is a claim. */
@@ -127,12 +127,7 @@ export class Journal {
     return undefined;
   }
 
-  /**
-   * Writes after `head`, or rejects with `fenced`.
-   *
-   * The expected sequence alone does not fence on a 2.9 cluster: two writers that race can both pass
-   * it. They cannot both pass the duplicate check, so each position also has one message id.
-   */
+  /** Writes after `head`, or rejects with `fenced`. */
   async append(head: Head & { inbox: string }, entry: JournalEntry): Promise<Head> {
     const streams = this.#streams;
     const { agent } = this.#place;
@@ -151,14 +146,9 @@ export class Journal {
       const blob = await putBlob(streams, agent, encodeJson(entry.data));
       body = encodeJson({ ...record, data: undefined, blob });
     }
-    const fence = {
-      "Nats-Msg-Id": `${agent}:${head.seq}`,
-      "Nats-Expected-Last-Subject-Sequence": String(head.seq),
-    };
+    const fence = { after: head.seq, id: `${agent}:${head.seq}` };
     const seq = await streams.persist(`write the journal of ${agent}`, async () => {
-      const receipt = await streams.publishOnce(this.#place, body, fence).catch((error: unknown) => {
-        if (apiCodeOf(error) !== API.wrongLastSequence) throw error;
-      });
+      const receipt = await streams.publishAfter(this.#place, body, fence);
       if (receipt && !receipt.duplicate) return receipt.seq;
       const winner = await streams.next(this.#place, head.seq);
       // The leader has yet to apply the write that it refused us for.

@@ -2,7 +2,7 @@ import { clip } from "../../machines/markers.ts";
 import type { Output } from "../../machines/output.ts";
 import type { AgentKey } from "../address.ts";
 import { getBlob, putBlob } from "./blobs.ts";
-import { API, apiCodeOf, tryAgain } from "./errors.ts";
+import { tryAgain } from "./errors.ts";
 import { decodeJson, encodeJson, type Place, type StoredMsg, type Streams } from "./streams.ts";
 
 /** An output that does not fit in a message is sent clipped, and `blob` names the whole. */
@@ -60,15 +60,11 @@ export class OutputWriter {
       this.#end = end;
       if (seq <= end.seq) return;
       this.#end = undefined;
-      const about = {
-        "Nats-Msg-Id": `${place.agent}:${seq}`,
-        "Nats-Expected-Last-Subject-Sequence": String(end.position),
-      };
-      const receipt = await streams.publishOnce(place, body, about).catch((error: unknown) => {
-        throw apiCodeOf(error) === API.wrongLastSequence ? tryAgain() : error;
+      const receipt = await streams.publishAfter(place, body, {
+        after: end.position,
+        id: `${place.agent}:${seq}`,
       });
-      // A duplicate of one that has no place yet may never get one.
-      if (!receipt.seq) throw tryAgain();
+      if (!receipt) throw tryAgain();
       this.#end = { position: receipt.seq, seq };
     });
   }
@@ -84,7 +80,7 @@ export class OutputWriter {
   /** By its id, which a stray message on the subject does not have. */
   #seqIn({ header }: StoredMsg): number | undefined {
     const [id, prefix] = [header.get("Nats-Msg-Id"), `${this.#place.agent}:`];
-    return id.startsWith(prefix) ? Number(id.slice(prefix.length)) : undefined;
+    return id.startsWith(prefix) ? Number.parseInt(id.slice(prefix.length), 10) : undefined;
   }
 }
 

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   type ApiError,
@@ -14,7 +15,7 @@ import {
 } from "nats";
 import { messageOf, SafepointError } from "../../machines/error.ts";
 import { type AgentKey, kindOf } from "../address.ts";
-import { API, apiCodeOf, explainFailure, isPassing } from "./errors.ts";
+import { API, apiCodeOf, explainFailure, isPassing, tryAgain } from "./errors.ts";
 import type { AnyStore, Layout, Store } from "./layout.ts";
 import { Requester } from "./requester.ts";
 
@@ -90,6 +91,32 @@ export class Streams {
     }
   }
 
+  /**
+   * One attempt to store a message straight after the one at `after` on its subject. Resolves with nothing if
+   * that is not the last. That check alone does not fence on a 2.9 cluster: two writers that race can both pass
+   * it. They cannot both pass the duplicate check, so they give the same `id`.
+   */
+  async publishAfter(
+    to: Place,
+    body: Uint8Array,
+    fence: { after: number; id: string },
+  ): Promise<PubAck | undefined> {
+    const publish = (id: string): Promise<PubAck> =>
+      this.publishOnce(to, body, {
+        "Nats-Msg-Id": id,
+        "Nats-Expected-Last-Subject-Sequence": `${fence.after}`,
+      });
+    try {
+      const receipt = await publish(fence.id);
+      // A 2.10 cluster remembers the id of a write that it has lost or refused, and gives it no sequence. Those
+      // servers need no id to fence, so we do not wait two minutes for it to be forgotten.
+      return receipt.seq ? receipt : await publish(`${fence.id}:${randomUUID()}`);
+    } catch (error) {
+      if (apiCodeOf(error) !== API.wrongLastSequence) throw error;
+      return undefined;
+    }
+  }
+
   /** It may store the message twice, so the reader must know a repeat. */
   publish(to: Place, body: Uint8Array, about?: Record<string, string>): Promise<PubAck> {
     return this.persist(`store a message on ${to.subject}`, () => this.publishOnce(to, body, about));
@@ -111,6 +138,8 @@ export class Streams {
       const info = await this.manager.streams
         .info(this.layout.stream(store, agent), { subjects_filter: subject })
         .catch((error: unknown) => Promise.reject(orUnknownKind(error, agent)));
+      // A node that is cut off from the others answers too, with what it last knew.
+      if (info.cluster && !info.cluster.leader) throw tryAgain();
       return Object.keys(info.state.subjects ?? {});
     });
   }

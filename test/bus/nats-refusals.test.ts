@@ -115,7 +115,7 @@ describe.skipIf(!hasNats)(`a refusal names its cause and its fix, ${NATS}`, () =
     test("inbox, which tells every publisher, each time", async () => {
       const { agent, nats, free, news } = await filled("INBOX");
       await expect(agent.send(long)).rejects.toThrow(/maximum bytes.*store is full.*raise its limit/);
-      const publish = () => nats.jetstream().publish("agent.input.assistant.alice", long, { msgID: "one" });
+      const publish = () => nats.jetstream().publish("agent.input.assistant.alice", long);
       for (const _ of [1, 2]) await expect(publish()).rejects.toThrow();
       await free();
       expect((await news.settled(`inbox:${(await publish()).seq}`)).status).toBe("answered");

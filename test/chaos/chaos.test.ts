@@ -8,7 +8,7 @@ const LONG_MS = 300_000;
 describe.skipIf(!hasNats)(`a short chaos run ${NATS}`, () => {
   let run;
   beforeAll(async () => {
-    run = await runChaos({ seed: 1, nodes: 3, events: 1200, agents: 30, rounds: 4 });
+    run = await runChaos({ seed: 1, nodes: 3, events: 1200, agents: 30, rounds: 5 });
   }, LONG_MS);
 
   test("through one fault of each kind passes the checker", () => {

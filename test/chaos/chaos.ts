@@ -8,7 +8,7 @@ import { startNodes } from "../support/nats-server.ts";
 import { gather } from "./checker.ts";
 import { startProxy } from "./proxy.ts";
 
-const FAULTS = ["kill", "freeze", "node", "cut"];
+export const FAULTS = ["kill", "freeze", "node", "cut", "partition"];
 
 const KINDS = {
   boss: { subagents: ["helper"] },
@@ -50,15 +50,7 @@ function planEvents(random, { events, agents }) {
  * events and the faults, though not how they interleave. However it ends, it stops all that it started.
  */
 export async function runChaos(options) {
-  const {
-    seed,
-    nodes,
-    rounds,
-    faults = FAULTS,
-    fencing = true,
-    settleMs = 120_000,
-    say = () => {},
-  } = options;
+  const { seed, nodes, rounds, fencing = true, settleMs = 120_000, say = () => {} } = options;
   const limit = AbortSignal.timeout(2 * rounds * ROUND_MS + settleMs + 10 * options.events + 60_000);
   const ended = new AbortController();
   for (const each of [limit, options.signal]) each?.addEventListener("abort", () => ended.abort(each.reason));
@@ -75,7 +67,15 @@ export async function runChaos(options) {
     const [publisherLog, workerLog] = [join(dir, "publishers.log"), join(dir, "workers.log")];
     const { library, remove } = await buildLibrary();
     undo.push(remove);
-    const cluster = await startNodes(nodes);
+    const lines = [];
+    const cluster = await startNodes(nodes, {
+      async via({ from, to, port }) {
+        const proxy = await startProxy(port);
+        lines.push({ ends: [from, to], ...proxy });
+        undo.push(proxy.close);
+        return proxy.url;
+      },
+    });
     undo.push(cluster.stop);
 
     const seats = [];
@@ -101,16 +101,24 @@ export async function runChaos(options) {
     const nats = await connect({ servers: cluster.urls, maxReconnectAttempts: -1, reconnectTimeWait: 250 });
     undo.push(() => nats.close());
     const [client, manager] = [nats.jetstream({ timeout: 2000 }), await nats.jetstreamManager()];
+    // The replicas of a 2.9 cluster come to differ in a partition, whatever its clients do.
+    const splits = nodes > 1 && !nats.info.version.startsWith("2.9.");
+    const { faults = FAULTS.filter((fault) => splits || fault !== "partition") } = options;
     const start = Date.now();
 
     async function publish(plan, index) {
       for (const { agent, id, share, content, halt } of plan) {
         await sleep(start + share * rounds * ROUND_MS - Date.now());
         const subject = `agent.${halt ? "interrupt" : "input"}.${agent}`;
+        const send = (options) =>
+          client.publish(subject, JSON.stringify({ id, content }), options).catch(() => {});
         // Some publishers set a message id, and some leave their repeats to the agent.
-        const send = () =>
-          client.publish(subject, JSON.stringify({ id, content }), index % 3 ? {} : { msgID: id });
-        while (!(await send().catch(() => {}))) await sleep(250);
+        for (let options = index % 3 ? {} : { msgID: id }; ; await sleep(250)) {
+          const receipt = await send(options);
+          if (receipt?.seq) break;
+          // A 2.10 cluster gives the sequence 0 for an id that it knows and has not stored.
+          if (receipt) options = {};
+        }
         appendFileSync(publisherLog, `${JSON.stringify({ agent, id, halt })}\n`);
       }
     }
@@ -150,6 +158,17 @@ export async function runChaos(options) {
         for (const proxy of proxies) proxy.cut();
         await sleep(ROUND_MS - 500);
         for (const proxy of proxies) proxy.mend();
+      },
+      /** The node keeps its clients, and for a while believes that it leads, as the other two elect anew. */
+      async partition(dice) {
+        const { cluster: raft } = await manager.streams
+          .info(`SAFEPOINT_${dice < 0.5 ? "JOURNAL" : "INBOX"}_boss`)
+          .catch(() => ({}));
+        const leader = Number(raft?.leader?.slice(1) ?? 0);
+        const severed = lines.filter(({ ends }) => ends.includes(leader));
+        for (const line of severed) line.cut();
+        await sleep(2 * ROUND_MS);
+        for (const line of severed) line.mend();
       },
     };
 

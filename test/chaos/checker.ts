@@ -17,7 +17,11 @@ function groupBy(items, keyOf) {
 
 /** Every message of a stream, from its leader. */
 async function readStream({ streams }, name) {
-  const { first_seq, last_seq } = (await patiently(() => streams.info(name))).state;
+  const { first_seq, last_seq } = await patiently(async () => {
+    const { state, cluster } = await streams.info(name);
+    if (cluster && !cluster.leader) throw new Error(`${name} has no leader.`);
+    return state;
+  });
   const messages = [];
   let next = Math.max(first_seq, 1);
   async function read() {

@@ -1,7 +1,7 @@
-// npm run chaos -- [--seed 1] [--events 20000] [--nodes 3] [--agents 200] [--rounds 12] [--no-fencing]
+// npm run chaos -- [--seed 1] [--events 20000] [--nodes 3] [--agents 200] [--rounds 15] [--faults node,cut] [--no-fencing]
 import { parseArgs } from "node:util";
 import { z } from "zod";
-import { runChaos } from "./chaos.ts";
+import { FAULTS, runChaos } from "./chaos.ts";
 import { judge } from "./checker.ts";
 
 const count = (most, fallback) => z.coerce.number().int().min(1).max(most).default(fallback);
@@ -10,7 +10,12 @@ const schema = z.object({
   events: count(200_000, 20_000),
   nodes: z.enum(["1", "3"]).default("3").transform(Number),
   agents: count(2000, 200),
-  rounds: count(100, 12),
+  rounds: count(100, 15),
+  faults: z
+    .string()
+    .transform((list) => list.split(","))
+    .pipe(z.array(z.enum(FAULTS)))
+    .optional(),
 });
 const flags = Object.fromEntries(Object.keys(schema.shape).map((name) => [name, { type: "string" }]));
 const { values } = parseArgs({ options: { ...flags, "no-fencing": { type: "boolean" } } });

@@ -7,7 +7,8 @@ import { Streams } from "../../bus/nats/streams.ts";
 import { describeNodes } from "./site.ts";
 
 const RACES = 300;
-const isOld = (version) => version.startsWith("2.9.");
+/** Later ones check the expected sequence again as they apply a write. */
+const isOld = (version) => /^2\.9\.(1\d|20)$/.test(version);
 
 describeNodes(3, "two writers that race for one journal position", (open) => {
   /** How many writers won each race. With `onlySequence`, their message ids differ, so only the sequence fences. */
@@ -50,12 +51,11 @@ describeNodes(3, "two writers that race for one journal position", (open) => {
     });
   });
 
-  test("do both win on a 2.9 server if only the expected sequence fences them", async ({ skip }) => {
+  test("can both win if only the expected sequence fences them, up to server 2.9.20 and not after", async () => {
     // It is a matter of chance, so they race until it happens.
     const isEnough = (winners, version) =>
-      !isOld(version) || winners.includes(2) || winners.length === 10 * RACES;
+      winners.includes(2) || winners.length === (isOld(version) ? 10 : 1) * RACES;
     const { winners, version } = await race({ onlySequence: true, isEnough });
-    skip(!isOld(version), "Later servers may check the sequence before they replicate.");
-    expect(winners).toContain(2);
+    expect(winners.includes(2)).toBe(isOld(version));
   });
 });

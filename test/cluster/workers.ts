@@ -69,5 +69,6 @@ export async function areDrained(manager, inboxes) {
   const infos = await Promise.all(
     inboxes.map((inbox) => manager.consumers.info(inbox, "workers").catch(() => {})),
   );
-  return infos.every((info) => info && info.num_pending + info.num_ack_pending === 0);
+  const isCurrent = (info) => info && (!info.cluster || info.cluster.leader);
+  return infos.every((info) => isCurrent(info) && info.num_pending + info.num_ack_pending === 0);
 }

@@ -83,10 +83,24 @@ export async function startNats(options: { config?: string; jetstream?: string |
   return server;
 }
 
+interface ClusterOptions {
+  config?: string;
+  jetstream?: string;
+  /** Gives the address by which one node reaches the port of another. It is then their only way. */
+  via?(line: { from: number; to: number; port: number }): Promise<string>;
+}
+
 /** Three real servers on free loopback ports. It resolves once they can hold a stream with three replicas. */
-export async function startCluster(options: { config?: string; jetstream?: string } = {}) {
+export async function startCluster(options: ClusterOptions = {}) {
+  // On 2.10, a node that comes up just as the others elect their first leader may never be counted in.
+  const attempt = () => tryCluster(options);
+  return attempt().catch(attempt).catch(attempt);
+}
+
+async function tryCluster({ via, ...options }: ClusterOptions) {
   const ports = [await freePort(), await freePort(), await freePort()];
-  const routes = ports.map((port) => `"nats://127.0.0.1:${port}"`).join(", ");
+  // Nodes tell each other where they listen, and would find a way round.
+  const advertise = via ? `advertise: "127.0.0.1:${await freePort()}"` : "";
   const nodes: Awaited<ReturnType<typeof startNats>>[] = [];
   const cluster = {
     /** Each can be killed, and started again on the same port with the same store. */
@@ -97,9 +111,13 @@ export async function startCluster(options: { config?: string; jetstream?: strin
     stop: async (): Promise<void> => void (await Promise.all(nodes.map((node) => node.stop()))),
   };
   try {
-    for (const [index, port] of ports.entries()) {
-      const peers = `cluster { name: test, listen: "127.0.0.1:${port}", routes: [${routes}] }`;
-      const config = `server_name: n${index}\n${peers}\n${options.config ?? ""}`;
+    for (const [from, own] of ports.entries()) {
+      const addresses = ports.map((port, to) =>
+        via && to !== from ? via({ from, to, port }) : `127.0.0.1:${port}`,
+      );
+      const routes = (await Promise.all(addresses)).map((address) => `"nats://${address}"`).join(", ");
+      const peers = `cluster { name: test, listen: "127.0.0.1:${own}", routes: [${routes}]\n${advertise} }`;
+      const config = `server_name: n${from}\n${peers}\n${options.config ?? ""}`;
       nodes.push(await startNats({ ...options, config }));
     }
     await formed(cluster.urls);
@@ -114,7 +132,7 @@ async function formed(servers: string[]): Promise<void> {
   const nats = await connect({ servers });
   try {
     const { streams } = await nats.jetstreamManager({ checkAPI: false, timeout: 1000 });
-    for (const deadline = Date.now() + 45_000; ; await sleep(100)) {
+    for (const deadline = Date.now() + 15_000; ; await sleep(100)) {
       try {
         await streams.add({ name: "PROBE", num_replicas: 3 });
         await streams.delete("PROBE");
@@ -129,8 +147,8 @@ async function formed(servers: string[]): Promise<void> {
 }
 
 /** One server or three, behind the same interface. */
-export async function startNodes(count: number): ReturnType<typeof startCluster> {
-  if (count === 3) return startCluster();
+export async function startNodes(count: number, options?: ClusterOptions): ReturnType<typeof startCluster> {
+  if (count === 3) return startCluster(options);
   const server = await startNats();
   return { nodes: [server], urls: [server.url], stop: server.stop };
 }
