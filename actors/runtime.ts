@@ -7,7 +7,7 @@ import type { Clock } from "../machines/clock.ts";
 import { SafepointError } from "../machines/error.ts";
 import { functionSchema, readOptions } from "../machines/validation.ts";
 import { Lounge } from "./agent/lounge.ts";
-import { AgentOwner } from "./agent/owner.ts";
+import { AgentOwner, checkJournal } from "./agent/owner.ts";
 import { Probation } from "./agent/probation.ts";
 import type { Kind } from "./agent/scope.ts";
 import type { Channel } from "./channels/channel.ts";
@@ -127,6 +127,7 @@ async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
         owners.add(owner);
         return owner;
       },
+      check: checkJournal,
       request: (verb, agent, body, trace) => answerRequest(client, { verb, agent, body, trace }),
     });
   }

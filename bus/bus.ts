@@ -136,6 +136,8 @@ export type Verb = (typeof VERBS)[number];
 export interface Worker {
   /** The worker owns this agent until it releases the lease or is evicted. */
   own(lease: Lease): Owner;
+  /** Throws if the worker could not load the agent from these entries. */
+  check(agent: AgentKey, journal: readonly JournalEntry[]): void;
   /** Answers a plain client's request with JSON. It never rejects. */
   request(verb: Verb, agent: AgentKey, body: Uint8Array, trace?: TraceHeaders): Promise<unknown>;
 }

@@ -1,4 +1,5 @@
-import type { Lane, Lease, Owner } from "../../bus/bus.ts";
+import type { AgentKey } from "../../bus/address.ts";
+import type { JournalEntry, Lane, Lease, Owner } from "../../bus/bus.ts";
 import { type Call, isAtRest, isForeground } from "../../machines/context.ts";
 import { asSafepointError, SafepointError } from "../../machines/error.ts";
 import { isRunning } from "../../machines/rules/chores.ts";
@@ -126,6 +127,15 @@ export class AgentOwner implements Owner {
     this.#lease.release();
     this.#kind.lounge.leave(this);
     this.#onGone();
+  }
+}
+
+export function checkJournal(agent: AgentKey, journal: readonly JournalEntry[]): void {
+  try {
+    recall(journal, 0);
+  } catch (cause) {
+    const { code, message } = asSafepointError(cause, "unreadable_journal");
+    throw new SafepointError(code, `${agent} cannot be loaded here. ${message}`, { cause });
   }
 }
 

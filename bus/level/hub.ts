@@ -121,6 +121,7 @@ export class Hub {
     let resting = false;
     let cursor = 0;
     let listed = false;
+    let trimmed: Promise<void> | undefined;
     return {
       agent,
       load: async () => {
@@ -159,7 +160,10 @@ export class Hub {
       },
       emit: async (news) => {
         const outputs = news.filter(isOutput);
-        if (outputs.length > 0) await store.addOutputs(agent, outputs);
+        if (outputs[0]) {
+          trimmed ??= store.trimOutputs(agent, outputs[0].seq);
+          await Promise.all([trimmed, store.addOutputs(agent, outputs)]);
+        }
         for (const each of news) this.#tell(agent, each);
       },
       erase: (lastOutput) => store.erase(agent, lastOutput),

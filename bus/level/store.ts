@@ -191,6 +191,13 @@ export class LevelStore {
     return this.#write(operations, false);
   }
 
+  /** Removes what a larger `retainOutputs` has left behind the output `seq`. */
+  async trimOutputs(agent: AgentKey, seq: number): Promise<void> {
+    const expired = seq - this.#retainOutputs;
+    if (expired > 0)
+      await this.#db.clear({ gt: keyFor("outputs", agent, 0), lte: keyFor("outputs", agent, expired) });
+  }
+
   async outputs(agent: AgentKey, { after, limit }: { after: number; limit: number }): Promise<Output[]> {
     const values = await this.#db.values({ ...range("outputs", agent, after), limit }).all();
     return values.map((value) => JSON.parse(value));

@@ -141,7 +141,8 @@ export class Dispatcher {
 
   /** Returns false if the agent must be looked at again. */
   async #place(agent: AgentKey, all: Delivery[]): Promise<boolean> {
-    const head = await new Journal(this.#streams, agent).head();
+    const journal = new Journal(this.#streams, agent);
+    const head = await journal.head();
     if (head.inbox !== undefined && head.inbox !== this.#inbox) throw this.#newInbox(agent);
     for (const { seq, ack } of all) if (isAckable(seq, head)) notify(this.#streams, ack, ACK);
     const deliveries = all.filter(({ seq }) => !isAckable(seq, head));
@@ -149,6 +150,8 @@ export class Dispatcher {
 
     // An agent with no journal has never been claimed.
     if (head.seq > 0 && (await this.#handOff(agent, head, deliveries))) return true;
+    // An agent that nobody can load would otherwise gain a claim at each delivery, for ever.
+    if (head.isClaim) this.#options.worker.check(agent, await journal.read());
     return !this.#draining && this.#claim(agent, head, deliveries);
   }
 

@@ -28,12 +28,16 @@ type JournalRecord = z.infer<typeof recordSchema>;
 export interface Head extends Pick<JournalRecord, "cursor" | "resting" | "listed" | "base"> {
   seq: number;
   inbox?: string;
+  /** The last owner has claimed the agent, and written nothing more. */
+  isClaim: boolean;
 }
 
-const EMPTY: Head = { seq: 0, base: 0, cursor: 0, resting: true, listed: false };
+const EMPTY: Head = { seq: 0, base: 0, cursor: 0, resting: true, listed: false, isClaim: false };
 
-function headAt(seq: number, { cursor, resting, listed, snapshot, base, inbox }: JournalRecord): Head {
-  return { seq, cursor, resting, listed, inbox, base: snapshot ? seq : base };
+function headAt(seq: number, record: JournalRecord): Head {
+  const { cursor, resting, listed, snapshot, base, inbox, data, blob } = record;
+  const isClaim = data === undefined && blob === undefined;
+  return { seq, cursor, resting, listed, inbox, isClaim, base: snapshot ? seq : base };
 }
 
 /** Whether an inbox message is done with. The one at the cursor is not until the agent rests. */

@@ -1,9 +1,11 @@
 import { once } from "node:events";
+import { Readable } from "node:stream";
 import {
   AckPolicy,
   type ConnectionOptions,
   type Consumer,
   DeliverPolicy,
+  type Msg,
   type NatsConnection,
   nanos,
 } from "nats";
@@ -68,18 +70,25 @@ async function subscribe(
   listener: Listener,
 ): Promise<void> {
   const { signal } = listener;
-  const subscription = nats.subscribe(subject, { queue: group });
+  // The client's own queue has no limit, and cannot be shortened while a message is being heard.
+  const backlog = new Readable({ objectMode: true, read() {} });
+  let dropped = 0;
+  let refusal: Error | undefined;
+  const subscription = nats.subscribe(subject, {
+    queue: group,
+    callback(error, message) {
+      if (error) refusal = error;
+      else backlog.push(message);
+      if (backlog.readableLength > LONGEST_BACKLOG && backlog.read()) dropped++;
+    },
+  });
+  void subscription.closed.then(() => backlog.push(null));
   const stopped = signal.aborted ? Promise.resolve() : once(signal, "abort");
   void stopped.then(() => briefly(subscription.drain())).then(() => subscription.unsubscribe());
   try {
     await Promise.race([nats.flush(), stopped]);
     if (!subscription.isClosed()) listener.ready();
-    let dropped = 0;
-    for await (const message of subscription) {
-      if (subscription.getPending() > LONGEST_BACKLOG) {
-        dropped++;
-        continue;
-      }
+    for await (const message of backlog as AsyncIterable<Msg>) {
       if (dropped > 0) {
         const problem = `Dropped ${dropped} messages on ${subject}, which came too fast. Use a stream.`;
         listener.report(new SafepointError("bus_failed", problem));
@@ -93,7 +102,7 @@ async function subscribe(
         confirm: () => void message.respond('{"stored":true}'),
       });
     }
-    if (!signal.aborted) throw new Error("the connection was closed");
+    if (!signal.aborted) throw refusal ?? new Error("the connection was closed");
   } finally {
     subscription.unsubscribe();
   }

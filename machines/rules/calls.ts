@@ -125,6 +125,9 @@ export function abandon(step: Step, call: Call): void {
       : { status: "skipped", text: PLACEHOLDERS.skipped };
   stopAwaiting(step, call.id);
   abort(step, call, result, "cancelled");
+  // Nothing else will report on a task that is not running.
+  if (!isForeground(call) && call.phase !== "running" && !call.remote?.owner)
+    step.raise({ type: "record", event: newsOf(call, result.status, result.text), note: { type: "quiet" } });
 }
 
 /** The model is told at once, whether or not the tool heeds its signal. */

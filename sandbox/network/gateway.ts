@@ -1,15 +1,15 @@
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { Agent } from "node:http";
 import type { LookupFunction, Socket } from "node:net";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type PrepareRequestFunction, RequestError, Server } from "proxy-chain";
 import type { Program } from "../isolation/isolation.ts";
 import type { Sandbox } from "../sandbox.ts";
 import { hostOf, type Rule } from "./allow-list.ts";
 import { judge, type Resolve } from "./destination.ts";
+import { makeSocketFolder } from "./socket-folder.ts";
 
 /** A proxy for one program, with what that program needs to reach it. `argv` goes before the program's own. */
 export interface Gateway extends Pick<Program, "argv" | "env" | "mounts"> {
@@ -47,8 +47,7 @@ export async function openGateway(sandbox: Sandbox, options: GatewayOptions): Pr
     // proxy-chain drops a connection that has no remote address.
     Object.defineProperty(socket.unref(), "remoteAddress", { value: "sandbox" });
   });
-  // A socket's path may have some 100 bytes, so it cannot be in the sandbox's own folder.
-  const folder = await mkdtemp(join(tmpdir(), "safepoint-proxy-"));
+  const folder = await makeSocketFolder();
   const source = join(folder, "socket");
   const close = async (): Promise<void> => {
     await Promise.allSettled([proxy.close(true), rm(folder, { recursive: true, force: true })]);

@@ -34,6 +34,17 @@ test("a conversation survives a kill, and a second process on the folder is told
   expect(statSync(join(dir, "store")).mode & 0o077).toBe(0);
 });
 
+test("a lower retainOutputs removes the older outputs of an agent that runs again", async () => {
+  const dir = tempDir();
+  const first = await start({ bus: embeddedBus({ dir }), script: () => "Yes." });
+  for (const text of ["One.", "Two.", "Three."]) await first.agent.ask(text);
+  await first.runtime.close();
+
+  const { agent } = await start({ bus: embeddedBus({ dir, retainOutputs: 4 }), script: () => "Yes." });
+  await agent.ask("Four.");
+  expect((await agent.history()).map(({ text }) => text)).toEqual(["Four.", "Yes."]);
+});
+
 test("a child that reports after a restart, before its parent's kind is served, is heard", async () => {
   const dir = tempDir();
   const serve = async (bus, ...agents) => {

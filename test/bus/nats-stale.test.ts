@@ -70,6 +70,30 @@ describeNats("what is stale or damaged", (server) => {
     expect(`${await connection.getBlob(AGENT, blob)}`).toBe("of its next life");
   });
 
+  test("an agent that cannot be loaded is claimed once, however often its event comes", async () => {
+    const { bus, streams } = await open();
+    const first = await start({ bus, script: ["Yes."] });
+    await first.agent.ask("Hi.");
+    await first.runtime.close();
+    const journal = new Journal(streams, AGENT);
+    const head = await journal.head();
+    const { seq } = await journal.append(head, {
+      cursor: head.cursor,
+      resting: true,
+      listed: true,
+      snapshot: false,
+      data: { v: 99 },
+    });
+
+    const errors = [];
+    const { runtime } = await start({ bus, errors, name: "bob" });
+    await runtime.agent("assistant", "alice").send("Again.");
+    await until(() => errors.length === 2);
+    expect(errors.map(({ code }) => code)).toEqual(["unreadable_journal", "unreadable_journal"]);
+    expect(errors[1].message).toContain(AGENT);
+    expect((await journal.head()).seq).toBe(seq + 1);
+  });
+
   test("a journal that cannot be read keeps no other agent's messages in the inbox", async () => {
     const { bus, streams, forgetIds } = await open();
     const { runtime } = await start({ bus, script: () => "Yes." });

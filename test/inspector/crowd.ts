@@ -23,7 +23,7 @@ export async function storeLongJournal(bus: Bus, length: number): Promise<void> 
       return { ring() {}, answer: async () => undefined, evict() {} };
     };
     connection
-      .serve("archive", { own, request: async () => ({}) })
+      .serve("archive", { own, check() {}, request: async () => ({}) })
       .then(() => connection.publish("archive.long", { lane: "input", body: Buffer.from("Start.") }))
       .catch(reject);
   });

@@ -1,13 +1,16 @@
 import { once } from "node:events";
+import { mkdir, readdir, utimes } from "node:fs/promises";
 import { createServer } from "node:http";
 import { networkInterfaces } from "node:os";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { Server } from "proxy-chain";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { bubblewrap } from "../../sandbox/isolation/bubblewrap.ts";
 import { allows, hostOf, readRule } from "../../sandbox/network/allow-list.ts";
 import { isPublic, judge } from "../../sandbox/network/destination.ts";
 import { openGateway } from "../../sandbox/network/gateway.ts";
+import { sweepSocketFolders } from "../../sandbox/network/socket-folder.ts";
 import { Sandbox } from "../../sandbox/sandbox.ts";
 import { tempDir } from "../support/harness.ts";
 import { auditOf, needs, withSandbox } from "../support/sandbox.ts";
@@ -23,6 +26,14 @@ async function site() {
   const { port } = server.address();
   return Object.assign(seen, { port, host: `127.0.0.1:${port}` });
 }
+
+const sandboxWith = (gateway) =>
+  new Sandbox({
+    ...{ dir: tempDir(), name: "a", sharesWith: "a", mounts: [], credentials: {} },
+    isolation: bubblewrap(),
+    limits: { memoryBytes: 2 ** 30, processes: 64, fileBytes: 1024 },
+    openGateway: (own) => openGateway(own, gateway),
+  });
 
 const curl = (url, flags = "") => `curl -sS --noproxy '' ${flags} ${url}`;
 
@@ -43,6 +54,34 @@ describe.skipIf(!there)(title, () => {
     ]);
   });
 
+  test("outlasts the sweep that removes old sockets' folders, and no others", async () => {
+    const { host } = await site();
+    const parent = tempDir();
+    await mkdir(join(parent, "safepoint-proxy-new"));
+    await mkdir(join(parent, "other"));
+    vi.stubEnv("TMPDIR", parent);
+    onTestFinished(vi.unstubAllEnvs);
+    const sandbox = sandboxWith({ rules: [readRule(host)] });
+    const running = await sandbox.start({
+      argv: ["sh", "-c", `echo; read _; curl -s http://${host}/a`],
+      online: true,
+    });
+    await once(running.stdout, "data");
+    running.stdout.pause();
+    const old = (await readdir(parent)).filter((name) => name !== "safepoint-proxy-new");
+    expect(old.filter((name) => name.startsWith("safepoint-proxy-"))).toHaveLength(1);
+    for (const name of old) await utimes(join(parent, name), 0, 0);
+    await sweepSocketFolders(parent);
+
+    expect((await readdir(parent)).filter((name) => /proxy|other/.test(name)).sort()).toEqual([
+      "other",
+      "safepoint-proxy-new",
+    ]);
+    running.stdin.end();
+    expect(await text(running.stdout)).toBe("page /a");
+    await running.ended;
+  });
+
   test("refuses loopback under a wildcard, however it is spelt", async () => {
     const bus = await site();
     const { shell } = await withSandbox({ network: { allow: [`*:${bus.port}`] } });
@@ -59,12 +98,7 @@ describe.skipIf(!there)(title, () => {
     const asked = [];
     const resolve = async (name) => asked.push(name) && [{ address: "127.0.0.1", family: 4 }];
     const rules = [`*.site.test:${port}`, host].map(readRule);
-    const sandbox = new Sandbox({
-      ...{ dir: tempDir(), name: "a", sharesWith: "a", mounts: [], credentials: {} },
-      isolation: bubblewrap(),
-      limits: { memoryBytes: 2 ** 30, processes: 64, fileBytes: 1024 },
-      openGateway: (own) => openGateway(own, { rules, resolve }),
-    });
+    const sandbox = sandboxWith({ rules, resolve });
     const script = `curl -s http://a.site.test:${port}/1; curl -sp http://B.site.test.:${port}/2; curl -s http://secret.other.test:${port}`;
     const running = await sandbox.start({ argv: ["sh", "-c", script], online: true });
     expect(await text(running.stdout)).toMatch(/^page \/1page \/2secret.other.test:\d+ is not on/);

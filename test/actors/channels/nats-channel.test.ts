@@ -67,6 +67,31 @@ describeNats("A channel", ({ url }) => {
     expect([answered, contents(run), run.reports.length]).toEqual([["fine"], ["fine"], 2]);
   });
 
+  test("a backlog behind a store that hangs keeps its newest 10,000, and the rest are reported", async () => {
+    const { nats, subject, listen } = await setUp();
+    const [reached, freed] = [deferred(), deferred()];
+    const store = () => reached.resolve() ?? freed.promise;
+    const run = await listen({ servers: undefined, connection: nats }, { store });
+    nats.publish(subject, "0");
+    await reached.promise;
+    for (let n = 1; n <= 10_050; n++) nats.publish(subject, `${n}`);
+    await nats.flush();
+    freed.resolve();
+    await run.event(10_000);
+    expect([0, 1, 10_000].map((index) => run.events[index].content)).toEqual([0, 51, 10_050]);
+    expect(run.reports.map(({ message }) => message)).toEqual([
+      expect.stringContaining("Dropped 50 messages"),
+    ]);
+  });
+
+  test("a subject that the server denies ends the run with the reason", async () => {
+    const user = 'user: a, password: b, permissions: { subscribe: { deny: "orders.>" } }';
+    const server = await startNats({ config: `authorization { users: [{ ${user} }] }` });
+    onTestFinished(server.stop);
+    const channel = natsChannel({ servers: server.url, user: "a", pass: "b", subject: "orders.new" });
+    await expect(runChannel(channel)).rejects.toThrow(/orders.new.*Grant this NATS user/);
+  });
+
   test("a connection of the caller's stays open, and closing it ends the run with an error", async () => {
     const { nats, listen } = await setUp();
     await (await listen({ servers: undefined, connection: nats })).stop();

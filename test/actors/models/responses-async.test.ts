@@ -1,6 +1,7 @@
-import { memoryBus } from "safepoint";
-import { expect, test } from "vitest";
-import { call, calls, manualTool, start, until } from "../../support/harness.ts";
+import { createRuntime, memoryBus } from "safepoint";
+import { scriptedModel } from "safepoint/simulator";
+import { expect, onTestFinished, test } from "vitest";
+import { call, calls, manualStep, manualTool, start, until } from "../../support/harness.ts";
 import { begin, modelOn, serve, user } from "./responses-rig.ts";
 
 const PLACEHOLDER = /No result yet|Started in the background|Late result/;
@@ -61,6 +62,32 @@ test("the model finds a task's id with list_tasks, and cancels it", async () => 
     "wait_tasks",
   ]);
   expect(JSON.stringify(server.requests)).not.toMatch(PLACEHOLDER);
+});
+
+test("a sub-agent that is halted before its turn to start has an output that says so", async () => {
+  const bus = memoryBus();
+  const model = scriptedModel([manualStep()]);
+  const helpers = await createRuntime({ bus, agents: [{ name: "helper", model }], limits: { closeMs: 0 } });
+  onTestFinished(helpers.close);
+  const { server, boot, answer, nth } = await setUp({ bus, subagents: ["helper"], limits: { children: 1 } });
+  const { agent, news } = await boot();
+  await agent.send("Delegate.");
+  const spawn = call("spawn_agent", { agent: "helper", task: "Work." });
+  await answer(0, spawn);
+  await answer(1, spawn);
+  await answer(2, "Both are on it.");
+  await news.next("reply");
+  await agent.interrupt();
+  await agent.send("What became of them?");
+
+  await nth(3);
+  const { input } = server.requests[3];
+  const second = input.findLast(({ type }) => type === "function_call").call_id;
+  expect(input).toContainEqual({
+    type: "function_call_output",
+    call_id: second,
+    output: expect.stringMatching(/never started/i),
+  });
 });
 
 test.each([
