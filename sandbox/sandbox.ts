@@ -30,7 +30,9 @@ export interface SandboxSettings {
 }
 
 export interface StartOptions extends Partial<Pick<Program, "env" | "mounts" | "nests" | "secrets">> {
+  /** A program and its arguments, or the arguments of `script`. */
   argv: readonly string[];
+  script?: string;
   limits?: Partial<ResourceLimits>;
   /** It gets the network, if the sandbox has one. It then finds the proxy in `http_proxy`. */
   online?: boolean;
@@ -90,7 +92,14 @@ export class Sandbox {
   }
 
   /** Starts a program. It gets no credentials unless they are among its `secrets`. */
-  async start({ argv, online, bare, mounts = [], ...own }: StartOptions): Promise<Running> {
+  async start({
+    script = 'exec -- "$@"',
+    argv,
+    online,
+    bare,
+    mounts = [],
+    ...own
+  }: StartOptions): Promise<Running> {
     const { isolation, limits, openGateway, mounts: extra } = this.#settings;
     if (argv.some((word) => word.includes("\0")))
       throw new Error("A NUL character cannot be passed to a program.");
@@ -99,7 +108,8 @@ export class Sandbox {
     const gateway = online ? await openGateway?.(this) : undefined;
     try {
       const running = start({
-        argv: [...(gateway?.argv ?? []), ...argv],
+        script: (gateway?.script ?? "") + script,
+        argv,
         cwd: bare ? "/" : WORKSPACE,
         env: { ...ENV, ...own.env, ...gateway?.env },
         secrets: own.secrets ?? {},

@@ -47,7 +47,8 @@ export class Session {
     const socket = { source: await sandbox.folder("display"), target: "/tmp/.X11-unix" };
     const profile = { source: await sandbox.folder("profile"), target: PROFILE, writable: true };
     const running = await sandbox.start({
-      argv: ["bash", "--norc", "-c", SUPERVISOR, "desktop", randomUUID(), `${width}x${height}`],
+      script: SUPERVISOR,
+      argv: [randomUUID(), `${width}x${height}`],
       env: { DISPLAY: ":0", HOME: "/tmp/home" },
       mounts: [profile, { ...socket, writable: true }, POLICY],
       limits: { memoryBytes, processes: PROCESSES },

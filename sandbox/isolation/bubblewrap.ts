@@ -1,7 +1,7 @@
 import { lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import type { Isolation, Mount, Program, ResourceLimits, Running } from "./isolation.ts";
-import { findProgram, launch, succeeds, untilItWorks } from "./launch.ts";
+import { bashArguments, findProgram, launch, succeeds, untilItWorks } from "./launch.ts";
 import { canWatchMemory, watchMemory } from "./memory-watch.ts";
 
 /** Programs and what they need to run. `/usr/src`, `/usr/local/etc` and most of `/etc` may hold secrets. */
@@ -27,7 +27,8 @@ const INSTALL =
   "Install bubblewrap 0.8 or later (apt install bubblewrap), or set the `container` option to use Docker or Podman.";
 
 const TRIAL: Program = {
-  argv: ["true"],
+  script: "true",
+  argv: [],
   cwd: "/",
   env: { PATH: "/usr/bin:/bin" },
   secrets: {},
@@ -75,7 +76,7 @@ function exposing(path: string): string[] {
   return found.isSymbolicLink() ? ["--symlink", readlinkSync(path), path] : ["--ro-bind", path, path];
 }
 
-function confining({ argv, cwd, mounts, limits, nests }: Program): string[] {
+function confining({ script, argv, cwd, mounts, limits, nests }: Program): string[] {
   const scratch = (path: string): string[] => [
     "--size",
     `${Math.ceil(limits.memoryBytes / 4)}`,
@@ -90,7 +91,7 @@ function confining({ argv, cwd, mounts, limits, nests }: Program): string[] {
     ...mounts.flatMap(({ source, target, writable }) => [writable ? "--bind" : "--ro-bind", source, target]),
     // Both are in memory, with no limit on their size.
     ...["--remount-ro", "/", "--remount-ro", "/dev", "--chdir", cwd],
-    ...["--", "/bin/bash", "--norc", "-pc", entry(limits), "sandbox", ...argv],
+    ...["--", "/bin/bash", ...bashArguments({ script: entry(limits) + script, argv })],
   ];
 }
 
@@ -100,7 +101,7 @@ function confining({ argv, cwd, mounts, limits, nests }: Program): string[] {
  */
 const entry = ({ processes, fileBytes }: ResourceLimits): string => `
 for fd in /proc/self/fd/*; do fd=\${fd##*/}; ((fd > 2)) && exec {fd}>&-; done
-ulimit -c 0 -u ${processes} -f ${Math.ceil(fileBytes / 1024)} && exec -- "$@"
+ulimit -c 0 -u ${processes} -f ${Math.ceil(fileBytes / 1024)} || exit
 `;
 
 /**
@@ -115,12 +116,13 @@ function asNobody(bwrap: string, mounts: readonly Mount[]): { argv: string[]; mo
       ...mounts.flatMap(({ source }, index) => ["--bind", source, stage(index)]),
       ...["--ro-bind", bwrap, "/tmp/bwrap", "--chdir", "/", "--"],
       // The signal that tells of a parent's death needs the right to send it, which bubblewrap has given up.
-      ...["/bin/sh", "-c", '"$@"; exit', "stage"],
+      // So this forks, and its first process stays root.
       ...[
-        "/usr/bin/setpriv",
-        `--reuid=${NOBODY.uid}`,
-        `--regid=${NOBODY.gid}`,
-        "--clear-groups",
+        "/usr/bin/unshare",
+        "--fork",
+        `--setuid=${NOBODY.uid}`,
+        `--setgid=${NOBODY.gid}`,
+        "--",
         "/tmp/bwrap",
       ],
     ],

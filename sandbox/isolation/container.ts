@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Isolation, Mount, Program, Running } from "./isolation.ts";
-import { launch, succeeds, untilItWorks } from "./launch.ts";
+import { bashArguments, launch, succeeds, untilItWorks } from "./launch.ts";
 
 export interface ContainerOptions {
   /** Default: `docker`. */
@@ -22,9 +22,11 @@ export function container({ engine = "docker", image }: ContainerOptions): Isola
 
   function start(program: Program): Running {
     const name = `safepoint-${randomUUID()}`;
-    const [entrypoint = "", ...args] = program.argv;
-    const flags = ["--name", name, ...user, ...confining(program), "--entrypoint", entrypoint];
-    const running = launch([engine, "run", ...flags, image, ...args], { ...process.env, ...program.secrets });
+    const flags = ["--name", name, ...user, ...confining(program), "--entrypoint", "bash"];
+    const running = launch([engine, "run", ...flags, image, ...bashArguments(program)], {
+      ...process.env,
+      ...program.secrets,
+    });
     let over = false;
     void running.ended.then(() => {
       over = true;

@@ -17,6 +17,9 @@ export interface ResourceLimits {
 }
 
 export interface Program {
+  /** What bash runs. Each start of bash takes 2 ms, so a back end puts its own first steps in the same one. */
+  script: string;
+  /** The script's arguments. */
   argv: readonly string[];
   /** The working folder, as the program sees it. */
   cwd: string;

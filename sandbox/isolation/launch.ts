@@ -3,7 +3,7 @@ import { accessSync, constants } from "node:fs";
 import type { Socket } from "node:net";
 import { constants as system } from "node:os";
 import { delimiter, resolve } from "node:path";
-import type { Running } from "./isolation.ts";
+import type { Program, Running } from "./isolation.ts";
 
 const COMPLAINT_CHARS = 2000;
 
@@ -19,6 +19,12 @@ export function findProgram(name: string): string | undefined {
     }
   });
 }
+
+/** Bash would read its startup file because its input is a socket, and without `-p` one that the environment names. */
+export const bashArguments = ({ script, argv }: Pick<Program, "script" | "argv">): string[] => [
+  ...["--norc", "-pc", script, "sandbox"],
+  ...argv,
+];
 
 /** Starts a back end's own program on the host. */
 export function launch(

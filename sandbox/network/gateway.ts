@@ -11,8 +11,8 @@ import { hostOf, type Rule } from "./allow-list.ts";
 import { judge, type Resolve } from "./destination.ts";
 import { makeSocketFolder } from "./socket-folder.ts";
 
-/** A proxy for one program, with what that program needs to reach it. `argv` goes before the program's own. */
-export interface Gateway extends Pick<Program, "argv" | "env" | "mounts"> {
+/** A proxy for one program, with what that program needs to reach it. `script` goes before the program's own. */
+export interface Gateway extends Pick<Program, "script" | "env" | "mounts"> {
   /** It never rejects. */
   close(): Promise<void>;
 }
@@ -35,7 +35,6 @@ const BRIDGE = `
 command -v socat >/dev/null || { echo "The network needs socat. Run: apt install socat" >&2; exit 1; }
 socat -t 3600 TCP-LISTEN:${PORT},bind=127.0.0.1,backlog=128,fork UNIX-CONNECT:${SOCKET} </dev/null &>/dev/null &
 until [[ $(</proc/net/sockstat) == *"TCP: inuse 1 "* ]]; do kill -0 $! || exit; sleep 0.001; done
-exec "$@"
 `;
 
 /** The proxy listens on a socket that only this program has, so it needs no port and no password. */
@@ -65,7 +64,7 @@ export async function openGateway(sandbox: Sandbox, options: GatewayOptions): Pr
   const own = ["localhost", "127.0.0.1"].filter((name) => !options.rules.some(({ host }) => host === name));
   const env = Object.entries({ http_proxy: url, https_proxy: url, no_proxy: own.join() });
   return {
-    argv: ["bash", "--norc", "-c", BRIDGE, "bridge"],
+    script: BRIDGE,
     env: {
       ...Object.fromEntries([...env, ...env.map(([name, value]) => [name.toUpperCase(), value])]),
       NODE_USE_ENV_PROXY: "1",

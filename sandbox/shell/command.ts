@@ -41,7 +41,7 @@ const BACKSTOP_MS = 500;
  */
 const SUPERVISOR = `
 trap '' TERM
-exec 3<&0 4> >(exec cat) </dev/null >/dev/null 2>&1
+exec 3<&0 4> >(exec -c cat) </dev/null >/dev/null 2>&1
 relay=$!
 signal() {
   local path pid none=1
@@ -100,17 +100,8 @@ export async function runCommand(sandbox: Sandbox, options: CommandOptions): Pro
   signal.throwIfAborted();
   const variables = Object.entries({ ...ENV, ...options.env }).map((pair) => pair.join("="));
   const running = await sandbox.start({
-    // Bash reads its startup file if its input is a socket.
-    argv: [
-      "bash",
-      "--norc",
-      "-c",
-      SUPERVISOR,
-      "supervisor",
-      command,
-      `${Math.ceil(graceMs / TICK_MS)}`,
-      ...variables,
-    ],
+    script: SUPERVISOR,
+    argv: [command, `${Math.ceil(graceMs / TICK_MS)}`, ...variables],
     secrets: sandbox.credentials,
     online: true,
   });

@@ -36,7 +36,13 @@ async function xdotool(dir, ...words) {
   const start = await bubblewrap().prepare();
   await succeeds(
     start({
-      ...{ argv: ["xdotool", ...words], cwd: "/", env: { PATH: "/usr/bin", DISPLAY: ":0" }, secrets: {} },
+      ...{
+        script: 'xdotool "$@"',
+        argv: words,
+        cwd: "/",
+        env: { PATH: "/usr/bin", DISPLAY: ":0" },
+        secrets: {},
+      },
       mounts: [{ source: `${dir}/${readdirSync(dir)[0]}/files/display`, target: "/tmp/.X11-unix" }],
       limits: { memoryBytes: 2 ** 28, processes: 8, fileBytes: 0 },
     }),

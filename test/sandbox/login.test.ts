@@ -180,7 +180,7 @@ describe.skipIf(!there)(title, { timeout: 120_000 }, () => {
     await reads("Thank you");
     // As in a power cut, the browser gets no moment to write.
     signalIn(options.dir, CHROMIUM, "SIGSTOP");
-    signalIn(options.dir, /^bash --norc -c/, "SIGKILL");
+    signalIn(options.dir, /^\/bin\/bash --norc/, "SIGKILL");
     worker.kill("SIGKILL");
     await allEndedIn(options.dir);
 
