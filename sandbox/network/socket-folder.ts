@@ -19,7 +19,8 @@ export function makeSocketFolder(): Promise<string> {
 }
 
 /** Removes what workers have left behind that ended while a program ran. */
-export async function sweepSocketFolders(parent = tmpdir()): Promise<void> {
+export async function sweepSocketFolders(): Promise<void> {
+  const parent = tmpdir();
   const names = (await readdir(parent)).filter((name) => name.startsWith(PREFIX));
   await Promise.allSettled(
     names.map(async (name) => {

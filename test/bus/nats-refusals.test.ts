@@ -115,7 +115,9 @@ describe.skipIf(!hasNats)(`a refusal names its cause and its fix, ${NATS}`, () =
     test("inbox, which tells every publisher, each time", async () => {
       const { agent, nats, free, news } = await filled("INBOX");
       await expect(agent.send(long)).rejects.toThrow(/maximum bytes.*store is full.*raise its limit/);
-      const publish = () => nats.jetstream().publish("agent.input.assistant.alice", long);
+      // A 2.10 cluster would answer the repeat of a refused id as a duplicate.
+      const options = replicas === 3 && nats.info.version.startsWith("2.10.") ? {} : { msgID: "one" };
+      const publish = () => nats.jetstream().publish("agent.input.assistant.alice", long, options);
       for (const _ of [1, 2]) await expect(publish()).rejects.toThrow();
       await free();
       expect((await news.settled(`inbox:${(await publish()).seq}`)).status).toBe("answered");

@@ -71,7 +71,7 @@ describe.skipIf(!there)(title, () => {
     const old = (await readdir(parent)).filter((name) => name !== "safepoint-proxy-new");
     expect(old.filter((name) => name.startsWith("safepoint-proxy-"))).toHaveLength(1);
     for (const name of old) await utimes(join(parent, name), 0, 0);
-    await sweepSocketFolders(parent);
+    await sweepSocketFolders();
 
     expect((await readdir(parent)).filter((name) => /proxy|other/.test(name)).sort()).toEqual([
       "other",
