@@ -41,10 +41,10 @@ export default defineConfig(({ mode }) => ({
     alias: {
       "safepoint/ai-sdk": source("integrations/ai-sdk/index.ts"),
       "safepoint/anthropic": source("models/anthropic/index.ts"),
-      "safepoint/email": source("actors/email/index.ts"),
-      "safepoint/mcp": source("actors/mcp/index.ts"),
+      "safepoint/email": source("integrations/email/index.ts"),
+      "safepoint/mcp": source("integrations/mcp/index.ts"),
       "safepoint/inspector": source("inspector/index.ts"),
-      "safepoint/sandbox": source("actors/sandbox/index.ts"),
+      "safepoint/sandbox": source("integrations/sandbox/index.ts"),
       "safepoint/simulator": source("simulator/index.ts"),
       safepoint: source("index.ts"),
     },

@@ -1,17 +1,18 @@
 import { z } from "zod";
-import type { Address } from "../bus/address.ts";
+import type { Address } from "../base/address.ts";
+import { kindSchema } from "../base/address.ts";
+import { jsonSchemaOf } from "../base/schema/input-schema.ts";
+import { functionSchema, passes, readOptions } from "../base/validation.ts";
+import type { Budget } from "../machines/budget.ts";
 import type { Metadata } from "../machines/event.ts";
-import { functionSchema, readOptions } from "../machines/validation.ts";
-import { type Hooks, hooksSchema } from "./agent/chores/hooks.ts";
-import type { Budget } from "./agent/thinking/budget.ts";
-import type { Identity } from "./identity/identity.ts";
+import { type Heartbeat, heartbeatSchema } from "../plugins/heartbeat/index.ts";
+import { type Hooks, hooksSchema } from "../plugins/hooks/index.ts";
+import type { Identity } from "../plugins/identity/identity.ts";
+import { type Messaging, messagingSchema } from "../plugins/messaging/messaging.ts";
+import { type Schedule, schedulesSchema } from "../plugins/schedules/schedules.ts";
+import { dynamicOptionsSchema } from "./dynamic-options.ts";
 import { type Limits, limitsSchema } from "./limits.ts";
-import { type Messaging, messagingSchema } from "./messaging/messaging.ts";
 import { type Model, modelSchema } from "./model.ts";
-import { kindSchema, partsSchema, passes } from "./parts.ts";
-import { type Heartbeat, heartbeatSchema } from "./time/heartbeat.ts";
-import { type Schedule, schedulesSchema } from "./time/schedules.ts";
-import { jsonSchemaOf } from "./tools/input-schema.ts";
 import type { Tool } from "./tools/tool.ts";
 
 /** Which agent it is. */
@@ -63,7 +64,9 @@ export interface AgentDefinition {
 }
 
 const definitionSchema = z.strictObject({
-  ...Object.fromEntries(Object.keys(partsSchema.shape).map((part) => [part, z.unknown().optional()])),
+  ...Object.fromEntries(
+    Object.keys(dynamicOptionsSchema.shape).map((part) => [part, z.unknown().optional()]),
+  ),
   name: kindSchema,
   thinking: z.enum(["discard", "continuous"]).optional(),
   schedules: schedulesSchema.optional(),
@@ -90,6 +93,6 @@ export function defineAgent(definition: AgentDefinition): AgentDefinition {
   const subject = `the agent ${definition?.name}`;
   readOptions(subject, definitionSchema, definition);
   const fixed = Object.entries(definition).filter(([, value]) => typeof value !== "function");
-  readOptions(subject, partsSchema, Object.fromEntries(fixed));
+  readOptions(subject, dynamicOptionsSchema, Object.fromEntries(fixed));
   return definition;
 }

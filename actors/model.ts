@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { isDeeperThan } from "../bus/envelope.ts";
-import type { Clock } from "../machines/clock.ts";
+import type { Clock } from "../base/clock.ts";
+import { type ErrorCode, SafepointError } from "../base/error.ts";
+import { isDeeperThan } from "../base/json.ts";
+import { explain } from "../base/validation.ts";
 import type { CancelMode } from "../machines/context.ts";
-import { type ErrorCode, SafepointError } from "../machines/error.ts";
 import { type Message, type Native, nativeSchema } from "../machines/message.ts";
-import { explain } from "../machines/validation.ts";
 
 /** A chat model. `openaiModel` and `scriptedModel` are two; implement it to add another provider. */
 export interface Model {

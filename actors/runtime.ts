@@ -1,29 +1,29 @@
 import { setMaxListeners } from "node:events";
 import type { InspectionEvent } from "xstate";
 import { z } from "zod";
-import { type Address, addressOf, keyOf } from "../bus/address.ts";
+import { type Address, addressOf, keyOf } from "../base/address.ts";
+import type { Clock } from "../base/clock.ts";
+import { clockSchema, systemClock } from "../base/clock.ts";
+import { SafepointError } from "../base/error.ts";
+import { Log, type Logger, loggerSchema } from "../base/log.ts";
+import { KnownSecrets } from "../base/masking/known-secrets.ts";
+import { functionSchema, readOptions } from "../base/validation.ts";
 import type { Bus } from "../bus/bus.ts";
-import type { Clock } from "../machines/clock.ts";
-import { SafepointError } from "../machines/error.ts";
-import { functionSchema, readOptions } from "../machines/validation.ts";
-import { KnownSecrets } from "./agent/known-secrets.ts";
-import { Lounge } from "./agent/lounge.ts";
-import { AgentOwner, checkJournal } from "./agent/owner.ts";
-import { Probation } from "./agent/probation.ts";
-import type { Kind } from "./agent/scope.ts";
-import type { Channel } from "./channels/channel.ts";
-import { channelsSchema, runChannel } from "./channels/host.ts";
+import { busSchema } from "../bus/bus.ts";
+import { untraced } from "../integrations/telemetry/propagation.ts";
+import { Telemetry, type TelemetryOptions } from "../integrations/telemetry/telemetry.ts";
+import type { Channel } from "../plugins/channels/channel.ts";
+import { channelsSchema, runChannel } from "../plugins/channels/host.ts";
+import { Declaration } from "../plugins/schedules/declaration.ts";
+import type { Kind } from "./agent/agent.ts";
 import { Client } from "./client/client.ts";
 import { type AgentHandle, createHandle } from "./client/handle.ts";
 import { answerRequest } from "./client/requests.ts";
-import { systemClock } from "./clock.ts";
 import { type AgentDefinition, defineAgent } from "./definition.ts";
 import { type Limits, limitsSchema, resolveLimits } from "./limits.ts";
-import { busSchema, clockSchema, loggerSchema } from "./option-schemas.ts";
-import { Log, type Logger } from "./telemetry/log.ts";
-import { untraced } from "./telemetry/propagation.ts";
-import { Telemetry, type TelemetryOptions } from "./telemetry/telemetry.ts";
-import { Declaration } from "./time/declaration.ts";
+import { CrashLoopGuard } from "./worker/crash-loop-guard.ts";
+import { IdleCache } from "./worker/idle-cache.ts";
+import { AgentOwner, checkJournal } from "./worker/owner.ts";
 
 /** The options of `createRuntime`. */
 export interface RuntimeOptions {
@@ -102,8 +102,8 @@ async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
 
   const bus = await options.bus.connect({ clock, report, inform });
   const client = new Client(bus);
-  const probation = new Probation();
-  const lounge = new Lounge();
+  const crashLoopGuard = new CrashLoopGuard();
+  const idleCache = new IdleCache();
   const knownSecrets = new KnownSecrets();
   const owners = new Set<AgentOwner>();
 
@@ -124,8 +124,8 @@ async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
       bus,
       editions,
       channels,
-      probation,
-      lounge,
+      crashLoopGuard,
+      idleCache,
       knownSecrets,
       inspect,
       telemetry,

@@ -1,7 +1,7 @@
 // npm run bench:thinking. The runtime is real. The model is simulated and the time is virtual, so each run is the same.
 import { type AgentHandle, createRuntime, defineTool, type Model, memoryBus } from "safepoint";
 import { type ManualClock, manualClock } from "safepoint/simulator";
-import { sleep } from "../actors/clock.ts";
+import { sleep } from "../base/clock.ts";
 import { tokensIn, tokensOf } from "../machines/size.ts";
 
 const FIRST_TOKEN_MS = 300;

@@ -1,8 +1,10 @@
-import type { Clock } from "../machines/clock.ts";
-import type { SafepointError } from "../machines/error.ts";
-import type { Json } from "../machines/message.ts";
+import { z } from "zod";
+import type { AgentKey } from "../base/address.ts";
+import type { Clock } from "../base/clock.ts";
+import type { SafepointError } from "../base/error.ts";
+import type { Json } from "../base/json.ts";
+import type { TraceHeaders } from "../base/trace.ts";
 import type { Delta, Output } from "../machines/output.ts";
-import type { AgentKey } from "./address.ts";
 
 /** Where agents' events, journals and outputs live: `memoryBus()`, `embeddedBus()` or `natsBus()`. */
 export interface Bus {
@@ -22,7 +24,7 @@ export interface Host {
 export const LANES = ["input", "interrupt", "control"] as const;
 export type Lane = (typeof LANES)[number];
 
-export interface Letter {
+export interface BusMessage {
   lane: Lane;
   body: Uint8Array;
   /** The event's id, if its body names none. */
@@ -30,14 +32,8 @@ export interface Letter {
   trace?: TraceHeaders | undefined;
 }
 
-/** The sender's trace context, in the W3C headers that carry it. */
-export interface TraceHeaders {
-  traceparent: string;
-  tracestate?: string | undefined;
-}
-
 /** A letter in an inbox. `seq` rises with each one, though not always by 1. */
-export type StoredLetter = Letter & { seq: number };
+export type StoredMessage = BusMessage & { seq: number };
 
 /** Tells a listener that live news may have been lost. */
 export const GAP = "gap";
@@ -75,9 +71,9 @@ export interface BusConnection {
    * one process refuses a kind that only an earlier process has served, unless the letter `mayWait` for its worker.
    * Only an agent's outbox gives `options`, and its letters wait while the store is full.
    */
-  publish(agent: AgentKey, letter: Letter, options?: { mayWait: boolean }): Promise<void>;
+  publish(agent: AgentKey, letter: BusMessage, options?: { mayWait: boolean }): Promise<void>;
   /** Stores a letter for the inbox at a time on the host's clock. It may come late, or more than once. */
-  schedule(agent: AgentKey, letter: Letter, at: number): Promise<void>;
+  schedule(agent: AgentKey, letter: BusMessage, at: number): Promise<void>;
   /** The agents of a kind whose newest entry is `listed`, in any order. */
   list(kind: string): Promise<AgentKey[]>;
   /** The kinds that a worker has ever served, in any order. */
@@ -182,13 +178,13 @@ export interface Lease {
   /** The entries from the last snapshot on. Before it resolves, it rings for the newest message of each lane. */
   load(): Promise<JournalEntry[]>;
   /** Some of the messages after `after`, in order with none skipped, and a few MB at most. Empty only if there are none. */
-  read(after: number, lane?: "interrupt"): Promise<StoredLetter[]>;
+  read(after: number, lane?: "interrupt"): Promise<StoredMessage[]>;
   /** Resolves once the entry is durable, or rejects with `fenced` if another owner has written. One at a time. */
   append(entry: JournalEntry): Promise<void>;
   /** Stores the outputs, and passes everything to the listeners in order. One at a time. */
   emit(news: readonly (Output | Delta)[]): Promise<void>;
   /** Passes a delta to the listeners at once. */
-  whisper(delta: Delta): void;
+  emitDelta(delta: Delta): void;
   /**
    * Removes all that the last snapshot does not hold: older entries, blobs, read letters, outputs up to `seq`.
    * It spares the blobs that `keep` names, and any that is put once `keep` has been called.
@@ -205,3 +201,8 @@ export interface BusOptions {
 }
 
 export const RETAINED_OUTPUTS = 100_000;
+
+export const busSchema = z.custom<Bus>(
+  (bus) => typeof (bus as Partial<Bus> | undefined)?.connect === "function",
+  "expected memoryBus(), embeddedBus({ dir }) or natsBus({ servers })",
+);

@@ -1,8 +1,10 @@
 import { z } from "zod";
-import { messageOf } from "../machines/error.ts";
+import { addressSchema } from "../base/address.ts";
+import { messageOf } from "../base/error.ts";
+import { isDeeperThan, parseJson } from "../base/json.ts";
+import { explain } from "../base/validation.ts";
 import {
   type AgentEvent,
-  addressSchema,
   type EventType,
   eventTypeSchema,
   type Metadata,
@@ -10,9 +12,7 @@ import {
   strategySchema,
   taskNewsSchema,
 } from "../machines/event.ts";
-import { parseJson } from "../machines/json.ts";
 import { interrupts } from "../machines/routing.ts";
-import { explain } from "../machines/validation.ts";
 import type { Lane } from "./bus.ts";
 
 const DEEPEST_JSON = 64;
@@ -159,11 +159,6 @@ export function decodeBody(body: Uint8Array, { lane, id }: { lane: Lane; id: str
   const { data, error } = envelopeSchema.safeParse(json);
   return data ? toEvent(data, lane, ownId) : { id: ownId, problem: `Bad envelope. ${explain(error)}` };
 }
-
-export const isDeeperThan = (value: unknown, depth: number): boolean =>
-  typeof value === "object" &&
-  value !== null &&
-  (depth === 0 || Object.values(value).some((inner) => isDeeperThan(inner, depth - 1)));
 
 function toEvent(envelope: z.infer<typeof envelopeSchema>, lane: Lane, id: string): Decoded {
   const { v: _, metadata, content, expiresAt, ...fields } = envelope;

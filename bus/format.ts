@@ -1,9 +1,8 @@
-import { createHash } from "node:crypto";
 import { z } from "zod";
-import { SafepointError } from "../machines/error.ts";
-import { traceSchema } from "../machines/event.ts";
-import { explain } from "../machines/validation.ts";
-import { type JournalEntry, LANES, type Letter, type TraceHeaders } from "./bus.ts";
+import { SafepointError } from "../base/error.ts";
+import { traceSchema } from "../base/trace.ts";
+import { explain } from "../base/validation.ts";
+import { type BusMessage, type JournalEntry, LANES } from "./bus.ts";
 
 /** The version that each stored record carries in `v`. */
 export const FORMAT = 1;
@@ -52,7 +51,7 @@ const letterSchema = z.object({
 });
 
 /** A letter as JSON, for wherever it is kept outside a NATS message. */
-export const packLetter = ({ lane, id, body, trace }: Letter): z.infer<typeof letterSchema> => ({
+export const packMessage = ({ lane, id, body, trace }: BusMessage): z.infer<typeof letterSchema> => ({
   v: FORMAT,
   lane,
   id,
@@ -60,20 +59,9 @@ export const packLetter = ({ lane, id, body, trace }: Letter): z.infer<typeof le
   trace,
 });
 
-export function unpackLetter(record: unknown): Letter {
+export function unpackMessage(record: unknown): BusMessage {
   const { lane, id, body, trace } = readRecord(letterSchema, record);
   return { lane, id, body: Buffer.from(body, "base64"), ...(trace && { trace }) };
-}
-
-const TRACEPARENT = /^(?!ff)([0-9a-f]{2})-((?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(-.*)?$/;
-const TRACESTATE = /^[\t -~]{1,512}$/;
-
-/** Checks W3C trace context. A bad `traceparent` gives nothing, and a bad or long `tracestate` is left out. */
-export function readTrace(parent: string, tracestate = ""): TraceHeaders | undefined {
-  const [, version, ids, more] = TRACEPARENT.exec(parent) ?? [];
-  // Only a later version may have more fields.
-  if (!ids || (version === "00" && more)) return undefined;
-  return { traceparent: `00-${ids}`, ...(TRACESTATE.test(tracestate) && { tracestate }) };
 }
 
 /** Checks a stored record. One that a later release wrote is refused, never guessed at. */
@@ -88,7 +76,3 @@ export function readRecord<Schema extends z.ZodType>(schema: Schema, record: unk
       : `A stored record is damaged (${explain(parsed.error)}). Restore it from a backup.`,
   );
 }
-
-export const BLOB_NAME = /^[0-9a-f]{64}$/;
-
-export const blobName = (bytes: Uint8Array): string => createHash("sha256").update(bytes).digest("hex");

@@ -1,4 +1,4 @@
-import { type Address, keyOf } from "../bus/address.ts";
+import { type Address, keyOf } from "../base/address.ts";
 import type { Bus } from "../bus/bus.ts";
 import { localHandle } from "./local/client.ts";
 import type { CommandHandle } from "./local/server.ts";

@@ -1,4 +1,4 @@
-import { type ErrorCode, messageOf, SafepointError } from "../machines/error.ts";
+import { type ErrorCode, messageOf, SafepointError } from "../base/error.ts";
 
 export const EXIT = { ok: 0, failed: 1, usage: 2, unanswered: 3, unreachable: 4 } as const;
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];

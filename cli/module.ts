@@ -6,7 +6,7 @@ import { register as registerCommonJs } from "tsx/cjs/api";
 import { register as registerEsm } from "tsx/esm/api";
 import type { AgentDefinition } from "../actors/definition.ts";
 import type { RuntimeOptions } from "../actors/runtime.ts";
-import { messageOf } from "../machines/error.ts";
+import { messageOf } from "../base/error.ts";
 import { CommandError } from "./failure.ts";
 
 type Exported = Partial<RuntimeOptions> & { agents: readonly AgentDefinition[] };

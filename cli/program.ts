@@ -1,5 +1,5 @@
 import { Command, CommanderError } from "commander";
-import { packageVersion } from "../actors/version.ts";
+import { packageVersion } from "../base/version.ts";
 import { CommandError, EXIT, type ExitCode, exitCodeOf, failureOf } from "./failure.ts";
 import { addCommands } from "./grammar.ts";
 import { createPrinter, type Printer, warn } from "./view/printer.ts";

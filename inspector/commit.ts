@@ -1,6 +1,6 @@
 import { setImmediate as breathe } from "node:timers/promises";
 import type { z } from "zod";
-import { commitSchema } from "../actors/agent/journal/memory.ts";
+import { commitSchema } from "../actors/journal/replay.ts";
 import type { JournalEntry } from "../bus/bus.ts";
 import { readRecord } from "../bus/format.ts";
 import type { Entry } from "../machines/entry.ts";

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { addressSchema, eventSchema, metadataSchema, routeSchema, strategySchema } from "./event.ts";
+import { addressSchema } from "../base/address.ts";
+import { eventSchema, metadataSchema, routeSchema, strategySchema } from "./event.ts";
 
 export const stateSchema = z.enum(["idle", "thinking", "tool-running", "interrupted"]);
 /** One of the chart's four states. */

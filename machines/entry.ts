@@ -1,6 +1,7 @@
 import { z } from "zod";
+import { attachmentSchema } from "../base/attachment.ts";
 import { noteSchema } from "./context.ts";
-import { attachmentSchema, callStatusSchema, eventSchema } from "./event.ts";
+import { callStatusSchema, eventSchema } from "./event.ts";
 import { nativeSchema, toolCallSchema } from "./message.ts";
 
 /** The server's count of a request, its words, and a key that changes with the model, instructions and tools. */

@@ -1,4 +1,7 @@
 import { z } from "zod";
+import { addressSchema } from "../base/address.ts";
+import { attachmentSchema } from "../base/attachment.ts";
+import { traceSchema } from "../base/trace.ts";
 
 export const strategySchema = z.enum(["cancel", "preempt", "queue", "parallel"]);
 /** What an event does to the work in progress. */
@@ -39,13 +42,6 @@ export const metadataSchema = z.record(z.string(), z.json());
 /** Your own data, stored with an agent. Tools and hooks see it, and the model does not. */
 export type Metadata = z.infer<typeof metadataSchema>;
 
-export const attachmentSchema = z.union([
-  z.object({ mediaType: z.string(), name: z.string().optional(), url: z.string() }),
-  z.object({ mediaType: z.string(), name: z.string().optional(), blob: z.string() }),
-]);
-/** A file that goes with an event or a message: a URL, or a blob that is stored with the agent. */
-export type Attachment = z.infer<typeof attachmentSchema>;
-
 /** What is known of a tool call. All but `ok` and `error` stand in for a result that is not there. */
 export const callStatusSchema = z.enum([
   "ok",
@@ -64,11 +60,6 @@ export const taskNewsSchema = z.object({
   status: z.enum(["running", "completed", "failed", "cancelled", "unknown"]),
 });
 export type TaskNews = z.infer<typeof taskNewsSchema>;
-
-export const addressSchema = z.object({ kind: z.string(), name: z.string() });
-
-/** A span, as the W3C headers name it. */
-export const traceSchema = z.object({ traceparent: z.string(), tracestate: z.string().optional() });
 
 export const eventSchema = z.object({
   id: z.string(),

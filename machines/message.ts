@@ -1,8 +1,5 @@
 import { z } from "zod";
 
-/** Any value that JSON can hold. */
-export type Json = z.core.util.JSONType;
-
 /** What a provider needs back in later requests (reasoning, signatures). Only `origin` is sent it. */
 export const nativeSchema = z.object({ origin: z.string(), fields: z.record(z.string(), z.json()) });
 export type Native = z.infer<typeof nativeSchema>;

@@ -1,7 +1,9 @@
 // Takes out of a trajectory's entries what a model's server refuses, and leaves a note to the model in its place.
+
+import type { Attachment } from "../base/attachment.ts";
+import { isImage } from "../base/attachment.ts";
 import type { Entry, Omission } from "./entry.ts";
-import type { Attachment } from "./event.ts";
-import { type BatchItem, isImage, OMITTED } from "./markers.ts";
+import { type BatchItem, OMITTED } from "./markers.ts";
 
 /** A copy of the entries, each still in its place. */
 export function withOmissions(entries: readonly Entry[], omissions: readonly Omission[]): Entry[] {

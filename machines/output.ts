@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { inboxItemSchema } from "../base/inbox-item.ts";
 import { stateSchema } from "./context.ts";
 import { callStatusSchema, eventSchema, routeSchema, strategySchema } from "./event.ts";
-import { inboxItemSchema } from "./inbox-item.ts";
 
 const outcomeSchema = z.object({
   status: z.enum(["answered", "interrupted", "failed", "expired", "rejected"]),

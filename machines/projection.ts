@@ -1,7 +1,10 @@
 // The messages that entries become.
+
+import type { Attachment } from "../base/attachment.ts";
+import { isImage } from "../base/attachment.ts";
 import type { ThoughtEntry } from "./entry.ts";
-import { type AgentEvent, type Attachment, type CallStatus, textOf } from "./event.ts";
-import { type BatchItem, isImage, renderBatch, renderImages, renderReads, renderThought } from "./markers.ts";
+import { type AgentEvent, type CallStatus, textOf } from "./event.ts";
+import { type BatchItem, renderBatch, renderImages, renderReads, renderThought } from "./markers.ts";
 import type { LateResults, Message } from "./message.ts";
 
 /** A message whose images are still references. */

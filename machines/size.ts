@@ -1,5 +1,5 @@
+import { clip } from "../base/text.ts";
 import { type AgentEvent, textOf } from "./event.ts";
-import { clip } from "./markers.ts";
 import type { Message } from "./message.ts";
 
 /** A little under what English takes, and a little over what Chinese does, with common tokenisers. */

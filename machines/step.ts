@@ -1,7 +1,8 @@
+import type { Attachment } from "../base/attachment.ts";
+import type { Json } from "../base/json.ts";
 import type { AgentContext, Call, CancelMode, Chore, Note, Parent, Remote, Verdict } from "./context.ts";
 import type { AssistantEntry, Entry } from "./entry.ts";
-import type { AgentEvent, Attachment, CallStatus, Metadata, Route, TaskNews } from "./event.ts";
-import type { Json } from "./message.ts";
+import type { AgentEvent, CallStatus, Metadata, Route, TaskNews } from "./event.ts";
 import type { OutputBody } from "./output.ts";
 
 /** What the chart must know of the tool that a call names. */

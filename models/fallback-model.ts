@@ -1,5 +1,4 @@
 import { z } from "zod";
-import { sleep } from "../actors/clock.ts";
 import {
   blameOf,
   type Model,
@@ -8,8 +7,9 @@ import {
   type ModelRequest,
   modelSchema,
 } from "../actors/model.ts";
-import { asSafepointError, type SafepointError } from "../machines/error.ts";
-import { readOptions } from "../machines/validation.ts";
+import { sleep } from "../base/clock.ts";
+import { asSafepointError, type SafepointError } from "../base/error.ts";
+import { readOptions } from "../base/validation.ts";
 import { backoff } from "./shared/backoff.ts";
 import { tinyRequest } from "./shared/tiny-request.ts";
 

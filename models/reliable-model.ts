@@ -6,7 +6,7 @@ import {
   type ModelRequest,
   modelSchema,
 } from "../actors/model.ts";
-import { functionSchema, readOptions } from "../machines/validation.ts";
+import { functionSchema, readOptions } from "../base/validation.ts";
 import { attempt } from "./shared/attempt.ts";
 import { askedWait, LONGEST_BACKOFF_MS } from "./shared/backoff.ts";
 import { Failure, type Verdict } from "./shared/failure.ts";

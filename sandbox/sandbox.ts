@@ -2,10 +2,10 @@ import { createHash } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { chmod, lchown, mkdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { Mask } from "../base/masking/mask.ts";
 import { type Action, type AuditRecord, appendRecord, readRecords } from "./audit.ts";
 import type { Isolation, Mount, Program, ResourceLimits, Running } from "./isolation/isolation.ts";
 import { succeeds } from "./isolation/launch.ts";
-import { Mask } from "./mask.ts";
 import type { Gateway } from "./network/gateway.ts";
 
 export const WORKSPACE = "/workspace";

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { ModelCall, ModelReply } from "../actors/model.ts";
-import { SafepointError } from "../machines/error.ts";
-import type { Json } from "../machines/message.ts";
+import { SafepointError } from "../base/error.ts";
+import type { Json } from "../base/json.ts";
 import type { WireMessage } from "./wire-request.ts";
 
 /** Remembers the reasoning that one model has streamed, to insist that exactly that comes back. */

@@ -1,6 +1,6 @@
 import type { Model, ModelReply, ModelRequest } from "../actors/model.ts";
-import { writeArguments } from "../actors/tools/bigint-json.ts";
-import { SafepointError } from "../machines/error.ts";
+import { SafepointError } from "../base/error.ts";
+import { writeArguments } from "../base/schema/bigint-json.ts";
 import { checkTranscript } from "./transcript-rules.ts";
 
 /** What a scripted model says: plain text, or a message with calls. A string `input` is sent as raw JSON. */

@@ -1,6 +1,6 @@
 // What the strict server's endpoints share.
 import type { Model } from "../actors/model.ts";
-import { asSafepointError, type ErrorCode } from "../machines/error.ts";
+import { asSafepointError, type ErrorCode } from "../base/error.ts";
 import type { SteerOutcome } from "./responses/steer-outcome.ts";
 import type { WireError } from "./wire-response.ts";
 

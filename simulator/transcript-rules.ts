@@ -1,4 +1,4 @@
-import { SafepointError } from "../machines/error.ts";
+import { SafepointError } from "../base/error.ts";
 import type { Message } from "../machines/message.ts";
 
 /**

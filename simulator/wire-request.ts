@@ -1,7 +1,7 @@
 // Shares no code with `openaiModel`, on purpose: a mistake made once must not pass on both sides.
 import { z } from "zod";
 import type { ModelRequest } from "../actors/model.ts";
-import { SafepointError } from "../machines/error.ts";
+import { SafepointError } from "../base/error.ts";
 import type { Message } from "../machines/message.ts";
 import { checkTranscript } from "./transcript-rules.ts";
 import { splitOpening } from "./wire-opening.ts";

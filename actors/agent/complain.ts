@@ -1,7 +1,7 @@
-import type { SafepointError } from "../../machines/error.ts";
-import type { Scope } from "./scope.ts";
+import type { SafepointError } from "../../base/error.ts";
+import type { Agent } from "./agent.ts";
 
 /** Reports a failure that the agent gets over. */
-export function complain({ journal }: Scope, { code, message }: SafepointError, consequence: string): void {
+export function emitError({ journal }: Agent, { code, message }: SafepointError, consequence: string): void {
   journal.publish({ type: "error", code, message: `${consequence} ${message}` });
 }

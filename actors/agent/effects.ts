@@ -1,19 +1,19 @@
-import type { SafepointError } from "../../machines/error.ts";
+import type { SafepointError } from "../../base/error.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import type { Effects } from "../../machines/step.ts";
-import { noteTaskEnd } from "../messaging/task-notice.ts";
+import { callHook } from "../../plugins/hooks/index.ts";
+import { noteTaskEnd } from "../../plugins/messaging/task-notice.ts";
+import { commandTo, haltChild, report, startChild } from "../calls/agent-messages.ts";
 import { Interruption } from "../model.ts";
-import { commandTo, haltChild, report, startChild } from "./calls/mail.ts";
-import { abortChore, runChore } from "./chores/chore-runner.ts";
-import { callHook } from "./chores/hooks.ts";
-import { complain } from "./complain.ts";
-import type { Scope } from "./scope.ts";
-import { runSideSession } from "./thinking/side-session.ts";
-import { stopThinking, think } from "./thinking/think.ts";
-import { takeTurn } from "./thinking/turn.ts";
+import { abortChore, runChore } from "../plugin/alarms.ts";
+import { runSideSession } from "../thinking/side-session.ts";
+import { stopThinking, think } from "../thinking/think.ts";
+import { takeTurn } from "../thinking/turn.ts";
+import type { Agent } from "./agent.ts";
+import { emitError } from "./complain.ts";
 
 /** What each of the chart's effects does for one agent. Every outcome goes back to the chart as an event. */
-export const EFFECTS: { [Name in keyof Effects]: (agent: Scope, params: Effects[Name]) => void } = {
+export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[Name]) => void } = {
   append: ({ journal }, entry) => journal.append(entry),
   publish: ({ journal }, output) => journal.publish(output),
 
@@ -96,7 +96,7 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Scope, params: Effects[
   forget: ({ journal }, { id }) => journal.forget((child) => commandTo(child, id, { command: "delete" })),
 };
 
-function requeue(agent: Scope, event: AgentEvent, error?: SafepointError): void {
-  if (error) complain(agent, error, `The side session for event ${event.id} failed, so it was queued.`);
+function requeue(agent: Agent, event: AgentEvent, error?: SafepointError): void {
+  if (error) emitError(agent, error, `The side session for event ${event.id} failed, so it was queued.`);
   agent.send({ type: "queue", event });
 }

@@ -1,4 +1,4 @@
-import type { Clock } from "../../machines/clock.ts";
+import type { Clock } from "../../base/clock.ts";
 
 /** All that one agent has under way, by key, so that any of it can be aborted and none outlives the agent. */
 export class Jobs {

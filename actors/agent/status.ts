@@ -1,17 +1,17 @@
 import { z } from "zod";
-import type { Address, AgentKey } from "../../bus/address.ts";
+import type { Address, AgentKey } from "../../base/address.ts";
+import type { InboxItem } from "../../base/inbox-item.ts";
 import { type AgentState, awaitsApproval, isForeground } from "../../machines/context.ts";
 import { isInbound, type Metadata } from "../../machines/event.ts";
-import type { InboxItem } from "../../machines/inbox-item.ts";
-import { messageChore } from "../messaging/delivery.ts";
+import { messageChore } from "../../plugins/messaging/delivery.ts";
+import { listTasks } from "../calls/tool-context.ts";
+import type { RestoredState } from "../journal/replay.ts";
+import { choresOf } from "../plugin/records.ts";
+import type { ModelWait } from "../thinking/model-waits.ts";
 import { describeTask } from "../tools/task-tools.ts";
 import type { Task } from "../tools/tool.ts";
-import { listTasks } from "./calls/tool-context.ts";
-import { choresOf } from "./chores/chore.ts";
-import type { Memory } from "./journal/memory.ts";
-import type { Draft, Scope } from "./scope.ts";
+import type { Agent, Draft } from "./agent.ts";
 import type { Secrets } from "./secrets.ts";
-import type { ModelWait } from "./thinking/model-waits.ts";
 
 /** What an agent is doing now, as `status()` reports it. */
 export interface AgentStatus {
@@ -58,8 +58,8 @@ export type Question = z.infer<typeof questionSchema>;
 export const asksToHalt = (question: unknown): boolean =>
   questionSchema.safeParse(question).data?.halt === true;
 
-type Known = Pick<Memory, "state" | "context" | "seen" | "spent" | "children" | "damage"> &
-  Partial<Pick<Scope, "modelWaits">>;
+type Known = Pick<RestoredState, "state" | "context" | "seen" | "spent" | "children" | "damage"> &
+  Partial<Pick<Agent, "modelWaits">>;
 
 export function answerQuestion(
   question: unknown,

@@ -1,9 +1,9 @@
 import type { AgentContext } from "../../machines/context.ts";
-import type { Scope } from "./scope.ts";
+import type { Agent } from "./agent.ts";
 
 /** Resolves once the agent's context passes the test, or gives nothing if it does now. If the agent stops, it never does. */
 export function whenContext(
-  { actor, context }: Scope,
+  { actor, context }: Agent,
   passes: (context: AgentContext) => boolean,
 ): Promise<void> | undefined {
   if (passes(context())) return undefined;

@@ -1,13 +1,13 @@
-import type { AgentKey } from "../../bus/address.ts";
+import type { AgentKey } from "../../base/address.ts";
+import { SafepointError } from "../../base/error.ts";
 import type { BusConnection } from "../../bus/bus.ts";
-import { SafepointError } from "../../machines/error.ts";
+import { activeTrace, untraced } from "../../integrations/telemetry/propagation.ts";
 import type { Outcome } from "../../machines/output.ts";
-import { recallOrSalvage } from "../agent/journal/salvage.ts";
-import { upload } from "../agent/journal/uploads.ts";
 import { type Answer, answerQuestion, type Question } from "../agent/status.ts";
-import { activeTrace, untraced } from "../telemetry/propagation.ts";
+import { replayOrSalvage } from "../journal/salvage.ts";
+import { upload } from "../journal/uploads.ts";
+import type { MessageWithBlobs } from "./envelope.ts";
 import { Feed } from "./feed.ts";
-import type { Parcel } from "./letter.ts";
 
 interface Asker {
   resolve(outcome: Outcome): void;
@@ -45,7 +45,10 @@ export class Client {
    * Stores a letter. Letters keep the order of these calls, however long each takes to write.
    * One with no trace context gets that of the caller's active span.
    */
-  async post(agent: AgentKey, write: (bus: BusConnection) => Parcel | Promise<Parcel>): Promise<void> {
+  async post(
+    agent: AgentKey,
+    write: (bus: BusConnection) => MessageWithBlobs | Promise<MessageWithBlobs>,
+  ): Promise<void> {
     const { bus } = this;
     const trace = activeTrace();
     const sent = Promise.resolve(this.#lines.get(agent)).then(async () => {
@@ -116,7 +119,7 @@ export class Client {
     const answer = (await this.bus.askOwner(agent, question)) as Answer | undefined;
     return (
       answer ??
-      answerQuestion(question, recallOrSalvage(await this.bus.journal(agent), Number.POSITIVE_INFINITY))
+      answerQuestion(question, replayOrSalvage(await this.bus.journal(agent), Number.POSITIVE_INFINITY))
     );
   }
 

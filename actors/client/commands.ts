@@ -1,24 +1,24 @@
 import { randomUUID } from "node:crypto";
 import PQueue from "p-queue";
 import { z } from "zod";
-import { type AgentKey, kindOf } from "../../bus/address.ts";
-import type { BusConnection, Letter } from "../../bus/bus.ts";
+import { type AgentKey, kindOf } from "../../base/address.ts";
+import { SafepointError } from "../../base/error.ts";
+import type { BusConnection, BusMessage } from "../../bus/bus.ts";
 import type { Command } from "../../bus/command.ts";
-import { SafepointError } from "../../machines/error.ts";
+import { activeTrace, untraced } from "../../integrations/telemetry/propagation.ts";
 import type { Question } from "../agent/status.ts";
-import { activeTrace, untraced } from "../telemetry/propagation.ts";
 import type { Client } from "./client.ts";
 
 const AT_ONCE = 32;
 
-const letterOf = ({ id, ...body }: Command & { id: string }): Letter => ({
+const commandMessage = ({ id, ...body }: Command & { id: string }): BusMessage => ({
   lane: "control",
   id,
   body: Buffer.from(JSON.stringify(body)),
 });
 
 export const command = (client: Client, agent: AgentKey, order: Command & { id: string }): Promise<void> =>
-  client.post(agent, () => letterOf(order));
+  client.post(agent, () => commandMessage(order));
 
 export const resumeAgent = (client: Client, agent: AgentKey): Promise<void> =>
   command(client, agent, { command: "resume", id: randomUUID() });
@@ -76,7 +76,7 @@ async function deleteTree(client: Client, agent: AgentKey): Promise<void> {
     descendants = await descendantsOf(client, agent);
     // If the bus can take nothing for one of their kinds, that must show before the list of them is erased.
     for (const each of new Map(descendants.map((key) => [kindOf(key), key])).values()) {
-      await bus.publish(each, letterOf({ command: "wake", at: 0, id: randomUUID() }));
+      await bus.publish(each, commandMessage({ command: "wake", at: 0, id: randomUUID() }));
     }
   });
   // Each gets a command of its own, since another delete may have erased the outcome of the one that was passed on.
@@ -95,7 +95,7 @@ async function haltAnd(
   between?: (bus: BusConnection) => Promise<void>,
 ): Promise<void> {
   const id = randomUUID();
-  const write = async (bus: BusConnection): Promise<Letter> => {
+  const write = async (bus: BusConnection): Promise<BusMessage> => {
     const halt = {
       lane: "interrupt",
       id: randomUUID(),
@@ -106,7 +106,7 @@ async function haltAnd(
       haltUnstored(client, agent, error),
     );
     await between?.(bus);
-    return letterOf({ ...order, id });
+    return commandMessage({ ...order, id });
   };
   await client.ask(agent, { id, mayRepeat: false, post: () => client.post(agent, write) });
 }

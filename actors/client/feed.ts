@@ -1,4 +1,4 @@
-import type { AgentKey } from "../../bus/address.ts";
+import type { AgentKey } from "../../base/address.ts";
 import { type BusConnection, GAP } from "../../bus/bus.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import { bytesIn } from "../../machines/size.ts";

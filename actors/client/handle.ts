@@ -1,10 +1,9 @@
 import { z } from "zod";
-import { type Address, keyOf } from "../../bus/address.ts";
+import { type Address, keyOf } from "../../base/address.ts";
+import type { InboxItem } from "../../base/inbox-item.ts";
+import { readRequest } from "../../base/validation.ts";
 import type { Lane } from "../../bus/bus.ts";
-import { SafepointError } from "../../machines/error.ts";
-import type { InboxItem } from "../../machines/inbox-item.ts";
 import type { Delta, Outcome, Output } from "../../machines/output.ts";
-import { explain } from "../../machines/validation.ts";
 import type { AgentStatus } from "../agent/status.ts";
 import type { Limits } from "../limits.ts";
 import type { Client } from "./client.ts";
@@ -16,8 +15,8 @@ import {
   resumeAgent,
   sendPartial,
 } from "./commands.ts";
+import { type Envelope, type PreparedMessage, prepareMessage } from "./envelope.ts";
 import { type HistoryMessage, type HistoryOptions, historyOptionsSchema, readHistory } from "./history.ts";
-import { type Envelope, type Posting, toPosting } from "./letter.ts";
 import { answer, answerSchema, approvalSchema, approve, inboxOf, markMessage, markSchema } from "./person.ts";
 
 /** The keys of an envelope that may go with a text. */
@@ -61,12 +60,6 @@ export interface AgentHandle {
   answer(answer: { id: string; text: string }): Promise<void>;
 }
 
-export function readRequest<Schema extends z.ZodType>(schema: Schema, request: unknown): z.output<Schema> {
-  const parsed = schema.safeParse(request);
-  if (parsed.success) return parsed.data;
-  throw new SafepointError("invalid_request", `Bad request. ${explain(parsed.error)}`);
-}
-
 const rangeSchema = z.object({ after: z.int().min(0).optional() });
 
 export function createHandle(client: Client, address: Address, limits: Limits): AgentHandle {
@@ -76,15 +69,15 @@ export function createHandle(client: Client, address: Address, limits: Limits): 
     lane: Lane,
     event: string | Envelope | undefined,
     options: SendOptions | undefined,
-  ): Posting {
+  ): PreparedMessage {
     const isEnvelope = event === undefined || (typeof event === "object" && !Array.isArray(event));
     const given = Object.fromEntries(
       Object.entries(options ?? {}).filter(([, value]) => value !== undefined),
     );
-    return toPosting({ ...(isEnvelope ? event : { content: event }), ...given }, { lane, limits });
+    return prepareMessage({ ...(isEnvelope ? event : { content: event }), ...given }, { lane, limits });
   }
 
-  async function post({ id, write }: Posting): Promise<{ id: string }> {
+  async function post({ id, write }: PreparedMessage): Promise<{ id: string }> {
     await client.post(agent, write);
     return { id };
   }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { AgentKey } from "../../bus/address.ts";
+import type { AgentKey } from "../../base/address.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import { type AgentEvent, isFromUser, textOf } from "../../machines/event.ts";
 import type { Output } from "../../machines/output.ts";

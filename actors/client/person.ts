@@ -2,9 +2,9 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import type { AgentKey } from "../../bus/address.ts";
-import { SafepointError } from "../../machines/error.ts";
-import type { InboxItem } from "../../machines/inbox-item.ts";
+import type { AgentKey } from "../../base/address.ts";
+import { SafepointError } from "../../base/error.ts";
+import type { InboxItem } from "../../base/inbox-item.ts";
 import { secretReference } from "../agent/secrets.ts";
 import type { Answer } from "../agent/status.ts";
 import type { Client } from "./client.ts";

@@ -1,14 +1,15 @@
 import { randomUUID } from "node:crypto";
-import { type AgentKey, isWildcard, wildcardError } from "../../bus/address.ts";
-import type { TraceHeaders, Verb } from "../../bus/bus.ts";
+import { type AgentKey, isWildcard, wildcardError } from "../../base/address.ts";
+import { asSafepointError, SafepointError } from "../../base/error.ts";
+import { textIn } from "../../base/text.ts";
+import type { TraceHeaders } from "../../base/trace.ts";
+import { readRequest } from "../../base/validation.ts";
+import type { Verb } from "../../bus/bus.ts";
 import { decodeBody } from "../../bus/envelope.ts";
-import { asSafepointError, SafepointError } from "../../machines/error.ts";
-import { textIn } from "../channels/payload.ts";
 import type { Client } from "./client.ts";
 import { deleteAgent, partialSchema, resetAgent, resumeAgent, sendPartial } from "./commands.ts";
-import { readRequest } from "./handle.ts";
+import { withIdHeader } from "./envelope.ts";
 import { historyOptionsSchema, readHistory } from "./history.ts";
-import { letterFor } from "./letter.ts";
 import { answer, answerSchema, approvalSchema, approve, inboxOf, markMessage, markSchema } from "./person.ts";
 
 type Handler = (client: Client, agent: AgentKey, body: Uint8Array, trace?: TraceHeaders) => Promise<unknown>;
@@ -20,7 +21,8 @@ const HANDLERS: Record<Verb, Handler> = {
     const fallback = randomUUID();
     // A bad body is stored like any other, so that it settles as rejected for every listener.
     const { id } = decodeBody(body, { lane: "input", id: fallback });
-    const post = (): Promise<void> => client.post(agent, () => letterFor({ lane: "input", body, trace }, id));
+    const post = (): Promise<void> =>
+      client.post(agent, () => withIdHeader({ lane: "input", body, trace }, id));
     return client.ask(agent, { id, mayRepeat: id !== fallback, post });
   },
   partial: (client, agent, body) =>

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { quote } from "../../machines/markers.ts";
+import { quote } from "../../base/text.ts";
 import { defineTool, type Tool } from "./tool.ts";
 
 const spawnTools = new WeakMap<readonly string[], Tool>();

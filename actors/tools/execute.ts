@@ -1,10 +1,11 @@
+import type { Attachment } from "../../base/attachment.ts";
+import { Shown } from "../../base/attachment.ts";
+import { messageOf } from "../../base/error.ts";
+import { parseArguments } from "../../base/schema/bigint-json.ts";
+import { validate } from "../../base/schema/input-schema.ts";
+import { clip, quote, toText } from "../../base/text.ts";
+import { explain } from "../../base/validation.ts";
 import type { Remote } from "../../machines/context.ts";
-import { messageOf } from "../../machines/error.ts";
-import type { Attachment } from "../../machines/event.ts";
-import { clip, quote } from "../../machines/markers.ts";
-import { explain } from "../../machines/validation.ts";
-import { parseArguments } from "./bigint-json.ts";
-import { validate } from "./input-schema.ts";
 import type { Tool, ToolContext } from "./tool.ts";
 
 export interface Result {
@@ -25,17 +26,6 @@ export class Deferral {
   constructor({ child, deadline }: Partial<Remote>) {
     this.child = child;
     this.deadline = deadline;
-  }
-}
-
-/** What `context.show()` returns. */
-export class Shown {
-  readonly value: unknown;
-  readonly images: Attachment[];
-
-  constructor(value: unknown, images: Attachment[]) {
-    this.value = value;
-    this.images = images;
   }
 }
 
@@ -77,22 +67,4 @@ export async function execute(tool: Tool, input: unknown, context: ToolContext):
   } catch (error) {
     return { status: "error", text: `Error: ${messageOf(error)}`, error };
   }
-}
-
-/** It never throws: a tool whose value has no JSON form has still done its work, and must not seem to have failed. */
-export function toText(value: unknown): string {
-  if (typeof value === "string" && value !== "") return value;
-  try {
-    return JSON.stringify(value, plain) ?? "(no output)";
-  } catch (error) {
-    return `(The call succeeded, but its result has no JSON form: ${messageOf(error)})`;
-  }
-}
-
-/** `JSON.stringify` would throw on the first of these, and write the others as `{}`. */
-function plain(_: string, value: unknown): unknown {
-  if (typeof value === "bigint") return value.toString();
-  if (value instanceof Error) return `Error: ${value.message}`;
-  if (value instanceof Map) return Object.fromEntries(value);
-  return value instanceof Set ? [...value] : value;
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { clip } from "../../machines/markers.ts";
+import { clip } from "../../base/text.ts";
 import { defineTool, type Task, type Tasks } from "./tool.ts";
 
 const LONGEST_WAIT_SECONDS = 3600;

@@ -1,18 +1,18 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { type Address, PLAIN_NAME } from "../../bus/address.ts";
+import { type Address, PLAIN_NAME } from "../../base/address.ts";
+import type { Attachment } from "../../base/attachment.ts";
+import type { messageDraftSchema } from "../../base/inbox-item.ts";
+import type { Json } from "../../base/json.ts";
+import { type InputOf, type InputSchema, parametersOf } from "../../base/schema/input-schema.ts";
+import { functionSchema, readOptions } from "../../base/validation.ts";
 import type { TaskState } from "../../machines/context.ts";
-import type { Attachment } from "../../machines/event.ts";
-import type { messageDraftSchema } from "../../machines/inbox-item.ts";
-import type { Json } from "../../machines/message.ts";
 import { tokensIn } from "../../machines/size.ts";
-import { functionSchema, readOptions } from "../../machines/validation.ts";
-import type { Subscriptions } from "../channels/subscriptions.ts";
+import type { Identity } from "../../plugins/identity/identity.ts";
+import type { Subscriptions } from "../../plugins/subscriptions/subscriptions.ts";
+import type { Timers } from "../../plugins/timers/timers.ts";
 import type { AgentRef } from "../definition.ts";
-import type { Identity } from "../identity/identity.ts";
 import type { ToolSpec } from "../model.ts";
-import type { Timers } from "../time/timers.ts";
-import { type InputOf, type InputSchema, parametersOf } from "./input-schema.ts";
 
 export interface ToolOptions<Input extends InputSchema> {
   /** Letters, digits, `_` and `-`; 64 at most. */

@@ -1,7 +1,7 @@
 // npm run bench:workers [-- name]. Real worker processes and a real nats-server, all on loopback.
 import { type ChildProcess, fork } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
-import { systemClock } from "../../actors/clock.ts";
+import { systemClock } from "../../base/clock.ts";
 import { type AgentHandle, type Bus, createRuntime, natsBus } from "../../index.ts";
 import { startNats } from "../../test/support/nats-server.ts";
 import { machine, messageFrom } from "../process.ts";

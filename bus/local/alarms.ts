@@ -1,11 +1,11 @@
-import { callAt } from "../../machines/clock.ts";
-import type { AgentKey } from "../address.ts";
-import type { Host, Letter } from "../bus.ts";
+import type { AgentKey } from "../../base/address.ts";
+import { callAt } from "../../base/clock.ts";
+import type { BusMessage, Host } from "../bus.ts";
 import type { Store } from "./store.ts";
 
 const RETRY_MS = 1000;
 
-type Deliver = (agent: AgentKey, letter: Letter, key: string) => Promise<void>;
+type Deliver = (agent: AgentKey, letter: BusMessage, key: string) => Promise<void>;
 
 /** Moves scheduled letters to their inboxes. However many wait, it keeps one timer, for the earliest. */
 export class Alarms {

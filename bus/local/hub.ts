@@ -1,11 +1,11 @@
-import { SafepointError } from "../../machines/error.ts";
+import { type AgentKey, kindOf } from "../../base/address.ts";
+import { SafepointError } from "../../base/error.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
-import { type AgentKey, kindOf } from "../address.ts";
-import type { BusConnection, BusObserver, Host, Lease, Letter, Listener, Owner, Worker } from "../bus.ts";
+import type { BusConnection, BusMessage, BusObserver, Host, Lease, Listener, Owner, Worker } from "../bus.ts";
 import { Alarms } from "./alarms.ts";
 import { FairQueue } from "./fair-queue.ts";
 import { memoryValues } from "./memory-values.ts";
-import { RecentLetters } from "./recent-letters.ts";
+import { RecentMessages } from "./recent-messages.ts";
 import type { Store } from "./store.ts";
 
 const RETRY_MS = 1000;
@@ -22,7 +22,7 @@ export class Hub {
   /** Those that earlier processes served. What they stored can be read, though nothing here may run it. */
   readonly #formerKinds: readonly string[];
   readonly #owners = new Map<AgentKey, Owner>();
-  readonly #recent = new Map<AgentKey, RecentLetters>();
+  readonly #recent = new Map<AgentKey, RecentMessages>();
   /** A blob waits for its agent's erasure, which would remove it. */
   readonly #erasures = new Map<AgentKey, Promise<unknown>>();
   /** A halt or a delete wakes a whole family at once, whose reads would come before everyone else's. */
@@ -110,7 +110,11 @@ export class Hub {
     throw new SafepointError("unknown_kind", problem);
   }
 
-  async #deliver(agent: AgentKey, letter: Letter, how: { isAlarm?: boolean; waits: boolean }): Promise<void> {
+  async #deliver(
+    agent: AgentKey,
+    letter: BusMessage,
+    how: { isAlarm?: boolean; waits: boolean },
+  ): Promise<void> {
     const seq = await this.#store.addLetter(agent, letter, how);
     this.#recent.get(agent)?.add({ ...letter, seq });
     this.#ownerOf(agent, { inherited: false })?.ring(seq, letter.lane);
@@ -143,7 +147,7 @@ export class Hub {
   #lease(agent: AgentKey, worker: Worker): Omit<Lease, "inherited"> {
     const store = this.#store;
     const kept = new Set<number>();
-    const recent = new RecentLetters();
+    const recent = new RecentMessages();
     this.#recent.set(agent, recent);
     let seq = 0;
     let released = false;
@@ -203,7 +207,7 @@ export class Hub {
         this.#erasures.set(agent, erased.then(ended, ended));
         return erased;
       },
-      whisper: (delta) => this.#tell(agent, delta),
+      emitDelta: (delta) => this.#tell(agent, delta),
       release: () => {
         if (released) return;
         released = true;

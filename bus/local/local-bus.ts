@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { z } from "zod";
-import type { Clock } from "../../machines/clock.ts";
-import { readOptions } from "../../machines/validation.ts";
+import type { Clock } from "../../base/clock.ts";
+import { readOptions } from "../../base/validation.ts";
 import { type Bus, type BusOptions, type Host, RETAINED_OUTPUTS } from "../bus.ts";
 import type { Database } from "./database.ts";
 import { Hub } from "./hub.ts";

@@ -1,4 +1,4 @@
-import type { Json } from "../../machines/message.ts";
+import type { Json } from "../../base/json.ts";
 import type { SharedValues } from "../bus.ts";
 
 /** Values that end with the process. */

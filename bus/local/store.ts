@@ -1,19 +1,20 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import type { Json } from "../../machines/message.ts";
+import type { AgentKey } from "../../base/address.ts";
+import { blobName } from "../../base/attachment.ts";
+import type { Json } from "../../base/json.ts";
 import type { Output } from "../../machines/output.ts";
-import type { AgentKey } from "../address.ts";
-import type { Host, JournalEntry, JournalTail, Lane, Letter, SharedValues, StoredLetter } from "../bus.ts";
+import type {
+  BusMessage,
+  Host,
+  JournalEntry,
+  JournalTail,
+  Lane,
+  SharedValues,
+  StoredMessage,
+} from "../bus.ts";
 import { decodeCommand } from "../command.ts";
-import {
-  blobName,
-  FORMAT,
-  packLetter,
-  parseEntry,
-  readRecord,
-  sharedSchema,
-  unpackLetter,
-} from "../format.ts";
+import { FORMAT, packMessage, parseEntry, readRecord, sharedSchema, unpackMessage } from "../format.ts";
 import type { Database, Operation, Page, Range } from "./database.ts";
 import { Writer } from "./writer.ts";
 
@@ -45,7 +46,7 @@ const metaSchema = z.object({ v: z.literal(FORMAT), seq: z.int() });
 const blobSchema = z.object({ v: z.literal(FORMAT), bytes: z.string() });
 
 /** A halt or a command, such as those that `delete()` sends. */
-function isCommand({ lane, body }: Letter): boolean {
+function isCommand({ lane, body }: BusMessage): boolean {
   if (lane === "control") return decodeCommand(body)?.command !== "partial";
   return lane === "interrupt" && body.length === 0;
 }
@@ -97,12 +98,12 @@ export class Store {
 
   async addLetter(
     agent: AgentKey,
-    letter: Letter,
+    letter: BusMessage,
     { isAlarm, waits }: { isAlarm?: boolean; waits: boolean },
   ): Promise<number> {
     const commands = !isAlarm && isCommand(letter);
     const copies: Table[] = letter.lane === "interrupt" ? ["inbox", "interrupts"] : ["inbox"];
-    const value = JSON.stringify(packLetter(letter));
+    const value = JSON.stringify(packMessage(letter));
     let seq = 0;
     const keys = (): string[] => copies.map((table) => keyFor(table, agent, seq));
     // It is numbered as it lands. With an older number, one that has waited would be behind its reader's cursor.
@@ -129,9 +130,9 @@ export class Store {
     this.#commanded.delete(agent);
   }
 
-  addAlarm(agent: AgentKey, letter: Letter, at: number): Promise<void> {
+  addAlarm(agent: AgentKey, letter: BusMessage, at: number): Promise<void> {
     const key = `alarms ${padded(Math.ceil(at))} ${agent}`;
-    return this.#write(agent, [put(`${key} ${randomUUID()}`, packLetter(letter))]);
+    return this.#write(agent, [put(`${key} ${randomUUID()}`, packMessage(letter))]);
   }
 
   /** Call it once the alarm's letter is in its inbox. */
@@ -140,11 +141,11 @@ export class Store {
   }
 
   /** The earliest alarms, soonest first. */
-  async alarms(): Promise<{ key: string; at: number; agent: AgentKey; letter: Letter }[]> {
+  async alarms(): Promise<{ key: string; at: number; agent: AgentKey; letter: BusMessage }[]> {
     const { records } = await this.#db.read({ gt: "alarms ", lt: "alarms!", ...PAGE });
     return records.map(([key, value]) => {
       const [, at, agent] = key.split(" ");
-      return { key, at: Number(at), agent: agent as AgentKey, letter: unpackLetter(JSON.parse(value)) };
+      return { key, at: Number(at), agent: agent as AgentKey, letter: unpackMessage(JSON.parse(value)) };
     });
   }
 
@@ -153,12 +154,12 @@ export class Store {
     return keys.map((key) => key.slice("agents ".length) as AgentKey);
   }
 
-  async letters(agent: AgentKey, after: number, lane?: Lane): Promise<StoredLetter[]> {
+  async letters(agent: AgentKey, after: number, lane?: Lane): Promise<StoredMessage[]> {
     const { records } = await this.#db.read({
       ...this.#readable(lane ? "interrupts" : "inbox", agent, after),
       ...PAGE,
     });
-    return records.map(([key, value]) => ({ seq: seqIn(key), ...unpackLetter(JSON.parse(value)) }));
+    return records.map(([key, value]) => ({ seq: seqIn(key), ...unpackMessage(JSON.parse(value)) }));
   }
 
   /** The number of an agent's newest record in a table, or 0. */

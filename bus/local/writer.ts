@@ -1,4 +1,4 @@
-import { messageOf, SafepointError } from "../../machines/error.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
 import type { Host } from "../bus.ts";
 import type { Database, Operation, WriteOptions } from "./database.ts";
 

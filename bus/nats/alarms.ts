@@ -1,20 +1,20 @@
 import type { JsMsg } from "nats";
 import { z } from "zod";
-import type { AgentKey } from "../address.ts";
-import type { Host, Letter } from "../bus.ts";
-import { packLetter, readRecord, unpackLetter } from "../format.ts";
+import type { AgentKey } from "../../base/address.ts";
+import type { BusMessage, Host } from "../bus.ts";
+import { packMessage, readRecord, unpackMessage } from "../format.ts";
 import { Delayed } from "./delayed.ts";
 import type { Post } from "./post.ts";
 import { pull } from "./puller.ts";
 import { decodeJson, encodeJson, type Streams } from "./streams.ts";
 
-export async function scheduleLetter(
+export async function scheduleMessage(
   streams: Streams,
   agent: AgentKey,
-  alarm: { letter: Letter; at: number },
+  alarm: { letter: BusMessage; at: number },
 ): Promise<void> {
   const place = { store: "alarms", agent, subject: streams.layout.own("alarm", agent) } as const;
-  await streams.publish(place, encodeJson({ ...packLetter(alarm.letter), at: alarm.at }));
+  await streams.publish(place, encodeJson({ ...packMessage(alarm.letter), at: alarm.at }));
 }
 
 /** Moves a kind's scheduled letters to their inboxes. JetStream keeps the time: an early one is put back with a delay. */
@@ -30,7 +30,7 @@ export function ringAlarms(
     const record = decodeJson(message.data);
     const remaining = readRecord(z.object({ at: z.number() }), record).at - clock.now();
     if (remaining > 0) return delayed.putBack(message, remaining);
-    await post.send(streams.layout.parse(message.subject).agent, unpackLetter(record));
+    await post.send(streams.layout.parse(message.subject).agent, unpackMessage(record));
     message.ack();
   }
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Events, type Msg, type NatsConnection, type Status, type Subscription } from "nats";
-import type { AgentKey } from "../address.ts";
+import type { AgentKey } from "../../base/address.ts";
 import { type BusConnection, GAP, type Host, type Listener, VERBS, type Worker } from "../bus.ts";
-import { ringAlarms, scheduleLetter } from "./alarms.ts";
+import { ringAlarms, scheduleMessage } from "./alarms.ts";
 import { getBlob, listAgents, putBlob } from "./blobs.ts";
 import { checkServer, dial } from "./dial.ts";
 import { Dispatcher } from "./dispatcher.ts";
@@ -116,7 +116,7 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
   const shared = sharedValues(streams, () => provisionShared(streams, { replicas }));
   return {
     publish: (agent, letter, fromOutbox) => (fromOutbox ? agentsPost : post).send(agent, letter),
-    schedule: (agent, letter, at) => scheduleLetter(patient, agent, { letter, at }),
+    schedule: (agent, letter, at) => scheduleMessage(patient, agent, { letter, at }),
     list: (kind) => listAgents(streams, kind),
     shared,
     notes: shared,

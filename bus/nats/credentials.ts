@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { type Authenticator, credsAuthenticator } from "nats";
-import { messageOf, SafepointError } from "../../machines/error.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
 
 /** Reads a `.creds` file, for the `authenticator` option of `natsBus`. */
 export async function readCredentials(file: string): Promise<Authenticator> {

@@ -1,5 +1,5 @@
 import type { JsMsg, Msg, NatsConnection } from "nats";
-import type { Clock } from "../../machines/clock.ts";
+import type { Clock } from "../../base/clock.ts";
 
 /** An alarm is looked at again this often, so a worker whose clock was wrong and that has gone delays it no longer. */
 const LONGEST_DELAY_MS = 3_600_000;

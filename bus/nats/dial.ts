@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ConnectionOptions, connect, ErrorCode, type NatsConnection } from "nats";
-import { messageOf, SafepointError } from "../../machines/error.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
 import { codeOf, explainFailure } from "./errors.ts";
 
 const OLDEST_SERVER = "2.9.10";

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { JsMsg, Msg } from "nats";
-import { SafepointError } from "../../machines/error.ts";
-import { type AgentKey, isWildcard, wildcardError } from "../address.ts";
+import { type AgentKey, isWildcard, wildcardError } from "../../base/address.ts";
+import { SafepointError } from "../../base/error.ts";
 import type { Worker } from "../bus.ts";
 import { decodeCommand } from "../command.ts";
 import { InboxReader } from "./inbox-reader.ts";

@@ -1,5 +1,5 @@
 import { ErrorCode, NatsError } from "nats";
-import { messageOf, SafepointError } from "../../machines/error.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
 
 /** The `err_code` values of the JetStream API that we act on. */
 export const API = {

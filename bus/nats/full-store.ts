@@ -1,4 +1,4 @@
-import { SafepointError } from "../../machines/error.ts";
+import { SafepointError } from "../../base/error.ts";
 import type { Host } from "../bus.ts";
 import { ACK_WAIT_MS } from "./layout.ts";
 

@@ -1,6 +1,6 @@
 import { Match, type MsgHdrs } from "nats";
-import type { TraceHeaders } from "../bus.ts";
-import { readTrace } from "../format.ts";
+import type { TraceHeaders } from "../../base/trace.ts";
+import { readTrace } from "../../base/trace.ts";
 
 interface Headed {
   headers?: MsgHdrs | undefined;

@@ -1,4 +1,4 @@
-import type { AgentKey } from "../address.ts";
+import type { AgentKey } from "../../base/address.ts";
 import { LANES, type Lane } from "../bus.ts";
 import type { Place, StoredMsg, Streams } from "./streams.ts";
 

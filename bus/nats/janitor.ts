@@ -1,5 +1,5 @@
-import { SafepointError } from "../../machines/error.ts";
-import { type AgentKey, isWildcard } from "../address.ts";
+import { type AgentKey, isWildcard } from "../../base/address.ts";
+import { SafepointError } from "../../base/error.ts";
 import { type Head, isAckable, Journal } from "./journal.ts";
 import type { Place, Streams } from "./streams.ts";
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { SafepointError } from "../../machines/error.ts";
-import type { AgentKey } from "../address.ts";
+import type { AgentKey } from "../../base/address.ts";
+import { SafepointError } from "../../base/error.ts";
 import type { JournalEntry } from "../bus.ts";
 import { FORMAT, journalEntrySchema, laterFormatOf, unreadableEntry } from "../format.ts";
 import { getBlob, markListed, putBlob, removeBlobs } from "./blobs.ts";

@@ -6,7 +6,7 @@ import {
   RetentionPolicy,
   type StreamConfig,
 } from "nats";
-import { type AgentKey, kindOf } from "../address.ts";
+import { type AgentKey, kindOf } from "../../base/address.ts";
 import { type Group, LANES, type Lane, type Verb } from "../bus.ts";
 
 /** Each kind has these five streams, however many agents it has. */

@@ -1,14 +1,14 @@
 import type { Msg, Subscription } from "nats";
-import { SafepointError } from "../../machines/error.ts";
+import type { AgentKey } from "../../base/address.ts";
+import { SafepointError } from "../../base/error.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
-import type { AgentKey } from "../address.ts";
 import {
   type JournalEntry,
   LANES,
   type Lane,
   type Lease,
   type Owner,
-  type StoredLetter,
+  type StoredMessage,
   type Worker,
 } from "../bus.ts";
 import { removeBlobs } from "./blobs.ts";
@@ -143,7 +143,7 @@ export class NatsLease implements Lease {
     for (const lane of LANES) this.#ring(newest[lane], lane);
   }
 
-  async read(after: number, lane?: "interrupt"): Promise<StoredLetter[]> {
+  async read(after: number, lane?: "interrupt"): Promise<StoredMessage[]> {
     const message = await this.#inbox.next(after, lane);
     if (!message) return [];
     const { seq, subject, header, data } = message;
@@ -188,11 +188,11 @@ export class NatsLease implements Lease {
     // One at a time: were several in flight, a retry could put them out of order.
     for (const each of news) {
       if (isOutput(each)) await this.#outputs.store(each);
-      else this.whisper(each);
+      else this.emitDelta(each);
     }
   }
 
-  whisper(delta: Delta): void {
+  emitDelta(delta: Delta): void {
     const body = encodeJson(delta);
     if (body.length > this.#streams.largestBody) return;
     notify(this.#streams, this.#streams.layout.wire("delta", this.agent), body);

@@ -9,8 +9,8 @@ import {
   type NatsConnection,
   nanos,
 } from "nats";
-import { SafepointError } from "../../machines/error.ts";
-import type { TraceHeaders } from "../bus.ts";
+import { SafepointError } from "../../base/error.ts";
+import type { TraceHeaders } from "../../base/trace.ts";
 import { briefly, dial } from "./dial.ts";
 import { API, apiCodeOf, explainFailure } from "./errors.ts";
 import { headersOf, traceIn } from "./headers.ts";

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { createRequire } from "node:module";
 import { MessageChannel, Worker } from "node:worker_threads";
 import type { Authenticator, ConnectionOptions } from "nats";
-import { SafepointError } from "../../machines/error.ts";
+import { SafepointError } from "../../base/error.ts";
 import { briefly } from "./dial.ts";
 import { explainFailure } from "./errors.ts";
 import { ACK_WAIT_MS } from "./layout.ts";

@@ -1,6 +1,6 @@
 // A delete takes a few writes before it erases anything, so in a full store it has to erase first.
 import { z } from "zod";
-import type { AgentKey } from "../address.ts";
+import type { AgentKey } from "../../base/address.ts";
 import { LANES } from "../bus.ts";
 import { decodeCommand } from "../command.ts";
 import { InboxReader } from "./inbox-reader.ts";

@@ -1,7 +1,7 @@
 import type { ConnectionOptions, NatsConnection } from "nats";
 import { z } from "zod";
-import { readOptions } from "../../machines/validation.ts";
-import { PLAIN_NAME } from "../address.ts";
+import { PLAIN_NAME } from "../../base/address.ts";
+import { readOptions } from "../../base/validation.ts";
 import type { Bus, BusOptions } from "../bus.ts";
 import { withClientOptions } from "./client-options.ts";
 

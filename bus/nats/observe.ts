@@ -1,7 +1,7 @@
 // What a reader of the whole bus needs. None of it reaches an agent's owner.
 import type { Msg } from "nats";
+import { type AgentKey, isWildcard } from "../../base/address.ts";
 import type { Delta } from "../../machines/output.ts";
-import { type AgentKey, isWildcard } from "../address.ts";
 import { type BusObserver, GAP, type JournalTail } from "../bus.ts";
 import { Journal } from "./journal.ts";
 import { readOutput } from "./outputs.ts";

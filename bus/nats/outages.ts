@@ -1,5 +1,5 @@
 import { Events, type NatsConnection, type Status } from "nats";
-import { messageOf, SafepointError } from "../../machines/error.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
 import type { Host } from "../bus.ts";
 
 /** Returns a reader of the connection's statuses, which tells the host once of each outage and once of its end. */

@@ -1,6 +1,6 @@
-import { clip } from "../../machines/markers.ts";
+import type { AgentKey } from "../../base/address.ts";
+import { clip } from "../../base/text.ts";
 import type { Output } from "../../machines/output.ts";
-import type { AgentKey } from "../address.ts";
 import { getBlob, putBlob } from "./blobs.ts";
 import { tryAgain } from "./errors.ts";
 import { decodeJson, encodeJson, type Place, type StoredMsg, type Streams } from "./streams.ts";

@@ -1,6 +1,6 @@
 import type { Msg, Subscription } from "nats";
 import { z } from "zod";
-import type { AgentKey } from "../address.ts";
+import type { AgentKey } from "../../base/address.ts";
 import { LANES } from "../bus.ts";
 import { explainFailure, isPassing } from "./errors.ts";
 import { decodeJson, encodeJson, type Streams } from "./streams.ts";

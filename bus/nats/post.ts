@@ -1,6 +1,6 @@
-import { SafepointError } from "../../machines/error.ts";
-import type { AgentKey } from "../address.ts";
-import type { Letter } from "../bus.ts";
+import type { AgentKey } from "../../base/address.ts";
+import { SafepointError } from "../../base/error.ts";
+import type { BusMessage } from "../bus.ts";
 import type { Streams } from "./streams.ts";
 
 /** Carries the id of an event whose body names none. */
@@ -18,7 +18,7 @@ export class Post {
     this.#streams = streams;
   }
 
-  async send(agent: AgentKey, letter: Letter): Promise<void> {
+  async send(agent: AgentKey, letter: BusMessage): Promise<void> {
     const store = (): Promise<void> => this.#store(agent, letter);
     // If the servers did not answer, each letter behind would wait just as long to learn the same.
     const afterFailure = (error: SafepointError) =>
@@ -32,7 +32,7 @@ export class Post {
     }
   }
 
-  async #store(agent: AgentKey, { lane, body, id, trace }: Letter): Promise<void> {
+  async #store(agent: AgentKey, { lane, body, id, trace }: BusMessage): Promise<void> {
     const { nats, layout } = this.#streams;
     const largest = nats.info?.max_payload ?? Number.POSITIVE_INFINITY;
     const about = id === undefined ? undefined : { [ID_HEADER]: id };

@@ -7,8 +7,8 @@ import {
   type Service,
   type ServiceMsg,
 } from "nats";
-import { messageOf, SafepointError } from "../../machines/error.ts";
-import type { TraceHeaders } from "../bus.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
+import type { TraceHeaders } from "../../base/trace.ts";
 import { briefly, dial } from "./dial.ts";
 import { explainFailure } from "./errors.ts";
 import { traceIn } from "./headers.ts";

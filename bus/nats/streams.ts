@@ -13,8 +13,8 @@ import {
   type PubAck,
   type StreamConfig,
 } from "nats";
-import { messageOf, SafepointError } from "../../machines/error.ts";
-import { type AgentKey, kindOf } from "../address.ts";
+import { type AgentKey, kindOf } from "../../base/address.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
 import { API, apiCodeOf, explainFailure, isFull, isPassing, tryAgain } from "./errors.ts";
 import type { FullStore } from "./full-store.ts";
 import type { AnyStore, Layout, Store } from "./layout.ts";

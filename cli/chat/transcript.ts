@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Envelope } from "../../actors/client/letter.ts";
+import type { Envelope } from "../../actors/client/envelope.ts";
 import { strategySchema } from "../../machines/event.ts";
 import type { Delta, Output } from "../../machines/output.ts";
 import { describeNews } from "../view/describe.ts";

@@ -1,4 +1,4 @@
-import type { Address } from "../../bus/address.ts";
+import type { Address } from "../../base/address.ts";
 import { converse } from "../chat/converse.ts";
 import { withAgent } from "../connect.ts";
 import { CommandError, type ExitCode } from "../failure.ts";

@@ -1,6 +1,6 @@
 import { createRuntime } from "../../actors/runtime.ts";
+import { messageOf } from "../../base/error.ts";
 import { memoryBus } from "../../bus/local/local-bus.ts";
-import { messageOf } from "../../machines/error.ts";
 import { type Choice, choose, isModelNamed, isServerNamed } from "../../models/env/choice.ts";
 import { connect } from "../../models/env/connect.ts";
 import { converse } from "../chat/converse.ts";

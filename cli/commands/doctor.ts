@@ -1,4 +1,4 @@
-import { diagnose } from "../../actors/sandbox/diagnose.ts";
+import { diagnose } from "../../integrations/sandbox/diagnose.ts";
 import { CommandError, EXIT, type ExitCode } from "../failure.ts";
 import type { Printer } from "../view/printer.ts";
 

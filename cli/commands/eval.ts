@@ -1,4 +1,4 @@
-import { messageOf } from "../../machines/error.ts";
+import { messageOf } from "../../base/error.ts";
 import { type Choice, choose, isModelNamed } from "../../models/env/choice.ts";
 import { connect } from "../../models/env/connect.ts";
 import { evalEpisodes } from "../eval/episodes.ts";

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { buffer } from "node:stream/consumers";
-import type { Envelope } from "../../actors/client/letter.ts";
+import type { Envelope } from "../../actors/client/envelope.ts";
+import { messageOf } from "../../base/error.ts";
+import { parseJson } from "../../base/json.ts";
+import { explain } from "../../base/validation.ts";
 import { envelopeSchema } from "../../bus/envelope.ts";
-import { messageOf } from "../../machines/error.ts";
 import type { Strategy } from "../../machines/event.ts";
-import { parseJson } from "../../machines/json.ts";
 import type { Outcome } from "../../machines/output.ts";
-import { explain } from "../../machines/validation.ts";
 import { type Target, withAgent } from "../connect.ts";
 import { CommandError, EXIT, type ExitCode } from "../failure.ts";
 import type { CommandHandle } from "../local/server.ts";

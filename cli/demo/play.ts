@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { createRuntime } from "../../actors/runtime.ts";
+import { messageOf } from "../../base/error.ts";
 import { memoryBus } from "../../bus/local/local-bus.ts";
-import { messageOf } from "../../machines/error.ts";
 import { HOW_TO_CHOOSE } from "../../models/env/choice.ts";
 import { EXIT, type ExitCode } from "../failure.ts";
 import { describeNews } from "../view/describe.ts";

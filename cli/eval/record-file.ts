@@ -1,5 +1,5 @@
 import { appendFileSync, closeSync, fstatSync, openSync, rmSync } from "node:fs";
-import { messageOf } from "../../machines/error.ts";
+import { messageOf } from "../../base/error.ts";
 import { CommandError } from "../failure.ts";
 
 export interface RecordFile {

@@ -1,6 +1,6 @@
 import { type IncomingMessage, request } from "node:http";
 import { createInterface } from "node:readline";
-import type { Address } from "../../bus/address.ts";
+import type { Address } from "../../base/address.ts";
 import type { Delta, Output } from "../../machines/output.ts";
 import { CommandError, stoppedError } from "../failure.ts";
 import { HOST, readCard } from "./card.ts";

@@ -1,4 +1,4 @@
-import { isSameSecret } from "../../actors/same-secret.ts";
+import { isSameSecret } from "../../base/masking/same-secret.ts";
 
 const LOOPBACK = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/;
 

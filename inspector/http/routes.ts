@@ -2,11 +2,11 @@ import { type Context, Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { z } from "zod";
-import { readRequest } from "../../actors/client/handle.ts";
 import type { Runtime } from "../../actors/runtime.ts";
-import { type AgentKey, addressOf, keyOf } from "../../bus/address.ts";
+import { type AgentKey, addressOf, keyOf } from "../../base/address.ts";
+import { type ErrorCode, messageOf, SafepointError } from "../../base/error.ts";
+import { readRequest } from "../../base/validation.ts";
 import { agentChart } from "../../machines/chart.ts";
-import { type ErrorCode, messageOf, SafepointError } from "../../machines/error.ts";
 import { strategySchema } from "../../machines/event.ts";
 import { outlineOf } from "../../machines/export/outline.ts";
 import type { Chronicles } from "../past/chronicle.ts";
@@ -94,7 +94,10 @@ export function createApp(parts: Parts): Hono {
     bodyLimit({ maxSize: LARGEST_BODY, onError: (c) => refuse(c, 413, "The message is over 1 MiB.") }),
     async (c) => {
       if (readOnly) return refuse(c, 403, "This inspector is read-only.");
-      await obey(parts.runtime, readRequest(controlSchema, await c.req.json().catch(() => undefined)));
+      await handleCommand(
+        parts.runtime,
+        readRequest(controlSchema, await c.req.json().catch(() => undefined)),
+      );
       return c.json({});
     },
   );
@@ -117,7 +120,7 @@ export function createApp(parts: Parts): Hono {
   return app;
 }
 
-function obey(runtime: Runtime, control: z.infer<typeof controlSchema>): Promise<unknown> {
+function handleCommand(runtime: Runtime, control: z.infer<typeof controlSchema>): Promise<unknown> {
   const { kind, name } = addressIn(control.agent);
   const agent = runtime.agent(kind, name);
   if (control.action === "halt") return agent.interrupt();

@@ -1,5 +1,5 @@
 import { setImmediate as breathe } from "node:timers/promises";
-import type { AgentKey } from "../../bus/address.ts";
+import type { AgentKey } from "../../base/address.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import type { Output } from "../../machines/output.ts";
 import { type Commit, readCommits } from "../commit.ts";
@@ -13,12 +13,12 @@ const PAGE = 250;
 const KEPT = 8;
 
 /** An agent's past. Its first steps are made from stored outputs, and the last are its `commits`, one each. */
-export interface Chronicle {
+export interface JournalHistory {
   commits: Commit[];
   timeline: Timeline;
 }
 
-interface Followed extends Chronicle {
+interface Followed extends JournalHistory {
   position: number;
   outputs: Output[];
 }
@@ -34,7 +34,7 @@ export class Chronicles {
     this.#bus = bus;
   }
 
-  read(agent: AgentKey): Promise<Chronicle> {
+  read(agent: AgentKey): Promise<JournalHistory> {
     const before = this.#reads.get(agent)?.catch(empty) ?? Promise.resolve(empty());
     const read = before.then((known) => this.#follow(agent, known));
     this.#reads.delete(agent);

@@ -1,5 +1,5 @@
+import { clip } from "../../base/text.ts";
 import type { Entry } from "../../machines/entry.ts";
-import { clip } from "../../machines/markers.ts";
 import type { TrajectoryMessage } from "../../machines/projection.ts";
 import { Trajectory } from "../../machines/trajectory.ts";
 import { resultOf } from "./timeline.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { contextAfter } from "../../actors/agent/journal/memory.ts";
+import { contextAfter } from "../../actors/journal/replay.ts";
 import { entriesAfter } from "../commit.ts";
-import type { Chronicle } from "./chronicle.ts";
+import type { JournalHistory } from "./chronicle.ts";
 import { entriesBy, transcriptOf } from "./transcript.ts";
 import { workOf } from "./work.ts";
 
@@ -20,7 +20,7 @@ export const viewSchema = z.object({
 const MOST_DRAWN = 300;
 
 /** An agent at one step. Its size does not grow with the agent's past. */
-export function viewOf({ commits, timeline }: Chronicle, wanted: z.infer<typeof viewSchema>) {
+export function viewOf({ commits, timeline }: JournalHistory, wanted: z.infer<typeof viewSchema>) {
   const { steps, spans, arrivals, stepOf } = timeline;
   const total = steps.length;
   const step = Math.min(wanted.step ?? total, total - 1);

@@ -1,8 +1,8 @@
-import { choresOf } from "../../actors/agent/chores/chore.ts";
-import { timerChore } from "../../actors/time/timers.ts";
-import { keyOf } from "../../bus/address.ts";
+import { choresOf } from "../../actors/plugin/records.ts";
+import { keyOf } from "../../base/address.ts";
 import { awaitsApproval, type Call, isForeground, type StoredContext } from "../../machines/context.ts";
 import { textOf } from "../../machines/event.ts";
+import { timerChore } from "../../plugins/timers/timers.ts";
 import { excerpt } from "../commit.ts";
 
 const LONGEST_LIST = 50;

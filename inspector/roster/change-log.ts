@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { AgentKey } from "../../bus/address.ts";
+import type { AgentKey } from "../../base/address.ts";
 
 /** Changes within this time reach a tab as one. */
 const GATHER_MS = 50;

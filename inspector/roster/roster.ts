@@ -1,7 +1,7 @@
 import PQueue from "p-queue";
-import type { AgentKey } from "../../bus/address.ts";
+import type { AgentKey } from "../../base/address.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
 import { type BusConnection, GAP } from "../../bus/bus.ts";
-import { messageOf, SafepointError } from "../../machines/error.ts";
 import type { Delta, Output } from "../../machines/output.ts";
 import { readCommits } from "../commit.ts";
 import { ChangeLog } from "./change-log.ts";

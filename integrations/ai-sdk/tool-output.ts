@@ -1,6 +1,6 @@
-import { toText } from "../../actors/tools/execute.ts";
 import type { ToolContext } from "../../actors/tools/tool.ts";
-import { isImage } from "../../machines/markers.ts";
+import { isImage } from "../../base/attachment.ts";
+import { toText } from "../../base/text.ts";
 
 /** What an AI SDK tool's `toModelOutput` returns, in version 6 or 7. */
 export type ModelOutput =

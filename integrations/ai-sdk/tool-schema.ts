@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { zodToJsonSchema } from "zod-to-json-schema";
-import { customSchema, type InputSchema, type Verdict, validate } from "../../actors/tools/input-schema.ts";
-import type { JsonSchema } from "../../actors/tools/json-schema.ts";
-import { messageOf } from "../../machines/error.ts";
+import { messageOf } from "../../base/error.ts";
+import { customSchema, type InputSchema, type Verdict, validate } from "../../base/schema/input-schema.ts";
+import type { JsonSchema } from "../../base/schema/json-schema.ts";
 
 /** What the AI SDK's `jsonSchema()` and `zodSchema()` return. */
 interface SdkSchema {

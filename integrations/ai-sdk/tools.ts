@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { toText } from "../../actors/tools/execute.ts";
-import type { InputSchema } from "../../actors/tools/input-schema.ts";
 import { defineTool, type Tool, type ToolContext, type ToolOptions } from "../../actors/tools/tool.ts";
-import { messageOf, SafepointError } from "../../machines/error.ts";
-import { readOptions } from "../../machines/validation.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
+import type { InputSchema } from "../../base/schema/input-schema.ts";
+import { toText } from "../../base/text.ts";
+import { readOptions } from "../../base/validation.ts";
 import { type ModelOutput, toResult } from "./tool-output.ts";
 import { toInputSchema } from "./tool-schema.ts";
 

@@ -1,7 +1,8 @@
+import type { Attachment } from "../../base/attachment.ts";
+import type { Json } from "../../base/json.ts";
 import { type Call, isForeground, isWanted, needsReview, type TaskState } from "../context.ts";
-import type { AgentEvent, Attachment, CallStatus } from "../event.ts";
+import type { AgentEvent, CallStatus } from "../event.ts";
 import { PLACEHOLDERS } from "../markers.ts";
-import type { Json } from "../message.ts";
 import { type Step, upsert } from "../step.ts";
 import { stopAwaiting } from "./settlement.ts";
 

@@ -1,7 +1,8 @@
 // A sub-agent's side of its task: it reports to its parent exactly once.
+
+import type { Json } from "../../base/json.ts";
 import { hasWork, type Parent } from "../context.ts";
 import { ownEvent, type TaskNews } from "../event.ts";
-import type { Json } from "../message.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { endChores } from "./chores.ts";
 

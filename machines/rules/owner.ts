@@ -49,7 +49,7 @@ function park(step: Step): void {
 }
 
 /** The agent has run for a while, so whatever killed its earlier workers was something else. */
-export function forgiveCrashes(step: Step, { crashes }: ChartEventOf<"cleared">): void {
+export function resetCrashCount(step: Step, { crashes }: ChartEventOf<"cleared">): void {
   step.context.crashes = Math.max(step.context.crashes - crashes, 0);
 }
 

@@ -1,8 +1,10 @@
 // Tasks whose work is done elsewhere, by a sub-agent or by the world. No job waits for them here:
 // events that name them report on them, and an alarm keeps their deadlines.
+
+import { clip } from "../../base/text.ts";
 import { type Call, isForeground, isWanted } from "../context.ts";
 import { textOf } from "../event.ts";
-import { clip, PLACEHOLDERS, PROGRESS_CHARS } from "../markers.ts";
+import { PLACEHOLDERS, PROGRESS_CHARS } from "../markers.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { abandon, announce, find, finish, type Result, retire, review, timeOut, update } from "./calls.ts";
 import { isQueueFull } from "./queue.ts";

@@ -1,5 +1,5 @@
 // What we use of the AI SDK's `LanguageModelV3` and `V4`. Its packages are optional, so their types cannot be named.
-import type { Json } from "../../machines/message.ts";
+import type { Json } from "../../base/json.ts";
 import type { JsonObject } from "../shared/json.ts";
 
 /** By media type, the links that a provider fetches itself. */

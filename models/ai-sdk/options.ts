@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { readOptions } from "../../machines/validation.ts";
+import { readOptions } from "../../base/validation.ts";
 import { type ReliabilityOptions, reliabilityFields } from "../reliable-model.ts";
 import type { LanguageModel } from "./language-model.ts";
 

@@ -1,5 +1,6 @@
-import { quoteLongIntegers } from "../../machines/json.ts";
-import type { Json, Message, ToolCall } from "../../machines/message.ts";
+import type { Json } from "../../base/json.ts";
+import { quoteLongIntegers } from "../../base/json.ts";
+import type { Message, ToolCall } from "../../machines/message.ts";
 import type { JsonObject } from "../shared/json.ts";
 import { type LateResult, splitLate } from "../shared/late-results.ts";
 import { legalCall } from "../shared/legal-call.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { readOptions } from "../../machines/validation.ts";
+import { readOptions } from "../../base/validation.ts";
 import { type EndpointOptions, endpointFields, urlOf } from "../shared/endpoint.ts";
 import type { Send } from "../shared/event-stream.ts";
 import type { ApiClient } from "../shared/secrets.ts";

@@ -1,5 +1,5 @@
 // Reads from the environment which model to use, and how to reach it.
-import { SafepointError } from "../../machines/error.ts";
+import { SafepointError } from "../../base/error.ts";
 
 const PROVIDERS = [
   {

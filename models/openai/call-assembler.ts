@@ -1,5 +1,5 @@
 import type { ModelCall } from "../../actors/model.ts";
-import type { Json } from "../../machines/message.ts";
+import type { Json } from "../../base/json.ts";
 import { asNumber, asObject, asText, type JsonObject, parseObject } from "../shared/json.ts";
 import { KIMI_ID } from "./call-ids.ts";
 

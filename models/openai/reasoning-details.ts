@@ -1,4 +1,4 @@
-import type { Json } from "../../machines/message.ts";
+import type { Json } from "../../base/json.ts";
 import { asObject, asText } from "../shared/json.ts";
 
 export type Detail = Record<string, Json>;

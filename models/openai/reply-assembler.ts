@@ -1,5 +1,5 @@
 import type { ModelReply, ModelRequest, Usage } from "../../actors/model.ts";
-import type { Json } from "../../machines/message.ts";
+import type { Json } from "../../base/json.ts";
 import { Failure } from "../shared/failure.ts";
 import { isTruncated } from "../shared/finish-reason.ts";
 import { asNumber, asObject, asText, type JsonObject } from "../shared/json.ts";

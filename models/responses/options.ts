@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { SafepointError } from "../../machines/error.ts";
-import { readOptions } from "../../machines/validation.ts";
+import { SafepointError } from "../../base/error.ts";
+import { readOptions } from "../../base/validation.ts";
 import { type EndpointOptions, endpointFields, urlOf } from "../shared/endpoint.ts";
 import { clientSchema, type OpenaiClient, versionOf } from "../shared/openai-client.ts";
 

@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import type { WebSocket } from "ws";
-import type { Clock } from "../../machines/clock.ts";
+import type { Clock } from "../../base/clock.ts";
 import { Failure } from "../shared/failure.ts";
 import { type JsonObject, parseObject } from "../shared/json.ts";
 import { bodyFailure } from "../shared/server-errors.ts";

@@ -1,5 +1,5 @@
 import type { Model, ModelReply, ModelRequest } from "../../actors/model.ts";
-import { faultInReply } from "../../actors/reply-faults.ts";
+import { faultInReply } from "../../base/reply-faults.ts";
 import { Failure } from "./failure.ts";
 import { IdleTimer } from "./idle-timer.ts";
 import { thrownFailure } from "./server-errors.ts";

@@ -1,4 +1,4 @@
-import type { Clock } from "../../machines/clock.ts";
+import type { Clock } from "../../base/clock.ts";
 import type { Failure } from "./failure.ts";
 
 const FIRST_MS = 1000;

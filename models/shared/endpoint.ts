@@ -1,7 +1,7 @@
 // What the models that are reached through a provider's own client have in common.
 import { z } from "zod";
 import type { Model } from "../../actors/model.ts";
-import { SafepointError } from "../../machines/error.ts";
+import { SafepointError } from "../../base/error.ts";
 import { type ReliabilityOptions, reliabilityFields, reliableModel } from "../reliable-model.ts";
 import { type ApiClient, secretsOf } from "./secrets.ts";
 

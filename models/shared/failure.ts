@@ -1,5 +1,5 @@
 import { type Blame, type Model, ModelError } from "../../actors/model.ts";
-import type { ErrorCode } from "../../machines/error.ts";
+import type { ErrorCode } from "../../base/error.ts";
 import { holdsSecret, redact } from "./secrets.ts";
 
 interface Traits {

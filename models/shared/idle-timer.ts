@@ -1,4 +1,4 @@
-import type { Clock } from "../../machines/clock.ts";
+import type { Clock } from "../../base/clock.ts";
 
 /** Fires once nothing has touched it for a while. A touch only notes the time, so each chunk can afford one. */
 export class IdleTimer {

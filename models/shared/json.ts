@@ -1,7 +1,8 @@
 // Servers put null, nothing or another type in almost any field. A schema would cost too much on
 // each chunk, so fields are read through these, which take anything else as absent.
-import { parseJson } from "../../machines/json.ts";
-import type { Json } from "../../machines/message.ts";
+
+import type { Json } from "../../base/json.ts";
+import { parseJson } from "../../base/json.ts";
 
 export type JsonObject = { readonly [key: string]: Json | undefined };
 

@@ -1,5 +1,5 @@
 import type { ModelRequest } from "../../actors/model.ts";
-import type { Clock } from "../../machines/clock.ts";
+import type { Clock } from "../../base/clock.ts";
 
 type Caller = Pick<ModelRequest, "purpose" | "tenant" | "background" | "signal" | "clock">;
 

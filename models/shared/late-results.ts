@@ -1,4 +1,4 @@
-import { quote } from "../../machines/markers.ts";
+import { quote } from "../../base/text.ts";
 import type { LateResults, Message } from "../../machines/message.ts";
 
 export type LateResult = LateResults["results"][number];

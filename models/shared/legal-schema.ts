@@ -1,5 +1,5 @@
 import type { ToolSpec } from "../../actors/model.ts";
-import type { Json } from "../../machines/message.ts";
+import type { Json } from "../../base/json.ts";
 import { byIdentity } from "./by-identity.ts";
 import { asObject, asText, type JsonObject } from "./json.ts";
 

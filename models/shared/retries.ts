@@ -1,6 +1,6 @@
-import { sleep } from "../../actors/clock.ts";
 import type { ModelError, ModelReply, ModelRequest } from "../../actors/model.ts";
-import { renderCorrection } from "../../machines/markers.ts";
+import { sleep } from "../../base/clock.ts";
+import { renderCorrection } from "../../base/text.ts";
 import { askedWait, backoff } from "./backoff.ts";
 import { Failure, type Verdict } from "./failure.ts";
 import { tinyRequest } from "./tiny-request.ts";

@@ -1,5 +1,5 @@
 // Reads errors, as any server words them and any client throws them.
-import { type ErrorCode, messageOf, SafepointError } from "../../machines/error.ts";
+import { type ErrorCode, messageOf, SafepointError } from "../../base/error.ts";
 import { Failure, type FailureKind } from "./failure.ts";
 import { asNumber, asObject, asText, parseObject } from "./json.ts";
 

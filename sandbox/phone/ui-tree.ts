@@ -1,6 +1,6 @@
 import { XMLParser } from "fast-xml-parser";
 import { z } from "zod";
-import type { Mask } from "../mask.ts";
+import type { Mask } from "../../base/masking/mask.ts";
 
 const TEXT_CHARS = 1000;
 const DEEPEST_INDENT = 12;

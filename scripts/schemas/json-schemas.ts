@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { historyOptionsSchema } from "../../actors/client/history.ts";
 import { answerSchema, approvalSchema, markSchema } from "../../actors/client/person.ts";
+import { inboxItemSchema } from "../../base/inbox-item.ts";
 import type { Lane } from "../../bus/bus.ts";
 import { envelopeSchema } from "../../bus/envelope.ts";
 import { eventTypeSchema } from "../../machines/event.ts";
-import { inboxItemSchema } from "../../machines/inbox-item.ts";
 import { deltaSchema, outputSchema } from "../../machines/output.ts";
 import { interrupts } from "../../machines/routing.ts";
 import { historyMessageSchema, orFailure, outcomeSchema, receiptSchema, statusSchema } from "./replies.ts";

@@ -2,8 +2,9 @@
 import { z } from "zod";
 import type { AgentStatus } from "../../actors/agent/status.ts";
 import type { HistoryMessage } from "../../actors/client/history.ts";
+import { addressSchema } from "../../base/address.ts";
 import { stateSchema } from "../../machines/context.ts";
-import { addressSchema, callStatusSchema, eventSchema, metadataSchema } from "../../machines/event.ts";
+import { callStatusSchema, eventSchema, metadataSchema } from "../../machines/event.ts";
 import type { Outcome } from "../../machines/output.ts";
 
 /** With every key required, since an optional key on one side alone leaves two types assignable. */

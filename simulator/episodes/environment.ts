@@ -1,5 +1,5 @@
 import { type ModelReply, readReply } from "../../actors/model.ts";
-import { SafepointError } from "../../machines/error.ts";
+import { SafepointError } from "../../base/error.ts";
 import { type EpisodeId, readId, type SimulatorOptions, settingsOf } from "./settings.ts";
 import { Simulation, type StepResult } from "./simulation.ts";
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { messageOf, SafepointError } from "../../machines/error.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
+import { functionSchema, readOptions } from "../../base/validation.ts";
 import { strategySchema } from "../../machines/event.ts";
-import { functionSchema, readOptions } from "../../machines/validation.ts";
 import { ANSWER_FORMAT, newCode } from "./codes.ts";
 import { seededRandom } from "./random.ts";
 import type { FactOptions, Plot, Scenario, ScenarioKit } from "./scenario.ts";

@@ -1,6 +1,6 @@
-import { systemClock } from "../../actors/clock.ts";
 import { type Model, type ModelReply, readReply } from "../../actors/model.ts";
-import { asSafepointError, SafepointError } from "../../machines/error.ts";
+import { systemClock } from "../../base/clock.ts";
+import { asSafepointError, SafepointError } from "../../base/error.ts";
 import type { Observation } from "./observation.ts";
 import type { Episode } from "./record.ts";
 import { type EpisodeId, readId, type SimulatorOptions, settingsOf } from "./settings.ts";

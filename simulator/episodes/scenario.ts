@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { PLAIN_NAME } from "../../bus/address.ts";
+import { PLAIN_NAME } from "../../base/address.ts";
+import { functionSchema, readOptions } from "../../base/validation.ts";
 import type { Strategy } from "../../machines/event.ts";
-import { functionSchema, readOptions } from "../../machines/validation.ts";
 import type { Random } from "./random.ts";
 
 /** A family of episodes, one for each seed. */

@@ -1,4 +1,4 @@
-import { writeJson } from "../../machines/json.ts";
+import { writeJson } from "../../base/json.ts";
 import { mean } from "../statistics.ts";
 import { type Claim, claimsIn, codesIn } from "./codes.ts";
 import type { Fact, Plan } from "./plan.ts";

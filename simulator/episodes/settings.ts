@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { readOptions } from "../../machines/validation.ts";
+import { readOptions } from "../../base/validation.ts";
 import { builtInScenarios } from "../scenarios/built-in.ts";
 import { defineScenario, type Scenario } from "./scenario.ts";
 

@@ -1,8 +1,8 @@
 import type { AgentHandle } from "../../actors/client/handle.ts";
 import type { ModelReply } from "../../actors/model.ts";
 import { createRuntime, type Runtime } from "../../actors/runtime.ts";
+import type { SafepointError } from "../../base/error.ts";
 import { memoryBus } from "../../bus/local/local-bus.ts";
-import type { SafepointError } from "../../machines/error.ts";
 import { manualClock } from "../manual-clock.ts";
 import { Activity } from "./activity.ts";
 import type { Observation } from "./observation.ts";

@@ -1,5 +1,5 @@
-import { sleep } from "../../actors/clock.ts";
 import type { Model, ModelReply, ModelRequest } from "../../actors/model.ts";
+import { sleep } from "../../base/clock.ts";
 import { tokensIn } from "../../machines/size.ts";
 import { CallIds, type Observation } from "./observation.ts";
 import { withoutMarkers } from "./without-markers.ts";

@@ -1,7 +1,7 @@
-import { sleep } from "../../actors/clock.ts";
 import { defineTool, type Tool } from "../../actors/tools/tool.ts";
-import type { Clock } from "../../machines/clock.ts";
-import { messageOf, SafepointError } from "../../machines/error.ts";
+import type { Clock } from "../../base/clock.ts";
+import { sleep } from "../../base/clock.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
 import type { Plan } from "./plan.ts";
 import type { Cue, ScenarioEvent, SimulatedTool } from "./scenario.ts";
 import type { Happening } from "./score.ts";

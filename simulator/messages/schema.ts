@@ -1,6 +1,6 @@
 // The shape of a Messages API request, and the rules that one field puts on another.
 import { z } from "zod";
-import { SafepointError } from "../../machines/error.ts";
+import { SafepointError } from "../../base/error.ts";
 
 export function refuse(problem: string): never {
   throw new SafepointError("model_rejected", problem);

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { systemClock } from "../../actors/clock.ts";
 import type { Model, ModelReply, ModelRequest, Usage } from "../../actors/model.ts";
+import { systemClock } from "../../base/clock.ts";
 import { roughTokens } from "../serving.ts";
 import { checkProvenance, itemId, seal } from "./provenance.ts";
 import type { Body, Item } from "./schema.ts";

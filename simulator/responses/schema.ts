@@ -1,6 +1,6 @@
 // Shares no code with `responsesModel`, on purpose: a mistake made once must not pass on both sides.
 import { z } from "zod";
-import { SafepointError } from "../../machines/error.ts";
+import { SafepointError } from "../../base/error.ts";
 
 const name = z.string().regex(/^[a-zA-Z0-9_-]{1,64}$/, "must be 1 to 64 of a-z, A-Z, 0-9, _ and -");
 const callId = z.string().min(1).max(64);

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { WebSocket } from "ws";
-import { messageOf } from "../../machines/error.ts";
+import { messageOf } from "../../base/error.ts";
 import { errorObject, type Served, unknownModel, wireErrorOf } from "../serving.ts";
 import type { WireError } from "../wire-response.ts";
 import { Generation } from "./generation.ts";

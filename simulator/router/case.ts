@@ -1,6 +1,6 @@
-import type { Work } from "../../actors/agent/thinking/router-prompt.ts";
+import type { Json } from "../../base/json.ts";
 import type { Strategy } from "../../machines/event.ts";
-import type { Json } from "../../machines/message.ts";
+import type { Work } from "../../machines/router-prompt.ts";
 
 /** A user's message to a busy agent, and what it should do to the work. */
 export interface RouterCase {

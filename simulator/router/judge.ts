@@ -1,9 +1,9 @@
-import { routerPrompt, verdictIn } from "../../actors/agent/thinking/router-prompt.ts";
 import { resolveLimits } from "../../actors/limits.ts";
 import { type Model, readReply } from "../../actors/model.ts";
-import type { Clock } from "../../machines/clock.ts";
-import { asSafepointError, type ErrorCode, SafepointError } from "../../machines/error.ts";
+import type { Clock } from "../../base/clock.ts";
+import { asSafepointError, type ErrorCode, SafepointError } from "../../base/error.ts";
 import type { Strategy } from "../../machines/event.ts";
+import { routerPrompt, verdictIn } from "../../machines/router-prompt.ts";
 import type { RouterCase } from "./case.ts";
 
 /** What a router made of one case. */

@@ -1,9 +1,9 @@
 import PQueue from "p-queue";
-import { systemClock } from "../../actors/clock.ts";
 import { resolveLimits } from "../../actors/limits.ts";
 import type { Model } from "../../actors/model.ts";
-import type { Clock } from "../../machines/clock.ts";
-import { SafepointError } from "../../machines/error.ts";
+import type { Clock } from "../../base/clock.ts";
+import { systemClock } from "../../base/clock.ts";
+import { SafepointError } from "../../base/error.ts";
 import type { RouterCase } from "./case.ts";
 import { routerCases } from "./cases.ts";
 import { judge, type RouterResult } from "./judge.ts";

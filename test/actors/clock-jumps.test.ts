@@ -1,7 +1,7 @@
 import { memoryBus, timerTools } from "safepoint";
 import { manualClock } from "safepoint/simulator";
 import { expect, test } from "vitest";
-import { callAt } from "../../machines/clock.ts";
+import { callAt } from "../../base/clock.ts";
 import { IdleTimer } from "../../models/shared/idle-timer.ts";
 import { describeBuses } from "../support/buses.ts";
 import { bySteps } from "../support/family.ts";

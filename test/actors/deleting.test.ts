@@ -1,6 +1,6 @@
 import { createRuntime, memoryBus } from "safepoint";
 import { expect, onTestFinished, test } from "vitest";
-import { blobName } from "../../bus/format.ts";
+import { blobName } from "../../base/attachment.ts";
 import { describeBuses } from "../support/buses.ts";
 import { deferred, mortal, peek, start, tap } from "../support/harness.ts";
 

@@ -1,6 +1,6 @@
 import { memoryBus } from "safepoint";
 import { expect, test } from "vitest";
-import { recall } from "../../actors/agent/journal/memory.ts";
+import { replayJournal } from "../../actors/journal/replay.ts";
 import { describeBuses } from "../support/buses.ts";
 import { call, manualTool, peek, start, tap, until } from "../support/harness.ts";
 
@@ -68,5 +68,7 @@ test("a halted backlog of any length leaves a trajectory of a bounded size", asy
   for (const id of ids) expect((await news.settled(id)).status).toBe("interrupted");
   const connection = await peek(bus);
   await runtime.close();
-  expect(recall(await connection.journal("assistant.alice"), 0).trajectory.tokens).toBeLessThan(10_000);
+  expect(replayJournal(await connection.journal("assistant.alice"), 0).trajectory.tokens).toBeLessThan(
+    10_000,
+  );
 });

@@ -8,13 +8,13 @@ import { defineTool, webhookChannel } from "safepoint";
 import * as v from "valibot";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
-import { parseArguments, writeArguments } from "../../actors/tools/bigint-json.ts";
-import { parseJson } from "../../machines/json.ts";
+import { parseJson } from "../../base/json.ts";
+import { parseArguments, writeArguments } from "../../base/schema/bigint-json.ts";
+import { answer } from "../integrations/mcp/fixtures/orders.mjs";
+import { connect, use } from "../integrations/mcp/servers.ts";
 import { describeBuses } from "../support/buses.ts";
 import { bySteps, family, last, spawn } from "../support/family.ts";
 import { call, peek, start, until } from "../support/harness.ts";
-import { answer } from "./mcp/fixtures/orders.mjs";
-import { connect, use } from "./mcp/servers.ts";
 
 // As numbers, these two are the same.
 const [ID, NEXT] = ["1234567890123456789", "1234567890123456790"];

@@ -5,8 +5,8 @@ import { defineTool } from "safepoint";
 import * as v from "valibot";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
-import { argumentsSchema } from "../../actors/mcp/arguments.ts";
-import { repairCalls } from "../../actors/tools/repair/repair.ts";
+import { repairCalls } from "../../base/schema/repair/repair.ts";
+import { argumentsSchema } from "../../integrations/mcp/arguments.ts";
 import { call, start } from "../support/harness.ts";
 
 const toolFor = (input, options) =>

@@ -1,7 +1,7 @@
 import { memoryBus, TransportError } from "safepoint";
 import { manualClock } from "safepoint/simulator";
 import { expect, test } from "vitest";
-import { recall } from "../../actors/agent/journal/memory.ts";
+import { replayJournal } from "../../actors/journal/replay.ts";
 import { describeBuses } from "../support/buses.ts";
 import { call, manualTool, peek, start, tap, until } from "../support/harness.ts";
 
@@ -12,7 +12,7 @@ const replying = (extra) => ({ generate: async () => ({ text: "Yes.", calls: [],
 async function expectReadable({ bus, runtime }) {
   const connection = await peek(bus);
   await runtime.close();
-  expect(recall(await connection.journal(AGENT), 10).context.created).toBe(true);
+  expect(replayJournal(await connection.journal(AGENT), 10).context.created).toBe(true);
 }
 
 test.each([

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { systemClock } from "../../actors/clock.ts";
+import { systemClock } from "../../base/clock.ts";
 import { describeBuses } from "../support/buses.ts";
 import { until } from "../support/harness.ts";
 

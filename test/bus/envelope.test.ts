@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { addressOf, keyOf } from "../../bus/address.ts";
+import { addressOf, keyOf } from "../../base/address.ts";
 import { decodeBody } from "../../bus/envelope.ts";
 
 const decode = (body, lane = "input") =>

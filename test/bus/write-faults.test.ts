@@ -1,8 +1,8 @@
 import { timerTools } from "safepoint";
 import { manualClock } from "safepoint/simulator";
 import { expect, onTestFinished, test } from "vitest";
-import { upload } from "../../actors/agent/journal/uploads.ts";
-import { blobName } from "../../bus/format.ts";
+import { upload } from "../../actors/journal/uploads.ts";
+import { blobName } from "../../base/attachment.ts";
 import { busOn } from "../../bus/local/local-bus.ts";
 import { memoryDatabase } from "../../bus/local/memory-database.ts";
 import { faultyDisk } from "../support/faulty-database.ts";

@@ -1,5 +1,5 @@
-import { systemClock } from "../../actors/clock.ts";
 import { createRuntime } from "../../actors/runtime.ts";
+import { systemClock } from "../../base/clock.ts";
 import type { Bus, Lease } from "../../bus/bus.ts";
 
 /** Leaves the agents `crowd.agent-1` and so on at rest, each after one real turn. */

@@ -2,10 +2,10 @@ import { getShortestPaths, getStateNodes } from "@xstate/graph";
 import { manualClock, scriptedModel } from "safepoint/simulator";
 import { describe, expect, test, vi } from "vitest";
 import { transition } from "xstate";
-import { startAgent } from "../../actors/agent/agent-actor.ts";
-import { recall } from "../../actors/agent/journal/memory.ts";
-import { KnownSecrets } from "../../actors/agent/known-secrets.ts";
+import { startAgent } from "../../actors/agent/start-agent.ts";
+import { replayJournal } from "../../actors/journal/replay.ts";
 import { resolveLimits } from "../../actors/limits.ts";
+import { KnownSecrets } from "../../base/masking/known-secrets.ts";
 import { agentChart } from "../../machines/chart.ts";
 import { awaitsApproval, isAtRest } from "../../machines/context.ts";
 import { deferred, manualTool } from "../support/harness.ts";
@@ -166,7 +166,7 @@ function extend({ events, snapshot }, { offer }) {
 
 const empty = {
   events: [],
-  snapshot: agentChart.resolveState({ value: "idle", context: { ...recall([], 1).context, limits } }),
+  snapshot: agentChart.resolveState({ value: "idle", context: { ...replayJournal([], 1).context, limits } }),
 };
 
 /**
@@ -214,7 +214,7 @@ function world(taken) {
         bus: { publish: nothing, schedule: nothing },
         inspect: (event) => event._transitions?.forEach((each) => void taken.add(nameOf(each))),
       },
-      lease: { agent: "test.one", append: nothing, emit: nothing, whisper: nothing, erase: nothing },
+      lease: { agent: "test.one", append: nothing, emit: nothing, emitDelta: nothing, erase: nothing },
       inbox: {
         ...{
           start: nothing,
@@ -231,7 +231,7 @@ function world(taken) {
       onRest: nothing,
       onFailure: (error) => failures.push(error),
     }));
-  boot(recall([], 100));
+  boot(replayJournal([], 100));
 
   const live = (jobs) => jobs.filter(({ signal, over }) => !signal.aborted && !over);
   const thinking = (purpose) => live(asked).filter((request) => request.purpose === purpose);
@@ -260,7 +260,7 @@ function world(taken) {
     recovered() {
       const { value: state, context } = agent.actor.getSnapshot();
       agent.stop();
-      boot({ ...recall([], 100), state, context, trajectory: agent.trajectory });
+      boot({ ...replayJournal([], 100), state, context, trajectory: agent.trajectory });
     },
   };
 

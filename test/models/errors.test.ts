@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import OpenAI from "openai";
 import { describe, expect, test } from "vitest";
-import { SafepointError } from "../../machines/error.ts";
+import { SafepointError } from "../../base/error.ts";
 import { API_KEY, connect, fails, fakeServer, hangs, streams } from "./fake-server.ts";
 
 const said = (message, fields) => ({ error: { message, ...fields } });

@@ -2,7 +2,7 @@ import OpenAI from "openai";
 import { fallbackModel, openaiModel, reliableModel, responsesModel, SafepointError } from "safepoint";
 import { scriptedModel, strictServer } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { systemClock } from "../../actors/clock.ts";
+import { systemClock } from "../../base/clock.ts";
 import { call, manualTool, start } from "../support/harness.ts";
 import { connect, fails, fakeServer, hangs, says, streams, text } from "./fake-server.ts";
 

@@ -1,7 +1,7 @@
 import { createRuntime, memoryBus, reliableModel } from "safepoint";
 import { manualClock, scriptedModel } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { sleep } from "../../actors/clock.ts";
+import { sleep } from "../../base/clock.ts";
 import { call, manualStep, pass, until } from "../support/harness.ts";
 
 const CALL_MS = 1000;

@@ -41,7 +41,7 @@ test("the root import loads these packages and no others, and no optional part",
 });
 
 test("the record shows an optional part that is loaded, and a package that it requires", async () => {
-  const { packages, optional } = await loadedBy("actors/mcp/index.js");
+  const { packages, optional } = await loadedBy("integrations/mcp/index.js");
   expect(packages).toEqual(expect.arrayContaining(["@modelcontextprotocol/client", "which"]));
-  expect(optional).toContain("actors/mcp/sdk.js");
+  expect(optional).toContain("integrations/mcp/sdk.js");
 });

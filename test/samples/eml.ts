@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
-import { toPosting } from "../../actors/client/letter.ts";
-import { QUIET_KINDS } from "../../actors/email/mail-kind.ts";
-import { readMail } from "../../actors/email/read-mail.ts";
+import { prepareMessage } from "../../actors/client/envelope.ts";
+import { QUIET_KINDS } from "../../integrations/email/mail-kind.ts";
+import { readMail } from "../../integrations/email/read-mail.ts";
 
 /** What each mail must give. One with `quiet` is of that kind, and wakes nobody. */
 const expectations = {
@@ -46,7 +46,7 @@ const expectations = {
 };
 
 /** Reads a mail as emailChannel does. */
-export async function checkMail(path) {
+export async function checkMessage(path) {
   const name = basename(path);
   assert(Object.hasOwn(expectations, name), "It has no entry in test/samples/eml.ts.");
   const { quiet, sender, subject, text, root, files = [] } = expectations[name];
@@ -69,5 +69,5 @@ export async function checkMail(path) {
   );
   // The channel's host reads `parties`, and posts the rest. This throws for an event that an agent would refuse.
   const { parties: _, ...posted } = event;
-  toPosting(posted, { lane: "input", limits: { eventBytes: 2 ** 16, attachmentBytes: 2 ** 20 } });
+  prepareMessage(posted, { lane: "input", limits: { eventBytes: 2 ** 16, attachmentBytes: 2 ** 20 } });
 }

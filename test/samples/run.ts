@@ -1,13 +1,13 @@
 // Usage: npm run test:samples DIR. Checks each file in DIR's subfolders, by the kind that the subfolder names.
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { checkMail } from "./eml.ts";
+import { checkMessage } from "./eml.ts";
 import { checkStream } from "./streams.ts";
 import { checkWebhook } from "./webhooks.ts";
 
 /** Each subfolder's check takes the path of one file, and throws if the file gives the wrong result. */
 const kinds = {
-  eml: checkMail,
+  eml: checkMessage,
   streams: checkStream,
   webhooks: checkWebhook,
 };

@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { basename } from "node:path";
 import OpenAI from "openai";
 import { parse } from "yaml";
-import { systemClock } from "../../actors/clock.ts";
+import { systemClock } from "../../base/clock.ts";
 import { openaiModel } from "../../models/openai/openai-model.ts";
 import { expectations } from "./expectations.ts";
 

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { createHmac } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
-import { webhookChannel } from "../../actors/channels/webhook/webhook-channel.ts";
-import { systemClock } from "../../actors/clock.ts";
+import { systemClock } from "../../base/clock.ts";
+import { webhookChannel } from "../../integrations/channels/webhook/webhook-channel.ts";
 
 const secret = "sample-secret";
 const hello = { repository: "Codertocat/Hello-World", sender: "Codertocat" };

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Mask } from "../../sandbox/mask.ts";
+import { Mask } from "../../base/masking/mask.ts";
 import { describeWindow } from "../../sandbox/phone/ui-tree.ts";
 
 const DEFAULTS = {

@@ -1,5 +1,5 @@
 import { createRuntime } from "safepoint";
-import { addressOf } from "../../bus/address.ts";
+import { addressOf } from "../../base/address.ts";
 import { busOn } from "../../bus/local/local-bus.ts";
 import { deferred } from "../support/deferred.ts";
 import { faultyDisk } from "../support/faulty-database.ts";

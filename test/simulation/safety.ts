@@ -1,8 +1,8 @@
 // What must be true of any history, judged by what the model, the callers and the disk have seen.
 import assert from "node:assert";
 import { isDeepStrictEqual } from "node:util";
-import { addressOf, keyOf } from "../../bus/address.ts";
-import { blobName } from "../../bus/format.ts";
+import { addressOf, keyOf } from "../../base/address.ts";
+import { blobName } from "../../base/attachment.ts";
 import { KIND } from "./agents.ts";
 
 const asJson = (value) => JSON.stringify(value);

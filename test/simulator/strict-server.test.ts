@@ -1,6 +1,6 @@
 import OpenAI from "openai";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { SafepointError } from "../../machines/error.ts";
+import { SafepointError } from "../../base/error.ts";
 import { scriptedModel, strictServer } from "../../simulator/index.ts";
 
 const [A, B] = ["aaaaaaaa1", "bbbbbbbb2"];

@@ -5,7 +5,7 @@ import { createRuntime, defineTool, memoryBus } from "safepoint";
 import { scriptedModel } from "safepoint/simulator";
 import { expect, onTestFinished } from "vitest";
 import { z } from "zod";
-import { systemClock } from "../../actors/clock.ts";
+import { systemClock } from "../../base/clock.ts";
 import { deferred } from "./deferred.ts";
 
 export { deferred };
@@ -124,7 +124,7 @@ export function tap(bus, change) {
     async connect(host) {
       const connection = await bus.connect(host);
       const wrap = (lease) => {
-        const methods = ["load", "read", "append", "emit", "whisper", "erase", "release"];
+        const methods = ["load", "read", "append", "emit", "emitDelta", "erase", "release"];
         const bound = Object.fromEntries(methods.map((name) => [name, lease[name].bind(lease)]));
         const whole = { agent: lease.agent, inherited: lease.inherited, ...bound };
         return { ...whole, ...change(whole) };

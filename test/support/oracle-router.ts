@@ -1,5 +1,5 @@
 import { scriptedModel } from "safepoint/simulator";
-import { quote } from "../../machines/markers.ts";
+import { quote } from "../../base/text.ts";
 import { routerCases } from "../../simulator/router/index.ts";
 
 /** A router that knows which case it is asked about. */

@@ -1,4 +1,4 @@
-import { SafepointError } from "../../../machines/error.ts";
+import { SafepointError } from "../../../base/error.ts";
 
 export function damaged(folder: string, problem: string, otherRemedy = ""): SafepointError {
   const remedy = `Restore the folder from a backup, or move it away to start empty. ${otherRemedy}`;

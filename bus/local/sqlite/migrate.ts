@@ -1,6 +1,6 @@
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf, SafepointError } from "../../../machines/error.ts";
+import { messageOf, SafepointError } from "../../../base/error.ts";
 import { codeOf, damaged } from "./damage.ts";
 import { readIfThere, replaceFile } from "./files.ts";
 import type { Records } from "./records.ts";

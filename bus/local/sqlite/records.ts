@@ -3,7 +3,7 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import Sqlite from "libsql";
-import { SafepointError } from "../../../machines/error.ts";
+import { SafepointError } from "../../../base/error.ts";
 import type { Operation, Page, Range } from "../database.ts";
 import { damaged } from "./damage.ts";
 import { leftoversIn, MAX_PAGES, PAGE_SIZE, pagesWithLeftovers } from "./scrub.ts";

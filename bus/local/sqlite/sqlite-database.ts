@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 import { extname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Worker } from "node:worker_threads";
-import { messageOf, SafepointError } from "../../../machines/error.ts";
+import { messageOf, SafepointError } from "../../../base/error.ts";
 import type { Host } from "../../bus.ts";
 import type { Database } from "../database.ts";
 import type { Folder } from "./folder.ts";

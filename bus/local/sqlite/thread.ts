@@ -1,7 +1,7 @@
 // The thread that holds a `Folder`. It answers once for the opening, and then once for each request, in order.
 import { dirname } from "node:path";
 import { parentPort, workerData } from "node:worker_threads";
-import { type ErrorCode, messageOf, SafepointError } from "../../../machines/error.ts";
+import { type ErrorCode, messageOf, SafepointError } from "../../../base/error.ts";
 import { codeOf, damaged } from "./damage.ts";
 import { Folder } from "./folder.ts";
 

@@ -1,8 +1,0 @@
-import { SafepointError } from "../../machines/error.ts";
-
-/** Whether `deliver` would refuse the same event again. */
-export const isHopeless = (error: unknown): boolean =>
-  error instanceof SafepointError && error.code === "invalid_event";
-
-/** How long to wait after this many failures in a row. */
-export const retryMs = (failures: number): number => Math.min(250 * 2 ** (failures - 1), 60_000);

@@ -1,0 +1,111 @@
+import { randomUUID } from "node:crypto";
+import type { Attachment } from "../../base/attachment.ts";
+import { blobName } from "../../base/attachment.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
+import { writeJson } from "../../base/json.ts";
+import type { BusMessage, Lane } from "../../bus/bus.ts";
+import { decodeBody } from "../../bus/envelope.ts";
+import type { EventType, Strategy } from "../../machines/event.ts";
+import { AGENT_MESSAGE_ID } from "../calls/agent-messages.ts";
+import { tooLarge } from "../inbox/admission.ts";
+import type { Limits } from "../limits.ts";
+
+/** An event as its sender writes it. On the wire it is the same object, as JSON. */
+export interface Envelope {
+  /** Text, or anything that has a JSON form. Only a cancel may leave it out, and is then a halt. */
+  content?: unknown;
+  /** The agent drops an event whose id it has seen. Default: a new one. */
+  id?: string;
+  /** Default: it follows from the method and the source. */
+  type?: EventType;
+  /** `user` (the default), `supervisor`, `agent` or `system`. Any other type is a third party. */
+  source?: { type: string; [detail: string]: unknown };
+  channel?: string;
+  /** Shown to the model. `priority: "urgent"` preempts, and `target` names the event that a halt is for. */
+  context?: { priority?: string; target?: string; [detail: string]: unknown };
+  /** Default: the routing rules choose. */
+  strategy?: Strategy;
+  /** If the model has not read it by then, it settles as `expired`. */
+  expiresAt?: Date | string;
+  /** Merged into the agent's metadata. `null` removes a key. */
+  metadata?: Record<string, unknown>;
+  /** It reports on a deferred task, by that call's id. A `status` other than `running` (the default) ends it. */
+  task?: string | { id: string; status?: "running" | "completed" | "failed" | "cancelled" };
+  /** Only the runtime sets it, for a channel that the agent has subscribed itself to. */
+  subscribed?: boolean;
+  /** Only the runtime sets it, for an event that found the agent by its declared address. */
+  addressedTo?: string;
+  /** Images reach the model. Bytes are stored beside the event. */
+  attachments?: readonly (Attachment | { mediaType: string; name?: string; data: Uint8Array })[];
+}
+
+/** A letter, with the bytes of its attachments. */
+export type MessageWithBlobs = BusMessage & { blobs?: readonly Uint8Array[] };
+
+export interface PreparedMessage {
+  id: string;
+  /** Whether the sender chose the id, so that the agent may have seen it. */
+  mayRepeat: boolean;
+  write(): MessageWithBlobs;
+}
+
+const refuse = (problem: string): never => {
+  throw new SafepointError("invalid_event", problem);
+};
+
+/** Checks an envelope as the agent will, so that its sender hears of a mistake at once. */
+export function prepareMessage(envelope: Envelope, to: { lane: Lane; limits: Limits }): PreparedMessage {
+  const { lane, limits } = to;
+  const blobs: Uint8Array[] = [];
+  // Whatever is amiss with these passes through, for the envelope's schema to name.
+  const toBlob = (attachment: NonNullable<Envelope["attachments"]>[number]): Attachment => {
+    if (!("data" in Object(attachment))) return attachment as Attachment;
+    const { data, ...about } = attachment as Extract<typeof attachment, { data: unknown }>;
+    if (!(data instanceof Uint8Array)) refuse("An attachment's data must be a Uint8Array or a Buffer.");
+    if (data.length > limits.attachmentBytes) {
+      refuse(
+        `An attachment takes ${data.length} bytes, over ${limits.attachmentBytes} (limits.attachmentBytes).`,
+      );
+    }
+    blobs.push(data);
+    return { ...about, blob: blobName(data) };
+  };
+  const attachments = Array.isArray(envelope.attachments)
+    ? envelope.attachments.map(toBlob)
+    : envelope.attachments;
+  // JSON would write an invalid date as null, which means "never".
+  const expiresAt =
+    envelope.expiresAt instanceof Date ? (envelope.expiresAt.toJSON() ?? "invalid") : envelope.expiresAt;
+
+  const body = isPlainText(envelope)
+    ? Buffer.from(envelope.content)
+    : toJson({ ...envelope, attachments, expiresAt });
+  if (body.length > limits.eventBytes) refuse(tooLarge(body.length, limits.eventBytes));
+  const fallback = randomUUID();
+  const decoded = decodeBody(body, { lane, id: fallback });
+  if ("problem" in decoded) refuse(decoded.problem);
+  return {
+    id: decoded.id,
+    mayRepeat: decoded.id !== fallback,
+    write: () => ({ ...withIdHeader({ lane, body }, decoded.id), blobs }),
+  };
+}
+
+/** The id goes beside the body too, for when the agent refuses to read that. A header cannot hold every id. */
+export const withIdHeader = (letter: BusMessage, id: string): BusMessage =>
+  /^[!-~]+$/.test(id) && !id.startsWith(AGENT_MESSAGE_ID) ? { ...letter, id } : letter;
+
+/** Text that means the same without an envelope around it, which neither side then has to check. */
+const isPlainText = (envelope: Envelope): envelope is { content: string } =>
+  typeof envelope.content === "string" &&
+  Object.keys(envelope).length === 1 &&
+  /^[^\s{]/.test(envelope.content) &&
+  envelope.content.isWellFormed();
+
+function toJson(envelope: object): Uint8Array {
+  try {
+    return Buffer.from(writeJson(envelope));
+  } catch (error) {
+    return refuse(`The event has no JSON form: ${messageOf(error)}`);
+  }
+}

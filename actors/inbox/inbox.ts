@@ -1,0 +1,202 @@
+import type { Lane, Lease, StoredMessage } from "../../bus/bus.ts";
+
+/** An interrupt that is still unread after this many messages overtakes the rest. */
+const OVERTAKE_AFTER = 32;
+
+/** Others get a turn after a page with a message of this size. */
+const LARGE_BYTES = 32 * 1024;
+
+/** An `unjudged` message is a user's, and has had no verdict. */
+export type Preview = "cancel" | "unjudged" | "none";
+
+export interface Reader {
+  hasRoom(): boolean;
+  /** It can take nothing now, even to reach a cancel. */
+  isPaused(): boolean;
+  /** The agent is being deleted. All that is unread belongs to its next life, so no cancel there can be waited for. */
+  isEnding(): boolean;
+  /** Whether it must first find something out for this message. It is then paused until it calls `resume`. */
+  holds(message: StoredMessage): boolean;
+  /** Takes each message once, in order. */
+  admit(message: StoredMessage): void;
+  /** Looks at a message ahead of its turn. If it is a cancel, this stops the work now. */
+  preview(message: StoredMessage): Preview;
+  /** So much is read at once. Then the journal catches up, so that no entry grows without end. */
+  readonly stretchBytes: number;
+  /** Resolves once all that it has taken is in the journal. */
+  store(): Promise<void>;
+  fail(error: unknown): void;
+}
+
+/**
+ * Reads one agent's inbox in order, for as long as its queue has room. A backlog stays in the inbox,
+ * but a cancel does not wait behind it: it takes effect when it is seen, and all before it is then read.
+ */
+export class Inbox {
+  /** The last message admitted. */
+  cursor = 0;
+  readonly #lease: Lease;
+  #reader: Reader | undefined;
+  readonly #rung = { any: 0, interrupt: 0 };
+  readonly #previewed = { any: 0, interrupt: 0 };
+  /** The last cancel that overtook. */
+  #through = 0;
+  #unjudged = 0;
+  /** What must be seen before the agent goes on, since a halt may be among it. */
+  #inherited = 0;
+  #readSinceInterrupt = 0;
+  #unstoredBytes = 0;
+  #lastPageWasLarge = false;
+  #waiters: { target: number; callback: () => void }[] = [];
+  #reading = false;
+  #wasEnding = false;
+
+  constructor(lease: Lease) {
+    this.#lease = lease;
+  }
+
+  start(reader: Reader, cursor: number): void {
+    this.#reader = reader;
+    this.cursor = cursor;
+    this.resume();
+  }
+
+  /** The inbox counts as behind until all that is in it now has been seen. */
+  readFirst(): void {
+    this.#inherited = this.#rung.any;
+  }
+
+  stop(): void {
+    this.#reader = undefined;
+  }
+
+  ring(seq: number, lane: Lane): void {
+    if (seq > this.#rung.any) this.#rung.any = seq;
+    if (lane === "interrupt" && seq > this.#rung.interrupt) this.#rung.interrupt = seq;
+    this.resume();
+  }
+
+  get isEmpty(): boolean {
+    return this.cursor >= this.#rung.any;
+  }
+
+  /** Whether the message at the cursor is read only because a cancel lies behind it. */
+  get isOvertaken(): boolean {
+    return this.cursor < this.#through;
+  }
+
+  /** Whether an unread message may make any new job pointless. */
+  get isBehind(): boolean {
+    return !this.#hasSeen(this.#inherited);
+  }
+
+  /** Calls back, never synchronously, once the inbox is not behind. */
+  whenCurrent(callback: () => void): void {
+    this.#when(this.#inherited, callback);
+  }
+
+  /** Resolves once every message that has been rung for so far has had its say. */
+  caughtUp(): Promise<void> {
+    const target = this.#rung.any;
+    return new Promise((resolve) => (this.#hasSeen(target) ? resolve() : this.#when(target, resolve)));
+  }
+
+  /** If a user's message is stuck in the backlog, reads through to it, and returns true. */
+  reachUnjudged(): boolean {
+    if (this.#unjudged <= this.cursor) return false;
+    this.#through = Math.max(this.#through, this.#unjudged);
+    this.resume();
+    return true;
+  }
+
+  /** Reads on, if there is anything to do. Call it when the queue has room again. */
+  resume(): void {
+    if (this.#reading || !this.#reader || (this.isEmpty && this.#waiters.length === 0)) return;
+    this.#reading = true;
+    const reader = this.#reader;
+    queueMicrotask(() => this.#read(reader).catch((error: unknown) => reader.fail(error)));
+  }
+
+  #when(target: number, callback: () => void): void {
+    this.#waiters.push({ target, callback });
+    this.resume();
+  }
+
+  #hasSeen(target: number): boolean {
+    const seen = Math.max(this.cursor, this.#previewed.any);
+    if (seen < Math.min(target, this.#rung.any)) return false;
+    return this.cursor >= Math.min(this.#through, this.#rung.any) || this.#reader?.isEnding() === true;
+  }
+
+  /** What was seen during a delete has had no effect, so the agent's next life looks at it again. */
+  #followLife(reader: Reader): void {
+    const isEnding = reader.isEnding();
+    if (this.#wasEnding && !isEnding) {
+      this.#through = this.#unjudged = this.#previewed.any = this.#previewed.interrupt = 0;
+    }
+    this.#wasEnding = isEnding;
+  }
+
+  async #read(reader: Reader): Promise<void> {
+    const mayAdmit = (): boolean =>
+      !reader.isPaused() && !reader.isEnding() && (this.cursor < this.#through || reader.hasRoom());
+    const unseen = (lane: "any" | "interrupt"): boolean =>
+      this.#rung[lane] > Math.max(this.cursor, this.#previewed[lane]);
+    while (this.#reader) {
+      this.#followLife(reader);
+      this.#callWaiters();
+      if (!unseen("interrupt")) this.#readSinceInterrupt = 0;
+      if (unseen("interrupt") && (!mayAdmit() || this.#readSinceInterrupt >= OVERTAKE_AFTER)) {
+        await this.#preview(reader, "interrupt");
+      } else if (!this.isEmpty && mayAdmit()) {
+        for (const message of await this.#page("any", this.cursor)) {
+          if (!this.#reader || !mayAdmit() || reader.holds(message)) break;
+          this.cursor = message.seq;
+          this.#readSinceInterrupt++;
+          reader.admit(message);
+          this.#unstoredBytes += message.body.length;
+          if (this.#unstoredBytes < reader.stretchBytes) continue;
+          this.#unstoredBytes = 0;
+          await reader.store();
+        }
+      } else if (unseen("any")) await this.#preview(reader, "any");
+      else if (!this.#waiters.some(({ target }) => this.#hasSeen(target))) break;
+    }
+    this.#reading = false;
+  }
+
+  async #preview(reader: Reader, lane: "any" | "interrupt"): Promise<void> {
+    for (const message of await this.#page(lane, Math.max(this.cursor, this.#previewed[lane]))) {
+      const { seq } = message;
+      const repeated = message.lane === "interrupt" && seq <= this.#previewed.interrupt;
+      this.#previewed[lane] = seq;
+      if (repeated || !this.#reader) continue;
+      if (message.lane === "interrupt") this.#previewed.interrupt = seq;
+      const urgency = reader.preview(message);
+      if (urgency === "cancel") this.#through = Math.max(this.#through, seq);
+      if (urgency === "unjudged") this.#unjudged = Math.max(this.#unjudged, seq);
+    }
+  }
+
+  async #page(lane: "any" | "interrupt", after: number): Promise<StoredMessage[]> {
+    // A store in memory answers on a microtask, so a long backlog would otherwise stall the whole process.
+    if (this.#lastPageWasLarge) await new Promise(setImmediate);
+    const rung = this.#rung[lane];
+    const page = await this.#lease.read(after, lane === "any" ? undefined : lane);
+    this.#lastPageWasLarge =
+      page.length > OVERTAKE_AFTER || page.some(({ body }) => body.length > LARGE_BYTES);
+    const newest = page.at(-1)?.seq;
+    if (newest !== undefined) this.#rung.any = Math.max(this.#rung.any, newest);
+    // A ring was for a message that is not there. If it ever is, the bus rings again.
+    else if (this.#rung[lane] === rung) this.#rung[lane] = after;
+    return page;
+  }
+
+  #callWaiters(): void {
+    for (const waiter of this.#waiters) {
+      if (!this.#hasSeen(waiter.target)) continue;
+      this.#waiters = this.#waiters.filter((other) => other !== waiter);
+      waiter.callback();
+    }
+  }
+}

@@ -1,0 +1,245 @@
+import type { AgentKey } from "../../base/address.ts";
+import type { Clock } from "../../base/clock.ts";
+import { isoTime } from "../../base/clock.ts";
+import { FORMAT } from "../../bus/format.ts";
+import type { AgentObserver } from "../../integrations/telemetry/observer.ts";
+import { nothingSpent } from "../../machines/budget.ts";
+import { type AgentState, isAtRest, newContext, type StoredContext } from "../../machines/context.ts";
+import type { Entry } from "../../machines/entry.ts";
+import { type Delta, isOutput, type Output, type OutputBody } from "../../machines/output.ts";
+import { diff } from "../../machines/patch.ts";
+import { type Outbox, type OutboxMessage, type OutboxOptions, sendOutbox } from "./outbox.ts";
+import { checkReadable } from "./read-back.ts";
+import { eventBytesIn, type RestoredState } from "./replay.ts";
+
+/** The fewest entries between snapshots. A long trajectory waits longer, so that their cost per entry is flat. */
+const SNAPSHOT_AFTER = 64;
+
+interface Options extends OutboxOptions {
+  clock: Clock;
+  memory: RestoredState;
+  observer: AgentObserver | undefined;
+  /** The agent as it is now. It is never called in the middle of a transition. */
+  current(): { state: AgentState; context: StoredContext; cursor: number };
+  /** It has a job that its context does not show, and so may not rest. */
+  isBusy(): boolean;
+  /** A snapshot is due once the events since the last take this much, so that loading reads no more. */
+  snapshotBytes: number;
+  /** Takes the agent's secrets out of a text. */
+  mask(text: string): string;
+  /** The data of a deleted agent is gone. */
+  onErased(): void;
+  /** The journal says that the agent is at rest. */
+  onRest(): void;
+  onFailure(error: unknown): void;
+}
+
+/**
+ * Commits an agent's changes in groups, and sends each group's outputs once it is durable.
+ * Deltas keep their place among the outputs, so a listener hears everything in the order it happened.
+ */
+export class JournalWriter {
+  readonly #options: Options;
+  #stored: StoredContext;
+  #fingerprints: RestoredState["fingerprints"];
+  #seq: number;
+  #length: number;
+  #entries: Entry[] = [];
+  #news: (Output | Delta)[] = [];
+  #mail: OutboxMessage[] = [];
+  #erase: number | undefined;
+  #erasing: boolean;
+  /** The next entry is to be a snapshot. */
+  #replaces = false;
+  /** What the last owner may not have sent. It goes before anything else is written. */
+  #inherited: Outbox | undefined;
+  #waiters: (() => void)[] = [];
+  #dirty = false;
+  #resting = false;
+  #stopped = false;
+  #scheduled: NodeJS.Immediate | undefined;
+  #writing: Promise<void> | undefined;
+
+  constructor(options: Options) {
+    const { context, seq, length, outbox } = options.memory;
+    this.#inherited = outbox;
+    this.#erasing = outbox.erase !== undefined;
+    this.#options = options;
+    this.#stored = context;
+    this.#fingerprints = options.memory.fingerprints;
+    this.#seq = seq;
+    this.#length = length;
+  }
+
+  /** Its last entry, stored or on its way, says that it rests, and nothing has happened since. */
+  get hasRested(): boolean {
+    return this.#resting && !this.#dirty;
+  }
+
+  get isResting(): boolean {
+    return this.hasRested && !this.#writing;
+  }
+
+  /** Whatever the agent stored now could be removed with its past. */
+  get isErasing(): boolean {
+    return this.#erasing;
+  }
+
+  /** Why the journal cannot be read. */
+  get damage(): string | undefined {
+    return this.#options.memory.damage;
+  }
+
+  append(entry: Entry): void {
+    this.#options.memory.trajectory.add(entry);
+    this.#entries.push(entry);
+    this.touch();
+  }
+
+  publish(body: OutputBody): void {
+    const output: Output = { v: FORMAT, seq: ++this.#seq, at: isoTime(this.#options.clock.now()), ...body };
+    // A hook or a tool's own functions may quote anything in what they throw.
+    if (output.type === "error") output.message = this.#options.mask(output.message);
+    this.#options.memory.seen.note(output);
+    this.#options.observer?.output(output);
+    this.#news.push(output);
+    this.touch();
+  }
+
+  post(mail: OutboxMessage): void {
+    if (mail.spawns) this.#options.memory.children.add(mail.to);
+    this.#mail.push(mail);
+    this.touch();
+  }
+
+  /** Makes the next entry a snapshot of an agent with no past, which erases all else and writes to each child. */
+  forget(toChild: (child: AgentKey) => OutboxMessage): void {
+    const { trajectory, seen, spent, children } = this.#options.memory;
+    for (const child of children) this.post(toChild(child));
+    children.clear();
+    trajectory.reset();
+    seen.clear();
+    Object.assign(spent, nothingSpent());
+    this.#options.memory.fingerprints = [];
+    this.#erase = this.#seq;
+    this.#erasing = true;
+    this.replace();
+  }
+
+  /** Makes the next entry a snapshot, and so puts an end to any damage. */
+  replace(): void {
+    this.#options.memory.damage = undefined;
+    this.#replaces = true;
+    this.touch();
+  }
+
+  emitDelta(delta: Delta): void {
+    if (this.#dirty || this.#writing) this.#news.push(delta);
+    else if (!this.#stopped) this.#options.lease.emitDelta(delta);
+  }
+
+  /** Commits soon. The wait lets a model request go out first, and gathers what happens meanwhile. */
+  touch(): void {
+    this.#dirty = true;
+    if (!this.#writing) this.#scheduled ??= setImmediate(() => this.#start());
+  }
+
+  /** Resolves once all so far is durable. If it never will be, this never settles: no side effect may follow. */
+  sync(): Promise<void> {
+    this.#dirty = true;
+    this.#start();
+    return new Promise((resolve) => this.#waiters.push(resolve));
+  }
+
+  /** Resolves once all so far is committed and sent, or has failed. */
+  async flush(): Promise<void> {
+    this.#start();
+    await this.#writing;
+  }
+
+  stop(): void {
+    this.#stopped = true;
+  }
+
+  #start(): void {
+    clearImmediate(this.#scheduled);
+    this.#scheduled = undefined;
+    // It begins on a microtask, so that it never reads the agent in the middle of a transition.
+    this.#writing ??= Promise.resolve()
+      .then(() => this.#write())
+      .catch(this.#options.onFailure);
+  }
+
+  async #write(): Promise<void> {
+    if (this.#inherited) await this.#send(this.#inherited);
+    this.#inherited = undefined;
+    while (!this.#stopped && (this.#dirty || this.#news.length > 0)) {
+      const outbox = { news: this.#news.splice(0), mail: this.#mail.splice(0), erase: this.#erase };
+      this.#erase = undefined;
+      if (this.#dirty) await this.#commit(outbox);
+      if (!this.#stopped) await this.#send(outbox);
+    }
+    this.#writing = undefined;
+    if (this.#resting && !this.#stopped) this.#options.onRest();
+  }
+
+  async #send(outbox: Outbox): Promise<void> {
+    await sendOutbox(outbox, this.#options);
+    if (outbox.erase === undefined) return;
+    this.#erasing = false;
+    this.#options.onErased();
+  }
+
+  async #commit({ news, mail, erase }: Outbox): Promise<void> {
+    const { lease, memory, observer, current } = this.#options;
+    const { trajectory, seen, children, spent, fingerprints } = memory;
+    const { state, context, cursor } = current();
+    const outputs = news.filter(isOutput);
+    const entries = this.#entries.splice(0);
+    const waiters = this.#waiters.splice(0);
+    const patch = diff(this.#stored, context);
+    memory.eventBytes += eventBytesIn(outputs);
+    const isLong =
+      ++this.#length > Math.max(SNAPSHOT_AFTER, trajectory.entries.length / 2) ||
+      memory.eventBytes > this.#options.snapshotBytes;
+    // A snapshot of a damaged agent would replace its journal, which only a reset or a delete may do.
+    const snapshot = this.#replaces || (isLong && !memory.damage);
+    this.#replaces = false;
+    if (snapshot) this.#length = 1;
+    if (snapshot) memory.eventBytes = 0;
+    this.#stored = context;
+    const withFingerprints = fingerprints.length > 0 && (snapshot || fingerprints !== this.#fingerprints);
+    this.#fingerprints = fingerprints;
+
+    // An agent rests only when its outbox is empty, which takes one more entry to say.
+    const idle = isAtRest(state, context) && !this.#options.isBusy();
+    this.#resting = idle && outputs.length + mail.length === 0;
+    this.#dirty = idle && !this.#resting;
+    const commit = {
+      v: FORMAT,
+      at: isoTime(this.#options.clock.now()),
+      state,
+      context: patch,
+      entries,
+      outputs,
+      mail: mail.length > 0 ? mail : undefined,
+      erase,
+      seq: this.#seq,
+      spent: { ...spent },
+      fingerprints: withFingerprints ? fingerprints : undefined,
+      lineage: observer?.save(snapshot),
+    };
+    checkReadable(commit);
+    const data = snapshot
+      ? {
+          ...commit,
+          context: diff(newContext(), context),
+          entries: [...trajectory.entries],
+          seen: seen.toArray(),
+          children: [...children],
+        }
+      : commit;
+    await lease.append({ cursor, resting: this.#resting, snapshot, listed: context.created, data });
+    if (!this.#stopped) for (const resolve of waiters) resolve();
+  }
+}

@@ -1,0 +1,45 @@
+import { isoTime } from "../../base/clock.ts";
+import { SafepointError } from "../../base/error.ts";
+import type { Agent } from "../agent/agent.ts";
+import type { Model } from "../model.ts";
+
+/** A model call that waits out a fault of its server. */
+export interface ModelWait {
+  code: string;
+  message: string;
+  /** When it is next tried, as an ISO time. */
+  retryAt: string;
+}
+
+const LOG_EVERY_MS = 60_000;
+
+/** An outage reaches every agent at once, so the log has one line a minute for each model. */
+const loggedAt = new WeakMap<Model, number>();
+
+/** Says that one call waits: in the status for as long as it does, and once for each cause in the outputs. */
+export class WaitNotice {
+  readonly #agent: Agent;
+  readonly #model: Model;
+  #told: Set<string> | undefined;
+
+  constructor(agent: Agent, model: Model) {
+    this.#agent = agent;
+    this.#model = model;
+  }
+
+  start({ code, message: cause }: SafepointError, until: number): void {
+    const { journal, clock, modelWaits, report } = this.#agent;
+    const message = `Waiting for the model. ${cause}`;
+    modelWaits.set(this, { code, message, retryAt: isoTime(until) });
+    this.#told ??= new Set();
+    if (!this.#told.has(code)) journal.publish({ type: "error", code, message, waiting: true });
+    this.#told.add(code);
+    if (Math.abs(clock.now() - (loggedAt.get(this.#model) ?? -Infinity)) < LOG_EVERY_MS) return;
+    loggedAt.set(this.#model, clock.now());
+    report(new SafepointError(code, message));
+  }
+
+  end(): void {
+    if (this.#told) this.#agent.modelWaits.delete(this);
+  }
+}

@@ -1,0 +1,123 @@
+import type { z } from "zod";
+import { messageOf } from "../../base/error.ts";
+import { parseJson } from "../../base/json.ts";
+import { jsonSchemaOf, validate } from "../../base/schema/input-schema.ts";
+import { clip } from "../../base/text.ts";
+import { describeTime } from "../../base/time/zone.ts";
+import { explain } from "../../base/validation.ts";
+import type { Parent } from "../../machines/context.ts";
+import type { Message } from "../../machines/message.ts";
+import { isBackground } from "../../machines/open-events.ts";
+import { tokensIn } from "../../machines/size.ts";
+import type { CallTraits, ChartEventOf } from "../../machines/step.ts";
+import { zoneOf } from "../../plugins/timers/timer-tools.ts";
+import type { Agent } from "../agent/agent.ts";
+import { checkMessage, MESSAGE_CHARS } from "../calls/agent-messages.ts";
+import { toolsOf } from "../calls/toolset.ts";
+import { Interruption } from "../model.ts";
+import { waitTasks } from "../tools/task-tools.ts";
+import type { Tool } from "../tools/tool.ts";
+import { boundRestarts } from "./failing-tasks.ts";
+import type { Generated } from "./generated.ts";
+import { callModel } from "./model-call.ts";
+import { instructionsOf } from "./prompt.ts";
+import { callWithRepairs, type Variant } from "./repair.ts";
+
+export type TurnResult = Pick<ChartEventOf<"model.done">, "message" | "traits" | "report" | "refused"> & {
+  tools: readonly Tool[];
+};
+
+/** One model call of the main turn. */
+export async function takeTurn(agent: Agent, signal: AbortSignal): Promise<TurnResult> {
+  const { definition } = agent;
+  const [tools, own] = await Promise.all([toolsOf(agent), instructionsOf(agent, signal)]);
+  const zone = zoneOf(tools, agent.ref);
+  // With the events and not in the instructions, which must stay the same for the prompt cache.
+  if (zone && !signal.aborted && agent.trajectory.entries.at(-1)?.type === "events") {
+    agent.journal.append({ type: "time", text: describeTime(agent.clock.now(), zone) });
+  }
+  const ahead = signal.aborted ? undefined : agent.thinkAhead?.take();
+  if (ahead) agent.journal.append(ahead);
+  const reports = agent.context().parent?.state === "working";
+  const instructions =
+    reports && definition.output ? `${own}\n\n${describeReport(definition.output)}`.trim() : own;
+  const overhead = tools.reduce((sum, { tokens }) => sum + tokens, tokensIn(instructions));
+
+  const { message, faults, refused } = await callWithRepairs(agent, {
+    tools,
+    overhead,
+    signal,
+    send: (variant) => continueTurn(agent, { ...variant, instructions, tools, signal }),
+  });
+  const traits = message.calls.map(({ name }, index) =>
+    boundRestarts(agent, name, traitsOf(tools, name, faults[index])),
+  );
+  const report =
+    reports && traits.length === 0 ? await readReport(message.text, definition.output) : undefined;
+  return { tools, message, traits, report, refused };
+}
+
+/** Calls the model. An agent that thinks continuously goes on from its unfinished reasoning, and keeps that at an interrupt. */
+function continueTurn(
+  agent: Agent,
+  { trajectory, ...given }: Variant & { instructions: string; tools: readonly Tool[]; signal: AbortSignal },
+): Promise<Generated> {
+  const { journal, limits, definition } = agent;
+  const messages = trajectory.messages();
+  const before = trajectory === agent.trajectory ? trajectory.lastReply?.prompt : undefined;
+  const request = { ...given, purpose: "turn", messages, before, background: isBackground(agent) } as const;
+  if (definition.thinking !== "continuous") return callModel(agent, request);
+  const { signal } = request;
+  const { unfinished } = trajectory;
+  const resume = unfinished && {
+    ...unfinished,
+    notes: unfinished.notes.map((index) => messages[index] as Message),
+  };
+  let reasoning = "";
+  const keep = (): void => {
+    // Halted work is not to be resumed.
+    if (signal.reason instanceof Interruption && signal.reason.mode !== "halt" && reasoning.trim())
+      journal.append({
+        type: "thought",
+        when: "interrupted",
+        text: clip(reasoning.trim(), limits.resultChars),
+      });
+  };
+  signal.addEventListener("abort", keep);
+  const onProgress = (written: { reasoning: string }): void => {
+    reasoning = written.reasoning;
+  };
+  return callModel(agent, { ...request, resume, onProgress }).finally(() =>
+    signal.removeEventListener("abort", keep),
+  );
+}
+
+function traitsOf(tools: readonly Tool[], name: string, fault: string | undefined): CallTraits {
+  const tool = tools.find((each) => each.name === name);
+  // A call that cannot run changes nothing, so it need not wait at the gate to be told so.
+  if (!tool || fault) return { readOnly: true, repeatable: true, background: false, fault };
+  const { readOnly = false, idempotent = false, background = false, fingerprint } = tool;
+  return {
+    readOnly,
+    repeatable: readOnly || idempotent,
+    background,
+    fingerprint,
+    ...(tool === waitTasks && { waits: true }),
+  };
+}
+
+const describeReport = (output: z.ZodType): string =>
+  "Your last reply is your report, and a program reads it. It must be JSON that matches this schema, with " +
+  `no other text: ${JSON.stringify(jsonSchemaOf(output))}`;
+
+async function readReport(text: string, output: z.ZodType | undefined): Promise<Parent["report"]> {
+  if (!output) return { content: clip(text, MESSAGE_CHARS) };
+  try {
+    // Models like to put JSON in a Markdown fence, with words around it.
+    const fenced = /^\s*[[{"]/.test(text) ? undefined : /```(?:json\w*)?([\s\S]*)```/i.exec(text)?.[1];
+    const parsed = await validate(output, parseJson(fenced ?? text));
+    return parsed.issues ? { problem: explain(parsed) } : { content: checkMessage(parsed.value) };
+  } catch (error) {
+    return { problem: messageOf(error) };
+  }
+}

@@ -1,0 +1,55 @@
+import { spend } from "../../machines/budget.ts";
+import type { Agent } from "../agent/agent.ts";
+import { type ModelRequest, type Usage, usageSchema } from "../model.ts";
+
+const countsSchema = usageSchema.partial();
+
+type Report = Parameters<Required<ModelRequest>["onUsage"]>[0];
+
+/** Counts one model call: each attempt that has cost something gives a `usage` output, and is charged to the budget. */
+export class UsageMeter {
+  readonly #agent: Agent;
+  readonly #purpose: ModelRequest["purpose"];
+  readonly #estimateInput: () => number;
+  /** The model that has the current attempt. */
+  model: string | undefined;
+  #counts: Partial<Usage> = {};
+
+  constructor(
+    agent: Agent,
+    call: { purpose: ModelRequest["purpose"]; model: string | undefined; estimateInput(): number },
+  ) {
+    this.#agent = agent;
+    this.#purpose = call.purpose;
+    this.#estimateInput = call.estimateInput;
+    this.model = call.model;
+  }
+
+  note({ model, ...counts }: Report): void {
+    if (typeof model === "string") this.model = model;
+    this.#counts = { ...this.#counts, ...counts };
+  }
+
+  /** `written` is our estimate of the tokens that the attempt has streamed. */
+  end(how: "finished" | "stopped" | "failed" | "retried", written: number): void {
+    // It goes into the journal, which must stay readable whatever a model reports.
+    const counts = countsSchema.safeParse(this.#counts).data ?? {};
+    this.#counts = {};
+    const isFree =
+      counts.inputTokens === undefined && written === 0 && (how === "failed" || how === "retried");
+    if (isFree && how === "retried") return;
+    const isCounted =
+      counts.inputTokens !== undefined && counts.outputTokens !== undefined && how !== "stopped";
+    const inputTokens = counts.inputTokens ?? (isFree ? 0 : this.#estimateInput());
+    const outputTokens = isCounted ? (counts.outputTokens ?? 0) : Math.max(counts.outputTokens ?? 0, written);
+    spend(this.#agent.spent, inputTokens + outputTokens);
+    this.#agent.journal.publish({
+      type: "usage",
+      purpose: this.#purpose,
+      ...(typeof this.model === "string" && { model: this.model }),
+      ...counts,
+      ...(!isCounted && !isFree && how !== "finished" && { inputTokens, outputTokens, estimated: true }),
+      ...(how === "stopped" && { stopped: true }),
+    });
+  }
+}

@@ -1,0 +1,47 @@
+import { z } from "zod";
+import { messageOf, SafepointError } from "./error.ts";
+
+export const functionSchema = z.custom((value) => typeof value === "function", "expected a function");
+
+interface Issue {
+  message: string;
+  path?: readonly (PropertyKey | { key: PropertyKey })[] | undefined;
+}
+
+/** A zod error, or the issues of any Standard Schema, as one line that names each key at fault. */
+export const explain = ({ issues }: { issues: readonly Issue[] }): string =>
+  Array.from(issues)
+    .slice(0, 10)
+    .map(({ path = [], message }) => {
+      const keys = Array.from(path, (step) => String(typeof step === "object" ? step.key : step));
+      return keys.length > 0 ? `${keys.join(".")}: ${message}` : message;
+    })
+    .join("; ");
+
+/** Checks options that a developer wrote. */
+export function readOptions<Schema extends z.ZodType>(
+  subject: string,
+  schema: Schema,
+  options: unknown,
+): z.output<Schema> {
+  const parsed = schema.safeParse(options);
+  if (parsed.success) return parsed.data;
+  throw new SafepointError("invalid_config", `Bad options for ${subject}. ${explain(parsed.error)}`);
+}
+
+/** A refinement that reports whatever `check` throws. */
+export const passes =
+  <Value>(check: (value: Value) => unknown) =>
+  (value: Value, context: z.RefinementCtx): void => {
+    try {
+      check(value);
+    } catch (error) {
+      context.addIssue(messageOf(error));
+    }
+  };
+
+export function readRequest<Schema extends z.ZodType>(schema: Schema, request: unknown): z.output<Schema> {
+  const parsed = schema.safeParse(request);
+  if (parsed.success) return parsed.data;
+  throw new SafepointError("invalid_request", `Bad request. ${explain(parsed.error)}`);
+}

@@ -1,0 +1,127 @@
+import { z } from "zod";
+import type { Envelope } from "../../actors/client/envelope.ts";
+import type { AgentHandle } from "../../actors/client/handle.ts";
+import type { Clock } from "../../base/clock.ts";
+import { systemClock } from "../../base/clock.ts";
+import type { Logger } from "../../base/log.ts";
+import { functionSchema, readOptions } from "../../base/validation.ts";
+import { withClientOptions } from "../../bus/nats/client-options.ts";
+import type { ClientOptions } from "../../bus/nats/nats-bus.ts";
+import { type Strategy, strategySchema } from "../../machines/event.ts";
+import { tokenFor, tokenSchema } from "./names.ts";
+
+/** It also takes the `nats` client's options, as `natsBus` does: `servers`, `token`, `tls` and the rest. */
+export interface AgentProtocolOptions extends ClientOptions {
+  /** Each is registered by itself. `name` is the last token of its subjects. Default: `<kind>-<name>`. */
+  agents: readonly (AgentHandle | { agent: AgentHandle; name?: string; description?: string })[];
+  /** The operator or account that the agents are listed under. */
+  owner: string;
+  /** Who a caller is to the agent. Default: the user. */
+  source?: Envelope["source"];
+  /** For every prompt. Default: the routing rules choose. */
+  strategy?: Strategy;
+  /** What a caller may do besides prompting. Only `interrupt` is on by default. */
+  allow?: {
+    /** Halt or cancel the agent's work, whoever asked for it. */
+    interrupt?: boolean;
+    /** Send files with a prompt. */
+    attachments?: boolean;
+    /** See and decide the calls that wait for approval in its prompt's turn. */
+    approvals?: boolean;
+    /** See and answer the `ask_user` questions of its prompt's turn, but never a secret one. Only for the user. */
+    questions?: boolean;
+  };
+  limits?: {
+    /** The size of one request. Default and most: the server's `max_payload`. */
+    requestBytes?: number;
+    /** Open streams on one endpoint of one agent, in this process. Default: 100. */
+    streams?: number;
+    /** How long a stream stays open. Then it ends with an error, and the work goes on. Default: 1 hour. */
+    streamMs?: number;
+    /** The wait for a caller's reply to a query. Default: 5 minutes. */
+    queryMs?: number;
+    /** How long `close()` lets open streams finish. Default: 10 s. */
+    closeMs?: number;
+  };
+  /** The time between heartbeats, of a second or more. Default: 30 s. */
+  heartbeatMs?: number;
+  /** Takes the errors that no caller would show. A pino logger fits. Default: the console. */
+  logger?: Logger;
+  clock?: Clock;
+}
+
+const handleSchema = z.custom<AgentHandle>(
+  (handle) => typeof (handle as Partial<AgentHandle> | undefined)?.ask === "function",
+  "expected a handle, from runtime.agent(kind, name)",
+);
+
+const offerSchema = z
+  .preprocess(
+    (offer) => ("agent" in Object(offer) ? offer : { agent: offer }),
+    z.strictObject({ agent: handleSchema, name: tokenSchema.optional(), description: z.string().optional() }),
+  )
+  .transform(({ agent, name, description }) => ({
+    agent,
+    name: name ?? tokenFor(agent.address),
+    description: description ?? `A Safepoint agent of the kind ${agent.address.kind}`,
+  }));
+export type Offer = z.output<typeof offerSchema>;
+
+const has = (value: unknown, ...methods: string[]): boolean =>
+  methods.every((method) => functionSchema.safeParse(Object(value)[method]).success);
+
+const settingsSchema = z
+  .object({
+    agents: z
+      .array(offerSchema)
+      .min(1)
+      .refine(
+        (offers) => new Set(offers.map(({ name }) => name)).size === offers.length,
+        "two have one name",
+      ),
+    owner: tokenSchema,
+    source: z.looseObject({ type: z.string().trim().min(1) }).optional(),
+    strategy: strategySchema.optional(),
+    allow: z
+      .strictObject({
+        interrupt: z.boolean().default(true),
+        attachments: z.boolean().default(false),
+        approvals: z.boolean().default(false),
+        questions: z.boolean().default(false),
+      })
+      .prefault({}),
+    limits: z
+      .strictObject({
+        requestBytes: z.int().positive().optional(),
+        streams: z.int().positive().default(100),
+        streamMs: z.int().positive().default(3_600_000),
+        queryMs: z.int().positive().default(300_000),
+        closeMs: z.int().min(0).default(10_000),
+      })
+      .prefault({}),
+    heartbeatMs: z.int().min(1000).default(30_000),
+    logger: z.custom<Logger>((logger) => has(logger, "error"), "expected one with error()").optional(),
+    clock: z
+      .custom<Clock>((clock) => has(clock, "now", "after"), "expected one with now() and after()")
+      .default(systemClock),
+  })
+  .refine(({ source, allow }) => !allow.questions || (source?.type ?? "user") === "user", {
+    path: ["allow", "questions"],
+    message: "a reply would reach the model as the user's own words. Drop either this or source",
+  });
+export type Settings = z.output<typeof settingsSchema>;
+
+const placeSchema = withClientOptions({});
+
+/** Parts our own settings, with their defaults filled in, from the `nats` client's. */
+export function readProtocolOptions(options: AgentProtocolOptions): {
+  settings: Settings;
+  client: ClientOptions;
+} {
+  const settings = readOptions("serveAgentProtocol", settingsSchema, options);
+  const client = Object.fromEntries(
+    Object.entries(options).filter(([key]) => !(key in settingsSchema.shape)),
+  );
+  readOptions("serveAgentProtocol", placeSchema, client);
+  return { settings, client };
+}

@@ -1,0 +1,98 @@
+import { within } from "../../base/clock.ts";
+import { packageVersion } from "../../base/version.ts";
+import type { Endpoint, ServiceRequest } from "../../bus/nats/service.ts";
+import { every } from "./cadence.ts";
+import { PromptHandler, type Surroundings } from "./desk.ts";
+import { HARNESS, subjectFor } from "./names.ts";
+import type { Offer } from "./options.ts";
+
+/** The protocol fixes both the service's name and its queue group. */
+const AGENTS = "agents";
+const PROTOCOL_VERSION = "0.3";
+/** How long `close()` waits for the bus to store the refusals of calls whose queries it has cut off. */
+const REFUSALS_MS = 5000;
+
+export interface Registered {
+  /** Where its prompts go. */
+  subject: string;
+  close(): Promise<void>;
+}
+
+/** Lists one agent as a micro service, and keeps its heartbeat going. */
+export async function register(
+  { agent, name, description }: Offer,
+  around: Surroundings,
+): Promise<Registered> {
+  const { host, settings, report } = around;
+  const { owner, allow, clock, heartbeatMs } = settings;
+  const desk = new PromptHandler(agent, around);
+  const identity = { agent: HARNESS, owner, session: name, protocol_version: PROTOCOL_VERSION };
+  // In bytes, since the protocol does not say whether a KB is 1,000 or 1,024 of them.
+  const accepts = { max_payload: `${desk.requestBytes}B`, attachments_ok: String(allow.attachments) };
+
+  const endpoint = (verb: string, handle: Endpoint["handle"]): Endpoint => ({
+    name: verb,
+    subject: subjectFor(verb, { owner, name }),
+    queue: AGENTS,
+    handle,
+  });
+  const verbs = allow.interrupt ? (["prompt", "interrupt"] as const) : (["prompt"] as const);
+  const prompted = verbs.map((verb) => ({
+    ...endpoint(verb, (request) => desk.take(verb, request)),
+    metadata: accepts,
+  }));
+
+  const heartbeat = (instanceId: string): string =>
+    JSON.stringify({
+      ...identity,
+      instance_id: instanceId,
+      ts: new Date(clock.now()).toISOString(),
+      interval_s: heartbeatMs / 1000,
+      endpoints: Object.fromEntries(
+        prompted.map((each) => [each.name, { subject: each.subject, metadata: accepts }]),
+      ),
+    });
+
+  // A request can come before the registration has resolved.
+  async function status(request: ServiceRequest): Promise<void> {
+    try {
+      request.reply(heartbeat((await registering).id));
+    } catch (error) {
+      report(error);
+      request.replyError({ code: 500, description: "The service failed.", body: "" });
+    }
+  }
+
+  const registering = host.register({
+    name: AGENTS,
+    version: packageVersion(),
+    description,
+    metadata: { ...identity, kind: agent.address.kind },
+    endpoints: [...prompted, endpoint("status", status)],
+  });
+  const instance = await registering.catch((error: unknown) => {
+    desk.dismiss();
+    throw error;
+  });
+
+  const beat = (): void => host.publish(subjectFor("hb", { owner, name }), heartbeat(instance.id));
+  const stopBeating = every(clock, heartbeatMs, beat);
+  beat();
+  let closing = false;
+  void instance.stopped.then(() => {
+    stopBeating();
+    if (!closing) desk.dismiss();
+  });
+
+  return {
+    subject: subjectFor("prompt", { owner, name }),
+    async close() {
+      closing = true;
+      stopBeating();
+      await instance.stop();
+      await within(settings.limits.closeMs, desk.finished());
+      desk.dismiss();
+      await within(REFUSALS_MS, desk.finished());
+    },
+  };
+}

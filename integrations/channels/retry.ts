@@ -1,0 +1,8 @@
+import { SafepointError } from "../../base/error.ts";
+
+/** Whether `deliver` would refuse the same event again. */
+export const isPermanent = (error: unknown): boolean =>
+  error instanceof SafepointError && error.code === "invalid_event";
+
+/** How long to wait after this many failures in a row. */
+export const retryMs = (failures: number): number => Math.min(250 * 2 ** (failures - 1), 60_000);

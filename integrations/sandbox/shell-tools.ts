@@ -1,0 +1,136 @@
+import { z } from "zod";
+import type { Tool } from "../../actors/tools/tool.ts";
+import { passes } from "../../base/validation.ts";
+import type { Identity } from "../../plugins/identity/identity.ts";
+import { type CommandOptions, type Outcome, runCommand } from "../../sandbox/shell/command.ts";
+import { compilePattern, Monitor } from "../../sandbox/shell/monitor.ts";
+import { Output } from "../../sandbox/shell/output.ts";
+import type { SandboxLimits, Settings } from "./options.ts";
+import type { DefineSandboxTool, SandboxContext } from "./sandbox-tool.ts";
+
+/** Linux takes 128 KiB in one argument. */
+const COMMAND_BYTES = 100_000;
+
+/** The runtime's own timeout would report no output, so it comes well after ours. */
+const MARGIN_MS = 30_000;
+
+const command = z
+  .string()
+  .min(1)
+  .refine(
+    (text) => Buffer.byteLength(text) <= COMMAND_BYTES,
+    `a command may have ${COMMAND_BYTES} bytes: put a longer one in a file with write_file`,
+  );
+
+export function shellTools(define: DefineSandboxTool, { limits, env: given }: Settings): Tool[] {
+  const { commandMs, monitorMs, graceMs, burstMs, silenceMs, outputBytes, shownChars } = limits;
+
+  /** A command that was stopped is an error, since a value would say that it had succeeded. */
+  async function run(
+    { sandbox, callId, identity, stepAside }: SandboxContext,
+    options: Omit<CommandOptions, "env" | "graceMs" | "outputBytes">,
+    epilogue = (): string => "",
+  ): Promise<string> {
+    stepAside();
+    const env = { ...envOf(await identity()), ...given };
+    const outcome = await runCommand(sandbox, { ...options, env, graceMs, outputBytes });
+    const report = [verdictOn(outcome, { ...limits, ...options }), epilogue(), `${options.output}`];
+    const text = report.filter(Boolean).join("\n");
+    if (outcome.stopped) throw new Error(text);
+    await sandbox.audit({ action: "exit", callId, exitCode: outcome.exitCode }).catch(() => {});
+    return text;
+  }
+
+  const runShell = define({
+    name: "run_shell",
+    description:
+      "Run a bash command on your own Linux computer, and wait for it. It starts in /workspace, your home. " +
+      "/workspace/shared is shared with the user, and your parent and sub-agents. Only files under /workspace " +
+      "last: /tmp, variables and background processes end with the command. Pass files on by their paths.",
+    input: z.object({
+      command,
+      timeoutSeconds: z
+        .number()
+        .positive()
+        .max(commandMs / 1000)
+        .optional(),
+    }),
+    timeoutMs: commandMs + graceMs + MARGIN_MS,
+    run: ({ command, timeoutSeconds }, context) =>
+      run(context, {
+        command,
+        output: new Output(context.sandbox, { name: context.callId, shownChars }),
+        signal: context.signal,
+        timeoutMs: timeoutSeconds ? timeoutSeconds * 1000 : commandMs,
+      }),
+  });
+
+  const monitorShell = define({
+    name: "monitor_shell",
+    description:
+      "Run a long bash command as a task, on the same computer as run_shell. You are woken by its new lines, " +
+      "by a long silence, and when it exits, so do not poll it. Stop it with cancel_task.",
+    input: z.object({
+      command,
+      match: z
+        .string()
+        .max(1000)
+        .superRefine(passes(compilePattern))
+        .optional()
+        .describe("Only lines that match wake you. A regular expression, in any case, with no lookaround."),
+    }),
+    background: true,
+    timeoutMs: monitorMs + graceMs + MARGIN_MS,
+    async run({ command, match }, context) {
+      const { sandbox, callId, signal, notify, progress } = context;
+      const output = new Output(sandbox, { name: callId, shownChars: Math.ceil(shownChars / 4) });
+      signal.throwIfAborted();
+      await output.keepInFile();
+      progress(`Its output so far is in ${output.path}`);
+      const monitor = new Monitor({
+        pattern: match ? compilePattern(match) : undefined,
+        burstMs,
+        silenceMs,
+        onLines: notify,
+        onSilence: () =>
+          notify(
+            `It still runs, and has written nothing for ${silenceMs / 1000} s. Its output is in ${output.path}`,
+          ),
+      });
+      // Lines that match may lie in the part of the output that is left out.
+      const unreported = (): string => {
+        const lines = monitor.close();
+        return match && lines ? `New matching lines:\n${lines}\nOutput:` : "";
+      };
+      try {
+        const onText = (text: string): Promise<void> => monitor.add(text);
+        return await run(context, { command, output, signal, timeoutMs: monitorMs, onText }, unreported);
+      } finally {
+        monitor.close();
+        await output.close();
+      }
+    },
+  });
+
+  return [runShell, monitorShell];
+}
+
+function envOf({ name, email }: Identity): Record<string, string> {
+  const prefixes = ["AGENT", "GIT_AUTHOR", "GIT_COMMITTER"];
+  const variables = prefixes.flatMap((prefix) => [
+    [`${prefix}_NAME`, name],
+    [`${prefix}_EMAIL`, email],
+  ]);
+  return Object.fromEntries(variables.filter(([, value]) => value));
+}
+
+function verdictOn({ exitCode, stopped }: Outcome, limits: SandboxLimits & { timeoutMs: number }): string {
+  if (!stopped) return `Exit code ${exitCode}.`;
+  const causes = {
+    cancel: "it was cancelled",
+    time: `it ran for ${limits.timeoutMs / 1000} s`,
+    output: `it wrote over ${limits.outputBytes} bytes of output`,
+    memory: `it took over ${limits.memoryBytes} bytes of memory`,
+  };
+  return `The command was stopped, because ${causes[stopped]}. None of its processes is left.`;
+}

@@ -1,0 +1,140 @@
+import { z } from "zod";
+import { explain, readOptions } from "../../base/validation.ts";
+import { type Transport, TransportError } from "../../plugins/messaging/transport.ts";
+import { baseUrlSchema, type Complaint, post, tokenSchema } from "./http.ts";
+import { phoneNumberSchema } from "./phone-number.ts";
+import { compose, escaped } from "./text.ts";
+
+interface TwilioOptions {
+  accountSid: string;
+  /** The account's auth token or, with `apiKeySid`, that key's secret. */
+  authToken: string;
+  apiKeySid?: string | undefined;
+  /** Default: `"https://api.twilio.com"`. */
+  baseUrl?: string | undefined;
+}
+
+/** The options of `smsTransport`. */
+export interface SmsOptions extends TwilioOptions {
+  /** A phone number, a short code, an alphanumeric sender id or a Messaging Service's SID. */
+  from: string;
+  /** Default: `"sms"`. */
+  name?: string | undefined;
+}
+
+/** The options of `voiceTransport`. */
+export interface VoiceOptions extends TwilioOptions {
+  /** A phone number of the account's, or a verified caller id. */
+  from: string;
+  /** The language that is spoken, such as `"de-DE"`. Default: the account's setting. */
+  language?: string | undefined;
+  /** One of Twilio's voices, such as `"Polly.Vicki"`. Default: the account's setting. */
+  voice?: string | undefined;
+  /** Default: `"voice"`. */
+  name?: string | undefined;
+}
+
+const sid = (prefix: string) =>
+  z.string().regex(new RegExp(`^${prefix}[\\da-fA-F]{32}$`), `Expected ${prefix} and 32 hexadecimal digits`);
+
+const accountSchema = z.strictObject({
+  accountSid: sid("AC"),
+  authToken: tokenSchema,
+  apiKeySid: sid("SK").optional(),
+  baseUrl: baseUrlSchema.default("https://api.twilio.com"),
+});
+
+const senderSchema = z.union(
+  [phoneNumberSchema, sid("MG"), z.string().regex(/^(\d{3,8}|(?=.*[a-z])[a-z\d &+_-]{1,11})$/i)],
+  "Expected a phone number with + and its country code, a short code, a sender id of up to 11 characters, or a Messaging Service's SID",
+);
+const smsSchema = accountSchema.extend({ from: senderSchema, name: z.string().min(1).default("sms") });
+
+const settingSchema = z.string().regex(/^[\w.-]{1,100}$/, "Expected letters, digits, dots and hyphens");
+const voiceSchema = accountSchema.extend({
+  from: phoneNumberSchema,
+  language: settingSchema.optional(),
+  voice: settingSchema.optional(),
+  name: z.string().min(1).default("voice"),
+});
+
+const UNAVAILABLE = 20503;
+const complaint: z.ZodType<Complaint> = z.union([
+  z.object({ code: z.number(), message: z.string() }).transform(
+    ({ code, message }): Complaint => ({
+      reason: `${message} (error ${code})`,
+      outcome: code === UNAVAILABLE ? "retry" : undefined,
+    }),
+  ),
+  z.object({ status: z.enum(["failed", "undelivered"]) }).transform(({ status }) => ({ reason: status })),
+]);
+const receipt = z.object({ sid: z.string() });
+
+/** Creates a message or a call. Twilio answers once it is queued, so the outcome is never `delivered`. */
+async function create(
+  { accountSid, authToken, apiKeySid = accountSid, baseUrl }: z.infer<typeof accountSchema>,
+  request: {
+    resource: "Messages" | "Calls";
+    fields: Record<string, string>;
+    address: string;
+    signal: AbortSignal;
+  },
+): Promise<"sent"> {
+  const { resource, fields, address, signal } = request;
+  const to = phoneNumberSchema.safeParse(address);
+  if (!to.success) throw new TransportError("refused", `${explain(to.error)}.`);
+  const login = Buffer.from(`${apiKeySid}:${authToken}`).toString("base64");
+  await post(
+    { name: "Twilio", secrets: [login, authToken], complaint },
+    {
+      url: `${baseUrl}/2010-04-01/Accounts/${accountSid}/${resource}.json`,
+      headers: { authorization: `Basic ${login}` },
+      body: new URLSearchParams({ To: to.data, ...fields }),
+      signal,
+      receipt,
+    },
+  );
+  return "sent";
+}
+
+// These take two places in the SMS alphabet.
+const SMS_LIMIT = { max: 1600, size: (text: string) => text.replace(/[\f^{}\\[\]~|€]/g, "..").length };
+
+/** Text messages through Twilio. The address is a phone number with its country code. */
+export function smsTransport(options: SmsOptions): Transport {
+  const { name, from, ...account } = readOptions("smsTransport", smsSchema, options);
+  const sender = sid("MG").safeParse(from).success ? "MessagingServiceSid" : "From";
+  return {
+    name,
+    async send(message, to) {
+      const fields = { [sender]: from, Body: compose(message, message.attachments, SMS_LIMIT) };
+      return create(account, { resource: "Messages", fields, ...to });
+    },
+  };
+}
+
+/** Text for an XML element, which cannot hold control characters even when they are escaped. */
+const xml = (text: string): string => escaped(text.replace(/(?!\n)[\p{Cc}\uFFFE\uFFFF]/gu, " "));
+
+// The whole document may have 4,000 characters.
+const SPEECH_LIMIT = { max: 3000, size: (text: string) => Buffer.byteLength(xml(text)) };
+
+/** Calls through Twilio that read the message aloud. The address is a phone number with its country code. */
+export function voiceTransport(options: VoiceOptions): Transport {
+  const { name, from, language, voice, ...account } = readOptions("voiceTransport", voiceSchema, options);
+  const settings = (language ? ` language="${language}"` : "") + (voice ? ` voice="${voice}"` : "");
+  return {
+    name,
+    async send(message, to) {
+      // A file's URL is no use to a listener.
+      const files = message.attachments.map(({ name, mediaType }) => ({
+        name,
+        mediaType,
+        data: new Uint8Array(),
+      }));
+      const speech = xml(compose(message, files, SPEECH_LIMIT));
+      const fields = { From: from, Twiml: `<Response><Say${settings}>${speech}</Say></Response>` };
+      return create(account, { resource: "Calls", fields, ...to });
+    },
+  };
+}

@@ -1,0 +1,35 @@
+import { z } from "zod";
+import { SafepointError } from "../base/error.ts";
+
+/** How many tokens, in and out, one agent may use: in all, or in each period of `perMs`. */
+export interface Budget {
+  tokens: number;
+  perMs?: number | undefined;
+}
+
+export const budgetSchema = z.strictObject({
+  tokens: z.number().min(0),
+  perMs: z.int().positive().optional(),
+});
+
+/** The tokens used in all, and in the period that began at `since`. */
+export const spentSchema = z.object({ total: z.number(), period: z.number(), since: z.number() });
+export type Spent = z.infer<typeof spentSchema>;
+
+export const nothingSpent = (): Spent => ({ total: 0, period: 0, since: 0 });
+
+/** Throws if the budget is spent. A call's cost is known only afterwards, so the last one may go over. */
+export function checkBudget(spent: Spent, { tokens, perMs }: Budget, now: number): void {
+  if (perMs !== undefined && now >= spent.since + perMs) Object.assign(spent, { period: 0, since: now });
+  if ((perMs === undefined ? spent.total : spent.period) < tokens) return;
+  const remedy =
+    perMs === undefined
+      ? "Raise its budget."
+      : `It renews at ${new Date(spent.since + perMs).toISOString()}.`;
+  throw new SafepointError("budget_spent", `The agent has used its budget of ${tokens} tokens. ${remedy}`);
+}
+
+export function spend(spent: Spent, tokens: number): void {
+  spent.total += tokens;
+  spent.period += tokens;
+}

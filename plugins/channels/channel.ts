@@ -1,0 +1,75 @@
+import type { Envelope } from "../../actors/client/envelope.ts";
+import type { Address } from "../../base/address.ts";
+import type { Clock } from "../../base/clock.ts";
+import type { Json } from "../../base/json.ts";
+
+/** Something that happened in the world. It has no strategy: nothing in a payload may raise its own urgency. */
+export interface ChannelEvent<Content = unknown> {
+  /** The same each time that the source gives this event, to any worker, so that a repeat is dropped. Any length. */
+  id: string;
+  /** `type` is the channel's to choose, and never the payload's. Details, such as `sender`, are shown to the model. */
+  source: { type: string; [detail: string]: unknown };
+  content: Content;
+  /** Shown to the model. The runtime removes `priority` and `target` from it. */
+  context?: Record<string, unknown>;
+  attachments?: Envelope["attachments"];
+  /**
+   * Mail addresses, which stand for the agents whose `identity` declares them. If the channel's `to` names no
+   * agent, those of `to` get the event. That of `from` never gets it. The model is not shown these.
+   */
+  parties?: { from?: string; to: readonly string[] };
+}
+
+/** A method and not a function type, so that a channel of any content is still a `Channel`. */
+type Router<Content> = {
+  route(event: ChannelEvent<Content>): Address | undefined | Promise<Address | undefined>;
+}["route"];
+
+/** The options that every channel takes. */
+export interface ChannelOptions<Content = unknown> {
+  /** Letters, digits, `_` and `-`. It is unique in a runtime, and the same on every worker. */
+  name?: string;
+  /** The agent that gets each event, or a function that picks one, or none. */
+  to?: Address | Router<Content>;
+  /** An event that fails it is acknowledged, and wakes nobody. */
+  filter?(event: ChannelEvent<Content>): boolean | Promise<boolean>;
+  /** An event that passes it preempts. */
+  urgent?(event: ChannelEvent<Content>): boolean | Promise<boolean>;
+  /** Says what the channel carries, for the model of an agent that may subscribe to it. */
+  description?: string;
+}
+
+/** A source of events. Every worker runs every channel that it is given. */
+export interface Channel<Content = unknown> extends ChannelOptions<Content> {
+  name: string;
+  /**
+   * Listens until `link.signal` aborts, and resolves when it has let go of everything. If it ends
+   * sooner, that is reported, and it is run again with backoff. But if it rejects with `invalid_config`
+   * before it has ever been ready, `createRuntime` rejects.
+   */
+  run(link: ChannelLink<Content>): Promise<void>;
+}
+
+/** What the runtime gives a channel, anew for each run. */
+export interface ChannelLink<Content = unknown> {
+  readonly signal: AbortSignal;
+  readonly clock: Clock;
+  /** Says that the channel is listening. `createRuntime` waits for this, or for the first failure. */
+  ready(): void;
+  /**
+   * Filters and routes the event, and resolves once it is stored for each of its agents: acknowledge the
+   * source only then. Content that is too large for one event is clipped. After a rejection, have the
+   * source give it again, unless the code is `invalid_event`, which no retry would mend.
+   */
+  deliver(event: ChannelEvent<Content>): Promise<void>;
+  /** Whether any agent's `identity` declares this mail address. */
+  isDeclared(email: string): Promise<boolean>;
+  /** Reports a failure that the channel gets over by itself. */
+  report(error: unknown): void;
+  /** Small values that outlive the process, such as a cursor. All workers share them, and the last write wins. */
+  readonly state: {
+    get(key: string): Promise<Json | undefined>;
+    /** `undefined` removes the key. */
+    set(key: string, value: Json | undefined): Promise<void>;
+  };
+}

@@ -1,0 +1,159 @@
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import type { Client } from "../../actors/client/client.ts";
+import { type Envelope, type PreparedMessage, prepareMessage } from "../../actors/client/envelope.ts";
+import type { Limits } from "../../actors/limits.ts";
+import { addressSchema, keyOf, kindOf, PLAIN_NAME } from "../../base/address.ts";
+import type { Clock } from "../../base/clock.ts";
+import { sleep, within } from "../../base/clock.ts";
+import { asSafepointError, SafepointError } from "../../base/error.ts";
+import { clip, toText } from "../../base/text.ts";
+import { functionSchema } from "../../base/validation.ts";
+import { agentsAt } from "../identity/addresses.ts";
+import { subscribersTo } from "../subscriptions/subscriptions.ts";
+import { addresseesOf } from "./addressees.ts";
+import type { Channel, ChannelEvent, ChannelLink } from "./channel.ts";
+
+const BACKOFF_MS = { first: 1000, longest: 60_000 };
+
+/** The runtime goes on without a channel that takes longer. */
+const PATIENCE_MS = { started: 30_000, stopped: 5000 };
+
+export const channelsSchema = z
+  .array(
+    z.object({
+      name: z.string().regex(PLAIN_NAME, 'expected letters, digits, "_" and "-"'),
+      to: z.union([addressSchema, functionSchema], "expected { kind, name }, or a function").optional(),
+      filter: functionSchema.optional(),
+      urgent: functionSchema.optional(),
+      description: z.string().optional(),
+      run: functionSchema,
+    }),
+  )
+  .refine(
+    (all) => new Set(all.map(({ name }) => name)).size === all.length,
+    "two channels have one name; give each its own",
+  );
+
+interface Host {
+  client: Client;
+  clock: Clock;
+  signal: AbortSignal;
+  limitsOf(kind: string): Limits;
+  report(error: unknown): void;
+}
+
+/** Keeps a channel running until the host's signal aborts. `started` resolves at its first `ready()` or failure. */
+export function runChannel(channel: Channel, host: Host): { started: Promise<void>; stop(): Promise<void> } {
+  const { client, clock, signal } = host;
+  const group = `channel ${channel.name}`;
+  const report = (thrown: unknown): void => {
+    const { code, message } = asSafepointError(thrown, "channel_failed");
+    host.report(
+      new SafepointError(code, `The channel ${channel.name} has a fault. ${message}`, { cause: thrown }),
+    );
+  };
+  let start: { resolve(): void; reject(error: unknown): void } | undefined;
+  const started = new Promise<void>((resolve, reject) => {
+    start = { resolve, reject };
+  });
+  const hasStarted = (): void => {
+    start?.resolve();
+    start = undefined;
+  };
+
+  async function supervise(): Promise<void> {
+    for (let pause = BACKOFF_MS.first; !signal.aborted; pause = Math.min(2 * pause, BACKOFF_MS.longest)) {
+      // A signal for each run, so that whatever a failed one has left behind is stopped.
+      const run = new AbortController();
+      signal.addEventListener("abort", () => run.abort(), { signal: run.signal });
+      const began = clock.now();
+      const link: ChannelLink = {
+        signal: run.signal,
+        clock,
+        report,
+        ready: hasStarted,
+        deliver: (event) => deliver(channel, event, { ...host, report }),
+        isDeclared: async (email) => (await agentsAt(client.bus, email)).length > 0,
+        state: {
+          get: async (key) => client.bus.shared.get(group, key),
+          set: async (key, value) => client.bus.shared.set(group, key, value),
+        },
+      };
+      const failure = await Promise.resolve()
+        .then(() => channel.run(link))
+        .then(
+          () => new Error("It has stopped by itself."),
+          (error: unknown) => error,
+        );
+      run.abort();
+      if (start && failure instanceof SafepointError && failure.code === "invalid_config")
+        return start.reject(failure);
+      hasStarted();
+      if (signal.aborted) return;
+      report(failure);
+      if (clock.now() - began > BACKOFF_MS.longest) pause = BACKOFF_MS.first;
+      await sleep(clock, pause, signal).catch(() => {});
+    }
+  }
+  const stopped = supervise();
+  const inTime = async (what: keyof typeof PATIENCE_MS, work: Promise<void>): Promise<void> => {
+    if (!(await within(PATIENCE_MS[what], work)))
+      report(new Error(`It has not ${what} within ${PATIENCE_MS[what] / 1000} s.`));
+  };
+  return { started: inTime("started", started), stop: () => inTime("stopped", stopped) };
+}
+
+async function deliver(channel: Channel, event: ChannelEvent, host: Host): Promise<void> {
+  const { client, limitsOf } = host;
+  if (channel.filter && !(await channel.filter(event))) return;
+  const [address, urgent, subscribers, senders] = await Promise.all([
+    typeof channel.to === "function" ? channel.to(event) : channel.to,
+    channel.urgent?.(event),
+    subscribersTo(client.bus, channel.name, event),
+    event.parties?.from ? agentsAt(client.bus, event.parties.from) : undefined,
+  ]);
+  const routed = address && keyOf(address);
+  // Any letter case, since the envelope's reader takes any.
+  const context = Object.entries(event.context ?? {}).filter(([key]) => !/^(priority|target)$/i.test(key));
+  const envelope: Envelope = {
+    id: `${channel.name}:${createHash("sha256").update(event.id).digest("base64url").slice(0, 32)}`,
+    channel: channel.name,
+    source: event.source,
+    content: isBlank(event.content) ? "(empty)" : event.content,
+    context: Object.fromEntries(urgent ? [...context, ["priority", "urgent"]] : context),
+    attachments: event.attachments,
+  };
+  // An agent that is found in two ways gets both, since either may be stale. It drops the second as a repeat.
+  const ways = [
+    ...(routed ? [{ agent: routed }] : await addresseesOf(event.parties?.to ?? [], host)),
+    ...subscribers.filter((agent) => agent !== routed).map((agent) => ({ agent, subscribed: true })),
+  ];
+  await Promise.all(
+    ways
+      .filter(({ agent }) => !senders?.includes(agent))
+      .map(({ agent, ...way }) =>
+        client.post(agent, fit({ ...envelope, ...way }, limitsOf(kindOf(agent))).write),
+      ),
+  );
+}
+
+const isBlank = (content: unknown): boolean =>
+  typeof content === "string" ? !content.trim() : (content ?? null) === null;
+
+/** Content that is too large or too deep for one event goes as clipped text, since its source cannot mend it. */
+function fit(envelope: Envelope, limits: Limits): PreparedMessage {
+  // Room is left for the headers of a NATS message.
+  const to = {
+    lane: "input",
+    limits: { ...limits, eventBytes: Math.floor(0.95 * limits.eventBytes) },
+  } as const;
+  try {
+    return prepareMessage(envelope, to);
+  } catch {
+    return prepareMessage(
+      { ...envelope, content: clip(toText(envelope.content), Math.floor(limits.eventBytes / 8)) },
+      to,
+    );
+  }
+}
