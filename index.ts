@@ -1,5 +1,6 @@
 export type { AgentStatus } from "./actors/agent/status.ts";
 export type { Envelope } from "./actors/client/envelope.ts";
+export { fromAgent } from "./actors/client/from-agent.ts";
 export type { AgentHandle, SendOptions } from "./actors/client/handle.ts";
 export type { HistoryMessage, HistoryOptions } from "./actors/client/history.ts";
 export { type AgentDefinition, type AgentRef, defineAgent } from "./actors/definition.ts";
