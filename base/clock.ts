@@ -46,15 +46,7 @@ export const systemClock: Clock = {
   },
 };
 
-let lastSecond = { start: Number.NaN, text: "" };
-
-/** `toISOString`, which is slow enough to show in a step's cost, called only once for each second. */
-export function isoTime(ms: number): string {
-  const whole = Math.trunc(ms);
-  const start = Math.floor(whole / 1000) * 1000;
-  if (start !== lastSecond.start) lastSecond = { start, text: new Date(start).toISOString().slice(0, -4) };
-  return `${lastSecond.text}${`${whole - start}`.padStart(3, "0")}Z`;
-}
+export const isoTime = (ms: number): string => new Date(ms).toISOString();
 
 /** Waits on `clock`, and rejects with the signal's reason as soon as it aborts. */
 export function sleep(clock: Clock, ms: number, signal: AbortSignal): Promise<void> {
@@ -72,12 +64,19 @@ export function sleep(clock: Clock, ms: number, signal: AbortSignal): Promise<vo
   });
 }
 
+/** Waits for `work`, and calls `onDeadline` if that takes over `ms`. The wait goes on: `onDeadline` should end the work. */
+export function withDeadline<Result>(
+  work: Promise<Result>,
+  { ms, onDeadline, clock = systemClock }: { ms: number; onDeadline(): void; clock?: Clock },
+): Promise<Result> {
+  return work.finally(clock.after(ms, onDeadline));
+}
+
 /** Whether the work ends in time. In real time, whatever the agents' clock is: a shutdown must end even if that stands still. */
 export function within(ms: number, work: Promise<unknown>): Promise<boolean> {
   if (ms === 0) return Promise.resolve(false);
   return new Promise((resolve, reject) => {
-    const cancel = systemClock.after(ms, () => resolve(false));
-    work.finally(cancel).then(() => resolve(true), reject);
+    withDeadline(work, { ms, onDeadline: () => resolve(false) }).then(() => resolve(true), reject);
   });
 }
 

@@ -1,4 +1,5 @@
 import { createRuntime, type Runtime } from "../actors/runtime.ts";
+import { withDeadline } from "../base/clock.ts";
 import type { Bus } from "../bus/bus.ts";
 import { CommandError } from "./failure.ts";
 import { loadModule } from "./module.ts";
@@ -35,8 +36,8 @@ export async function hostModule(file: string, flags: PlaceFlags): Promise<Host>
     where: bus ? "on the module's own bus" : describePlace(place),
     dir: bus || place.nats === undefined ? place.dir : undefined,
     close() {
-      const slow = setTimeout(warn, SLOW_CLOSE_MS, "Waiting for running tools to end. Ctrl-C exits at once.");
-      return runtime.close().finally(() => clearTimeout(slow));
+      const onDeadline = (): void => warn("Waiting for running tools to end. Ctrl-C exits at once.");
+      return withDeadline(runtime.close(), { ms: SLOW_CLOSE_MS, onDeadline });
     },
   };
 }

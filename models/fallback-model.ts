@@ -10,7 +10,7 @@ import {
 import { sleep } from "../base/clock.ts";
 import { asSafepointError, type SafepointError } from "../base/error.ts";
 import { readOptions } from "../base/validation.ts";
-import { backoff } from "./shared/backoff.ts";
+import { pauseAfter } from "./shared/backoff.ts";
 import { tinyRequest } from "./shared/tiny-request.ts";
 
 const LAST_WAITS_MS = 15_000;
@@ -36,7 +36,7 @@ export function fallbackModel(models: readonly Model[]): Model {
         if (reply) return reply;
         const error = joined(errors);
         const waits = error.mayPass && deadline !== undefined && !hasFallback;
-        const pause = waits ? backoff(rounds, deadline - clock.now()) : undefined;
+        const pause = waits ? pauseAfter(rounds, deadline - clock.now()) : undefined;
         if (pause === undefined) throw error;
         request.onRetry();
         request.onWait?.(error, clock.now() + pause);

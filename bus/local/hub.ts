@@ -1,9 +1,9 @@
 import { type AgentKey, kindOf } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
+import { fairLimit } from "../../base/fair-queue.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import type { BusConnection, BusMessage, BusObserver, Host, Lease, Listener, Owner, Worker } from "../bus.ts";
 import { Alarms } from "./alarms.ts";
-import { FairQueue } from "./fair-queue.ts";
 import { memoryValues } from "./memory-values.ts";
 import { RecentMessages } from "./recent-messages.ts";
 import type { Store } from "./store.ts";
@@ -26,7 +26,7 @@ export class Hub {
   /** A blob waits for its agent's erasure, which would remove it. */
   readonly #erasures = new Map<AgentKey, Promise<unknown>>();
   /** A halt or a delete wakes a whole family at once, whose reads would come before everyone else's. */
-  readonly #loads = new FairQueue(LOADS_AT_ONCE);
+  readonly #limitLoads = fairLimit(LOADS_AT_ONCE);
   readonly #notes = memoryValues();
   readonly #alarms = new Set<Alarms>();
   readonly #listeners = new Map<AgentKey, Set<Listener>>();
@@ -160,7 +160,7 @@ export class Hub {
       load: async () => {
         // The last owner's final entry may still be on its way.
         await store.settled(agent);
-        const [entries, last, input, interrupt] = await this.#loads.run(familyOf(agent), () =>
+        const [entries, last, input, interrupt] = await this.#limitLoads(familyOf(agent), () =>
           Promise.all([
             store.journal(agent),
             store.last("journal", agent),

@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { z } from "zod";
 import type { Clock } from "../../base/clock.ts";
+import { systemClock } from "../../base/clock.ts";
 import { readOptions } from "../../base/validation.ts";
 import { type Bus, type BusOptions, type Host, RETAINED_OUTPUTS } from "../bus.ts";
 import type { Database } from "./database.ts";
@@ -45,17 +46,9 @@ interface BusOnOptions extends BusOptions {
   staysOpen?: boolean;
 }
 
-const realTime: Clock = {
-  now: Date.now,
-  after(ms, callback) {
-    const timer = setTimeout(callback, ms);
-    return () => clearTimeout(timer);
-  },
-};
-
 /** A bus on any database, which is opened for the first runtime and closed after the last. */
 export function busOn(openDatabase: (host: Host) => Promise<Database>, options: BusOnOptions = {}): Bus {
-  const { retainOutputs = RETAINED_OUTPUTS, clock = realTime, staysOpen } = options;
+  const { retainOutputs = RETAINED_OUTPUTS, clock = systemClock, staysOpen } = options;
   const hosts: Host[] = [];
   const everyHost: Host = {
     clock,

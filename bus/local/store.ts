@@ -15,15 +15,14 @@ import type {
 } from "../bus.ts";
 import { decodeCommand } from "../command.ts";
 import { FORMAT, packMessage, parseEntry, readRecord, sharedSchema, unpackMessage } from "../format.ts";
-import type { Database, Operation, Page, Range } from "./database.ts";
+import type { Database, Operation } from "./database.ts";
+import { type Bounds, PAGE, readKeys, readPages } from "./paging.ts";
 import { Writer } from "./writer.ts";
 
 /** Each table holds numbered records for each agent. `interrupts` repeats that lane of `inbox`. */
 type Table = "inbox" | "interrupts" | "journal" | "outputs";
 
 const DIGITS = 16;
-/** No read or removal is larger, so that other agents get their turn. */
-const PAGE = { limit: 256, bytes: 512 << 10 };
 
 // No key holds a space, so it can part the fields; and "!" sorts straight after it.
 const padded = (number: number): string => String(number).padStart(DIGITS, "0");
@@ -50,8 +49,6 @@ function isCommand({ lane, body }: BusMessage): boolean {
   if (lane === "control") return decodeCommand(body)?.command !== "partial";
   return lane === "interrupt" && body.length === 0;
 }
-
-type Bounds = Omit<Range, "limit">;
 
 /**
  * The layout of a bus in a database. Writes are atomic, and land in the order of their calls.
@@ -92,7 +89,7 @@ export class Store {
   }
 
   async kinds(): Promise<string[]> {
-    const keys = await this.#keys({ gt: "kinds ", lt: "kinds!" });
+    const keys = await readKeys(this.#db, { gt: "kinds ", lt: "kinds!" });
     return keys.map((key) => key.slice("kinds ".length));
   }
 
@@ -150,7 +147,7 @@ export class Store {
   }
 
   async list(kind: string): Promise<AgentKey[]> {
-    const keys = await this.#keys({ gt: `agents ${kind}.`, lt: `agents ${kind}/` });
+    const keys = await readKeys(this.#db, { gt: `agents ${kind}.`, lt: `agents ${kind}/` });
     return keys.map((key) => key.slice("agents ".length) as AgentKey);
   }
 
@@ -175,7 +172,7 @@ export class Store {
 
   /** The agents of a kind with a letter in their inbox: all that have work. */
   async busyAgents(kind: string): Promise<AgentKey[]> {
-    const keys = await this.#keys({ gt: `inbox ${kind}.`, lt: `inbox ${kind}/` });
+    const keys = await readKeys(this.#db, { gt: `inbox ${kind}.`, lt: `inbox ${kind}/` });
     return [...new Set(keys.map((key) => key.split(" ")[1] as AgentKey))];
   }
 
@@ -218,7 +215,7 @@ export class Store {
     const entries: JournalEntry[] = [];
     let position = after;
     let oldest = after + 1;
-    for await (const records of this.#pages({ ...range("journal", agent, after), reverse: true })) {
+    for await (const records of readPages(this.#db, { ...range("journal", agent, after), reverse: true })) {
       for (const [key, value] of records) {
         oldest = seqIn(key);
         if (entries.length === 0) position = oldest;
@@ -287,7 +284,7 @@ export class Store {
     values: async (group) => {
       const start = sharedKey(group).slice(0, -1);
       const values: Json[] = [];
-      for await (const records of this.#pages({ gt: start, lt: `${start}!` }))
+      for await (const records of readPages(this.#db, { gt: start, lt: `${start}!` }))
         for (const [, value] of records) values.push(readShared(value));
       return values;
     },
@@ -315,29 +312,9 @@ export class Store {
   }
 
   async #clear(agent: AgentKey, bounds: Bounds): Promise<void> {
-    for await (const records of this.#pages({ ...bounds, keysOnly: true })) {
+    for await (const records of readPages(this.#db, { ...bounds, keysOnly: true })) {
       const removals = records.map(([key]) => ({ key }));
       if (removals.length > 0) await this.#write(agent, removals, { sync: false });
-    }
-  }
-
-  async #keys(bounds: Bounds): Promise<string[]> {
-    const keys: string[] = [];
-    for await (const records of this.#pages({ ...bounds, keysOnly: true }))
-      for (const [key] of records) keys.push(key);
-    return keys;
-  }
-
-  async *#pages(bounds: Bounds): AsyncGenerator<Page["records"]> {
-    const rest = { ...bounds, ...PAGE };
-    for (;;) {
-      const { records, more } = await this.#db.read(rest);
-      yield records;
-      const last = records.at(-1);
-      if (!more || !last) return;
-      rest[bounds.reverse ? "lt" : "gt"] = last[0];
-      // A store in memory never leaves the microtask queue, so a long range would hold up every agent.
-      await new Promise(setImmediate);
     }
   }
 }

@@ -4,7 +4,7 @@ import type { AgentKey } from "../../base/address.ts";
 import { type BusConnection, GAP, type Host, type Listener, VERBS, type Worker } from "../bus.ts";
 import { ringAlarms, scheduleMessage } from "./alarms.ts";
 import { getBlob, listAgents, putBlob } from "./blobs.ts";
-import { checkServer, dial } from "./dial.ts";
+import { briefly, checkServer, dial } from "./dial.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { explainFailure } from "./errors.ts";
 import { FullStore } from "./full-store.ts";
@@ -166,7 +166,7 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
     async close() {
       stopWatching();
       for (const dispatcher of dispatchers) dispatcher.close();
-      await Promise.all([flush(nats), (await liveness)?.stop()]);
+      await Promise.all([briefly(nats.flush(), FLUSH_TIMEOUT_MS), (await liveness)?.stop()]);
       streams.requester.close();
       if (!connection) await nats.close();
     },
@@ -179,13 +179,4 @@ function watch(nats: NatsConnection, callback: (status: Status) => void): () => 
     for await (const status of statuses) callback(status);
   })();
   return () => (statuses as typeof statuses & { stop(): void }).stop();
-}
-
-/** Sends what is buffered, if the server is there to take it. */
-function flush(nats: NatsConnection): Promise<void> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, FLUSH_TIMEOUT_MS);
-    const done = (): void => resolve(clearTimeout(timer));
-    nats.flush().then(done, done);
-  });
 }

@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { type ConnectionOptions, connect, ErrorCode, type NatsConnection } from "nats";
+import { within } from "../../base/clock.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import { codeOf, explainFailure } from "./errors.ts";
 
@@ -67,5 +67,8 @@ export function checkServer({ info }: NatsConnection): void {
 }
 
 /** A round trip never ends while the server is away, and must not hold up a shutdown. */
-export const briefly = (roundTrip: Promise<unknown>): Promise<unknown> =>
-  Promise.race([roundTrip.catch(() => {}), sleep(1000, undefined, { ref: false })]);
+export const briefly = (roundTrip: Promise<unknown>, ms = 1000): Promise<unknown> =>
+  within(
+    ms,
+    roundTrip.catch(() => {}),
+  );

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { createRequire } from "node:module";
 import { MessageChannel, Worker } from "node:worker_threads";
 import type { Authenticator, ConnectionOptions } from "nats";
+import { within } from "../../base/clock.ts";
 import { SafepointError } from "../../base/error.ts";
 import { briefly } from "./dial.ts";
 import { explainFailure } from "./errors.ts";
@@ -82,8 +83,7 @@ export async function startLiveness(
   });
   signing.unref();
 
-  let deadline: NodeJS.Timeout | undefined;
-  await new Promise<void>((resolve) => {
+  const started = new Promise<void>((resolve) => {
     const workerData: ThreadData = {
       options: threadOptions(given),
       subject: subjectOf(streams, worker),
@@ -103,10 +103,9 @@ export async function startLiveness(
     thread.on("message", (problem?: string) => resolve(problem ? fail(new Error(problem)) : undefined));
     thread.on("error", (error) => resolve(fail(error)));
     thread.unref();
-    // On a machine that is this slow, the thread joins in when it can.
-    deadline = setTimeout(resolve, START_MS);
   }).catch(fail);
-  clearTimeout(deadline);
+  // On a machine that is this slow, the thread joins in when it can.
+  await within(START_MS, started);
   return { worker, stop };
 }
 

@@ -14,6 +14,7 @@ import {
   type StreamConfig,
 } from "nats";
 import { type AgentKey, kindOf } from "../../base/address.ts";
+import { backoff } from "../../base/backoff.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import { API, apiCodeOf, explainFailure, isFull, isPassing, tryAgain } from "./errors.ts";
 import type { FullStore } from "./full-store.ts";
@@ -78,7 +79,7 @@ export class Streams {
   async persist<Result>(doing: string, attempt: () => Promise<Result>): Promise<Result> {
     const start = Date.now();
     const { lasts, whenFull } = this.#patience;
-    for (let pause = 10; ; pause *= 2) {
+    for (let failures = 1; ; failures++) {
       try {
         const result = await attempt();
         this.fullStore?.done(doing);
@@ -88,9 +89,8 @@ export class Streams {
         if (!(waits || isPassing(error)) || !lasts(Date.now() - start)) throw explainFailure(doing, error);
         if (waits) this.fullStore?.refused(doing, explainFailure(doing, error));
         if (waits && !(await whenFull())) throw explainFailure(doing, error);
-        pause = Math.min(pause, waits ? 1000 : 250);
+        await sleep(backoff(failures, { firstMs: 10, maxMs: waits ? 1000 : 250 }));
       }
-      await sleep(pause);
     }
   }
 

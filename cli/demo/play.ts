@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { createRuntime } from "../../actors/runtime.ts";
+import { within } from "../../base/clock.ts";
 import { messageOf } from "../../base/error.ts";
 import { memoryBus } from "../../bus/local/local-bus.ts";
 import { HOW_TO_CHOOSE } from "../../models/env/choice.ts";
@@ -67,15 +67,11 @@ async function perform(
     }
   }
 
-  const over = new AbortController();
-  const stuck = sleep(options.patienceMs, undefined, { signal: over.signal }).then(() => {
-    throw new Error(`The scene did not end within ${options.patienceMs / 1000} s.`);
-  });
   try {
-    await Promise.race([narrate(), play(agent), stuck]);
+    if (!(await within(options.patienceMs, Promise.race([narrate(), play(agent)]))))
+      throw new Error(`The scene did not end within ${options.patienceMs / 1000} s.`);
     model.assertDone();
   } finally {
-    over.abort();
     await runtime.close();
   }
 }

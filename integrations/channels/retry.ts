@@ -1,3 +1,4 @@
+import { backoff } from "../../base/backoff.ts";
 import { SafepointError } from "../../base/error.ts";
 
 /** Whether `deliver` would refuse the same event again. */
@@ -5,4 +6,4 @@ export const isPermanent = (error: unknown): boolean =>
   error instanceof SafepointError && error.code === "invalid_event";
 
 /** How long to wait after this many failures in a row. */
-export const retryMs = (failures: number): number => Math.min(250 * 2 ** (failures - 1), 60_000);
+export const retryMs = (failures: number): number => backoff(failures, { firstMs: 250, maxMs: 60_000 });

@@ -1,5 +1,5 @@
 import type { Clock } from "../../base/clock.ts";
-import { sleep, systemClock } from "../../base/clock.ts";
+import { sleep, systemClock, withDeadline } from "../../base/clock.ts";
 import { messageOf } from "../../base/error.ts";
 import { retryMs } from "../channels/retry.ts";
 import { Expired, type Link, Undelivered } from "./link.ts";
@@ -82,14 +82,12 @@ export class Connection {
     }
     if (this.#current || this.#attempt || this.#closed.signal.aborted || clock.now() < this.#retryAt) return;
     const worthWaiting = new Promise<void>((resolve) => {
-      const cancelTimer = clock.after(PATIENCE_MS, resolve);
-      void this.open()
+      const attempt = this.open()
         .catch((error) => this.#fail(messageOf(error)))
         .then(() => {
           this.#attempt = undefined;
-          cancelTimer();
-          resolve();
         });
+      void withDeadline(attempt, { ms: PATIENCE_MS, onDeadline: resolve, clock }).then(resolve);
     });
     this.#attempt = { worthWaiting };
   }

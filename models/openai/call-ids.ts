@@ -1,6 +1,5 @@
 // Safepoint's own ids go on the wire, since every server takes them. But a few models rely on those that they wrote.
 import type { Message, ToolCall } from "../../machines/message.ts";
-import { byIdentity } from "../shared/by-identity.ts";
 import { asText } from "../shared/json.ts";
 import { legalCall } from "../shared/legal-call.ts";
 import type { Settings } from "./options.ts";
@@ -10,9 +9,7 @@ export const KIMI_ID = /^\s*functions\.[^:]+:\d+$/;
 
 /** Makes the function that gives the id on the wire of each call that does not go under our own. */
 export function idWriter({ origin, model }: Settings): (messages: readonly Message[]) => Map<string, string> {
-  const ownId = byIdentity(({ native }: ToolCall) =>
-    native?.origin === origin ? asText(native.fields.id) : "",
-  );
+  const ownId = ({ native }: ToolCall): string => (native?.origin === origin ? asText(native.fields.id) : "");
   const isKimi = /kimi/i.test(model);
 
   return (messages) => {

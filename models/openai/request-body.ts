@@ -17,7 +17,6 @@ export function bodyWriter(settings: Settings): (request: ModelRequest) => Reque
   const { tool_choice, parallel_tool_calls, ...paramsWithoutTools } = params;
   const wireMessage = byIdentity((message: Message) => toWireMessage(message, origin));
   const wireIds = idWriter(settings);
-  const wireTool = byIdentity(toWireTool);
 
   return ({ instructions, messages, tools }) => {
     const wire: WireMessage[] = instructions
@@ -29,7 +28,7 @@ export function bodyWriter(settings: Settings): (request: ModelRequest) => Reque
       wire.push(ids.size > 0 ? withIds(wireMessage(message), ids) : wireMessage(message));
     }
     return {
-      ...(tools.length > 0 ? { ...params, tools: tools.map(wireTool) } : paramsWithoutTools),
+      ...(tools.length > 0 ? { ...params, tools: tools.map(toWireTool) } : paramsWithoutTools),
       model,
       messages: wire,
       stream: true,

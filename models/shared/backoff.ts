@@ -1,14 +1,14 @@
+import { backoff } from "../../base/backoff.ts";
 import type { Clock } from "../../base/clock.ts";
 import type { Failure } from "./failure.ts";
 
-const FIRST_MS = 1000;
 export const LONGEST_BACKOFF_MS = 30_000;
 /** With less time than this before the deadline, an error that names the cause is better than one more attempt. */
 const LAST_CHANCE_MS = 500;
 
 /** The pause after so many attempts, shortened to leave time for another. Nothing if there is none left. */
-export function backoff(attempts: number, leftMs: number): number | undefined {
-  const ms = Math.min(FIRST_MS * 2 ** (attempts - 1), LONGEST_BACKOFF_MS) * (1 - Math.random() / 2);
+export function pauseAfter(attempts: number, leftMs: number): number | undefined {
+  const ms = backoff(attempts, { firstMs: 1000, maxMs: LONGEST_BACKOFF_MS, jitter: true });
   return leftMs < LAST_CHANCE_MS ? undefined : Math.min(ms, leftMs / 2);
 }
 

@@ -1,5 +1,6 @@
 import type { ModelRequest } from "../../actors/model.ts";
 import type { Clock } from "../../base/clock.ts";
+import { FairQueue } from "../../base/fair-queue.ts";
 
 type Caller = Pick<ModelRequest, "purpose" | "tenant" | "background" | "signal" | "clock">;
 
@@ -13,34 +14,6 @@ const CALM_ROUNDS = 4;
 const STALL_MS = 1500;
 /** A 503 may come at random. It speaks of our calls when so many in a row get it in one slot. */
 const STRIKES = 3;
-
-/** Calls that wait, each tenant's in order, with the tenants taking turns. */
-class FairQueue {
-  readonly #tenants = new Map<string, Set<() => void>>();
-
-  get isEmpty(): boolean {
-    return this.#tenants.size === 0;
-  }
-
-  /** Returns a function that takes the call out again. */
-  add(tenant: string, start: () => void): () => void {
-    const calls = this.#tenants.get(tenant) ?? new Set();
-    this.#tenants.set(tenant, calls.add(start));
-    return () => {
-      if (calls.delete(start) && calls.size === 0) this.#tenants.delete(tenant);
-    };
-  }
-
-  startNext(): void {
-    const [[tenant, calls] = []] = this.#tenants;
-    const [start] = calls ?? [];
-    if (tenant === undefined || !calls || !start) return;
-    calls.delete(start);
-    this.#tenants.delete(tenant);
-    if (calls.size > 0) this.#tenants.set(tenant, calls);
-    start();
-  }
-}
 
 /** `busy` is a 429, and `overloaded` a 503. */
 type Outcome = "passed" | "busy" | "overloaded" | "other";

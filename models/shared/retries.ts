@@ -1,7 +1,7 @@
 import type { ModelError, ModelReply, ModelRequest } from "../../actors/model.ts";
 import { sleep } from "../../base/clock.ts";
 import { renderCorrection } from "../../base/text.ts";
-import { askedWait, backoff } from "./backoff.ts";
+import { askedWait, pauseAfter } from "./backoff.ts";
 import { Failure, type Verdict } from "./failure.ts";
 import { tinyRequest } from "./tiny-request.ts";
 
@@ -71,7 +71,7 @@ export async function withRetries(
     if (asked !== undefined && asked > (waits ? left : LONGEST_WAIT_MS))
       return giveUp(`It asks for a wait of ${Math.ceil(asked / 1000)} s, which is too long. `);
     const least = attempts > RETRIES && waits ? SHORTEST_WAIT_MS : 0;
-    const pause = checks > 0 ? 0 : asked === undefined ? backoff(attempts, left) : Math.max(asked, least);
+    const pause = checks > 0 ? 0 : asked === undefined ? pauseAfter(attempts, left) : Math.max(asked, least);
     if (pause === undefined) return giveUp();
     request.onRetry();
     if (waits) request.onWait?.(await report(failure, { isFinal: false }), clock.now() + pause);

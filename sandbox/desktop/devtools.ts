@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { withDeadline } from "../../base/clock.ts";
 import type { Running } from "../isolation/isolation.ts";
 
 const ANSWER_MS = 15_000;
@@ -53,20 +54,17 @@ export class DevTools {
   send(method: string, { params, sessionId, timeoutMs = ANSWER_MS }: Command = {}): Promise<unknown> {
     if (this.#gone) return Promise.reject(this.#gone);
     const id = ++this.#count;
-    return new Promise((resolve, reject) => {
-      const settle = (answer: Pick<Message, "result"> | Error): void => {
-        clearTimeout(timer);
+    const answered = new Promise((resolve, reject) => {
+      this.#waiting.set(id, (answer) => {
         this.#waiting.delete(id);
         if (answer instanceof Error) reject(answer);
         else resolve(answer.result);
-      };
-      const timer = setTimeout(
-        () => settle(new Error(`The browser has not answered in ${timeoutMs / 1000} s.`)),
-        timeoutMs,
-      );
-      this.#waiting.set(id, settle);
+      });
       this.#running.stdin.write(`${JSON.stringify({ id, method, params, sessionId })}\0`);
     });
+    const onDeadline = () =>
+      this.#waiting.get(id)?.(new Error(`The browser has not answered in ${timeoutMs / 1000} s.`));
+    return withDeadline(answered, { ms: timeoutMs, onDeadline });
   }
 
   /** Calls `listener` for each event of this name, and returns a function that ends that. */

@@ -1,4 +1,5 @@
 import { buffer } from "node:stream/consumers";
+import { withDeadline } from "../../base/clock.ts";
 import type { Mount, Running } from "../isolation/isolation.ts";
 import type { Sandbox } from "../sandbox.ts";
 
@@ -101,11 +102,9 @@ export class Display {
 
   async #run(argv: string[], input = ""): Promise<Buffer> {
     const running = await this.#start(argv);
-    const timer = setTimeout(running.kill, ACTION_MS);
     running.stdin.end(input);
-    const [output, { exitCode }] = await Promise.all([buffer(running.stdout), running.ended]).finally(() =>
-      clearTimeout(timer),
-    );
+    const ended = Promise.all([buffer(running.stdout), running.ended]);
+    const [output, { exitCode }] = await withDeadline(ended, { ms: ACTION_MS, onDeadline: running.kill });
     if (exitCode === 0) return output;
     throw new Error(`The desktop did not respond. ${(await running.complaints) || output}`.trim());
   }

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
+import { withDeadline } from "../../base/clock.ts";
 import type { Running } from "../isolation/isolation.ts";
 import type { Sandbox } from "../sandbox.ts";
 import { Browser } from "./browser.ts";
@@ -79,9 +80,7 @@ export class Session {
 
   /** Lets the browser write its profile. It never rejects. */
   async close(): Promise<void> {
-    const timer = setTimeout(this.#running.kill, CLOSE_MS);
     this.#devTools.send("Browser.close").catch(() => {});
-    await this.ended;
-    clearTimeout(timer);
+    await withDeadline(this.ended, { ms: CLOSE_MS, onDeadline: this.#running.kill });
   }
 }

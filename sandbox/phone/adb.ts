@@ -1,4 +1,5 @@
 import { text } from "node:stream/consumers";
+import { withDeadline } from "../../base/clock.ts";
 import { launch } from "../isolation/launch.ts";
 import { type Script, sh } from "./script.ts";
 
@@ -110,10 +111,9 @@ function explain({ adb, port, serial }: Device, complaints: string, exitCode: nu
 /** Says whether adb can be run: with its version if so, and with the remedy if not. It starts and contacts no server. */
 export async function checkAdb(adb = "adb"): Promise<{ ok: boolean; detail: string }> {
   const running = launch([adb, "version"], environment());
-  const timer = setTimeout(running.kill, VERSION_MS);
   running.stdin.end();
-  const [said, { exitCode }] = await Promise.all([text(running.stdout).catch(() => ""), running.ended]);
-  clearTimeout(timer);
+  const ended = Promise.all([text(running.stdout).catch(() => ""), running.ended]);
+  const [said, { exitCode }] = await withDeadline(ended, { ms: VERSION_MS, onDeadline: running.kill });
   const version = /^Android Debug Bridge version \S+/.exec(said)?.[0];
   if (exitCode === 0 && version) return { ok: true, detail: version };
   const problem = cannotSpawn(await running.complaints) ? "cannot be run" : "does not answer as adb does";

@@ -1,5 +1,5 @@
 import { type Model, type ModelReply, readReply } from "../../actors/model.ts";
-import { systemClock } from "../../base/clock.ts";
+import { systemClock, withDeadline } from "../../base/clock.ts";
 import { asSafepointError, SafepointError } from "../../base/error.ts";
 import type { Observation } from "./observation.ts";
 import type { Episode } from "./record.ts";
@@ -62,11 +62,10 @@ async function ask(
   );
   const abort = (): void => controller.abort(outer?.reason);
   outer?.addEventListener("abort", abort);
-  const cancelTimer = systemClock.after(modelMs, () =>
+  const onDeadline = (): void =>
     controller.abort(
       new SafepointError("model_timeout", `The model gave no answer within ${modelMs / 1000} s.`),
-    ),
-  );
+    );
   let streamed = "";
   try {
     const generating = model.generate({
@@ -81,10 +80,11 @@ async function ask(
         streamed = "";
       },
     });
-    const reply = readReply(await Promise.race([generating, aborted]));
+    const reply = readReply(
+      await withDeadline(Promise.race([generating, aborted]), { ms: modelMs, onDeadline }),
+    );
     return streamed && !reply.reasoning ? { ...reply, reasoning: streamed } : reply;
   } finally {
-    cancelTimer();
     outer?.removeEventListener("abort", abort);
   }
 }

@@ -1,6 +1,7 @@
 import { resolveLimits } from "../../actors/limits.ts";
 import { type Model, readReply } from "../../actors/model.ts";
 import type { Clock } from "../../base/clock.ts";
+import { withDeadline } from "../../base/clock.ts";
 import { asSafepointError, type ErrorCode, SafepointError } from "../../base/error.ts";
 import type { Strategy } from "../../machines/event.ts";
 import { routerPrompt, verdictIn } from "../../machines/router-prompt.ts";
@@ -52,17 +53,17 @@ function outcomeOf({ work, message }: RouterCase, { model, clock, routerMs }: Co
     return read(readReply(await model.generate({ ...request, onText() {}, onRetry() {} })).text);
   };
   return new Promise((resolve) => {
-    const cancel = clock.after(routerMs, () => {
+    const onDeadline = (): void => {
       const late = new SafepointError(
         "model_timeout",
         `The model gave no answer within ${routerMs / 1000} s.`,
       );
       resolve(failed("timeout", late));
       controller.abort(late);
-    });
-    ask()
-      .finally(cancel)
-      .then(resolve, (thrown) => resolve(failed("error", thrown)));
+    };
+    withDeadline(ask(), { ms: routerMs, onDeadline, clock }).then(resolve, (thrown) =>
+      resolve(failed("error", thrown)),
+    );
   });
 }
 

@@ -1,13 +1,23 @@
-import fc from "fast-check";
-import { expect, test } from "vitest";
-import { isoTime } from "../../base/clock.ts";
+import { manualClock } from "safepoint/simulator";
+import { expect, test, vi } from "vitest";
+import { withDeadline } from "../../base/clock.ts";
+import { deferred } from "../support/deferred.ts";
 
-test("isoTime is toISOString, within a second and across them", () => {
-  const near = fc.double({ min: -3000, max: 3000, noNaN: true });
-  fc.assert(
-    fc.property(fc.constantFrom(0, Date.UTC(2030, 0, 1)), near, (base, ms) => {
-      expect(isoTime(base + ms)).toBe(new Date(base + ms).toISOString());
-    }),
-    { seed: 1, numRuns: 500 },
-  );
+test("withDeadline calls back when the work is late, and still gives its result", async () => {
+  const [clock, work, onDeadline] = [manualClock(), deferred(), vi.fn()];
+  const result = withDeadline(work.promise, { ms: 100, onDeadline, clock });
+  await clock.advance(99);
+  expect(onDeadline).not.toHaveBeenCalled();
+  await clock.advance(1);
+  expect(onDeadline).toHaveBeenCalledOnce();
+  work.resolve("late");
+  expect(await result).toBe("late");
+});
+
+test("work that succeeds or fails in time cancels its deadline", async () => {
+  const options = { ms: 100, onDeadline: vi.fn(), clock: manualClock() };
+  await withDeadline(Promise.resolve(), options);
+  await expect(withDeadline(Promise.reject(new Error("no")), options)).rejects.toThrow("no");
+  await options.clock.advance(100);
+  expect(options.onDeadline).not.toHaveBeenCalled();
 });

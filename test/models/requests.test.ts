@@ -105,10 +105,13 @@ describe("a request", () => {
     expect(await bodyOf({ tools: [] }, { params })).toMatchObject({ temperature: 0 });
   });
 
-  test("converts a message and a tool only once", async () => {
+  test("converts a message and a tool's schema only once", async () => {
     let reads = 0;
     const counted = (object) => new Proxy(object, { get: (...args) => ++reads && Reflect.get(...args) });
-    const request = { messages: [user("Hi"), calls(counted(call(A))), result(A)], tools: [counted(tool)] };
+    const request = {
+      messages: [user("Hi"), calls(counted(call(A))), result(A)],
+      tools: [{ ...tool, parameters: counted(tool.parameters) }],
+    };
     const { generate } = connect(await strict(["test"]));
     await generate(request);
     const first = reads;

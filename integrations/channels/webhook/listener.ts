@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
+import { withDeadline } from "../../../base/clock.ts";
 import { messageOf, SafepointError } from "../../../base/error.ts";
 import { notFound, unavailable } from "./receiver.ts";
 
@@ -39,9 +40,8 @@ export async function serve(
     routes.set(path, undefined);
     if ([...routes.values()].some(Boolean)) return;
     listeners.delete(key);
-    const grace = setTimeout(() => server.closeAllConnections(), CLOSE_MS);
-    await new Promise((resolve) => server.close(resolve));
-    clearTimeout(grace);
+    const closed = new Promise((resolve) => server.close(resolve));
+    await withDeadline(closed, { ms: CLOSE_MS, onDeadline: () => server.closeAllConnections() });
   }
 
   try {

@@ -1,4 +1,5 @@
 import type { WebSocket } from "ws";
+import { withDeadline } from "../../../base/clock.ts";
 import type { Running } from "../../isolation/isolation.ts";
 
 /** The page knows these too. After any other it connects again. */
@@ -30,9 +31,7 @@ export function showTo(socket: WebSocket, server: Running): Viewer {
     socket.close(code);
     stdout.off("data", toPerson).resume();
     stdin.end();
-    const timer = setTimeout(server.kill, LEAVE_MS);
-    await server.ended;
-    clearTimeout(timer);
+    await withDeadline(server.ended, { ms: LEAVE_MS, onDeadline: server.kill });
   }
   socket.on("message", toServer).on("close", () => close(1000));
   stdin.on("drain", () => socket.resume());
