@@ -129,12 +129,15 @@ export const envelopeSchema = tolerant(
   }),
 );
 
-/** An event, or the reason that a body is none. */
+/** A decoded event, or the reason why the body is not a valid one. */
 export type Decoded = { id: string } & ({ event: AgentEvent; metadata?: Metadata } | { problem: string });
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
-/** Reads a body from the wire: plain text, or an envelope. `id` serves if it names none. It never throws. */
+/**
+ * Decodes a body from the wire, which is plain text or an envelope. `id` is used if it has no id of its own. It never
+ * throws.
+ */
 export function decodeBody(body: Uint8Array, { lane, id }: { lane: Lane; id: string }): Decoded {
   let text: string;
   try {

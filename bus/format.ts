@@ -16,7 +16,10 @@ export const journalEntrySchema = z.object({
   data: z.unknown(),
 });
 
-/** Stands for a journal record that is lost or unreadable. Whoever reads its `data` learns which format that claimed. */
+/**
+ * A placeholder for a journal record that is lost or unreadable. Its `data` holds the format version that the record
+ * claimed.
+ */
 export const unreadableEntry = (record?: unknown): JournalEntry => ({
   cursor: 0,
   resting: false,
@@ -42,7 +45,7 @@ export function laterFormatOf(record: unknown): number | undefined {
 
 export const sharedSchema = z.object({ v: z.literal(FORMAT), value: z.json() });
 
-const letterSchema = z.object({
+const messageSchema = z.object({
   v: z.literal(FORMAT),
   lane: z.enum(LANES),
   id: z.string().optional(),
@@ -50,8 +53,8 @@ const letterSchema = z.object({
   trace: traceSchema.optional(),
 });
 
-/** A letter as JSON, for wherever it is kept outside a NATS message. */
-export const packMessage = ({ lane, id, body, trace }: BusMessage): z.infer<typeof letterSchema> => ({
+/** Converts a message to JSON, for storing it anywhere but in a NATS inbox. */
+export const packMessage = ({ lane, id, body, trace }: BusMessage): z.infer<typeof messageSchema> => ({
   v: FORMAT,
   lane,
   id,
@@ -60,7 +63,7 @@ export const packMessage = ({ lane, id, body, trace }: BusMessage): z.infer<type
 });
 
 export function unpackMessage(record: unknown): BusMessage {
-  const { lane, id, body, trace } = readRecord(letterSchema, record);
+  const { lane, id, body, trace } = readRecord(messageSchema, record);
   return { lane, id, body: Buffer.from(body, "base64"), ...(trace && { trace }) };
 }
 

@@ -21,7 +21,7 @@ export function placeOf({ dir, nats, namespace, creds }: PlaceFlags): Place {
   if (servers === undefined && (namespace ?? creds) !== undefined) {
     throw new CommandError("usage", "--namespace and --creds need --nats or NATS_URL.");
   }
-  // What is wrong with it may be its password, so it is not quoted.
+  // The error does not quote the URL, since that may contain a password.
   if (servers !== undefined && !servers.split(",").every(isServer)) {
     const remedy = "Write it as nats://host:4222, and percent-encode any user name and password.";
     throw new CommandError("usage", `The NATS URL is malformed. ${remedy}`);

@@ -74,7 +74,10 @@ async function round(
   return undefined;
 }
 
-/** The runtime mends such a request. Passing it on would leave the first model refusing every later one. */
+/**
+ * Whether the request itself is at fault. The runtime repairs such a request. Passing it to the next model would
+ * leave the first refusing every later one.
+ */
 async function isAboutRequest(
   error: SafepointError,
   { model, request, isLast }: { model: Model; request: ModelRequest; isLast: boolean },

@@ -9,8 +9,8 @@ import {
 import { functionSchema, readOptions } from "../base/validation.ts";
 import { attempt } from "./shared/attempt.ts";
 import { askedWait, LONGEST_BACKOFF_MS } from "./shared/backoff.ts";
+import { ConcurrencyLimiter } from "./shared/concurrency-limiter.ts";
 import { Failure, type Verdict } from "./shared/failure.ts";
-import { Lane } from "./shared/lane.ts";
 import { withRetries } from "./shared/retries.ts";
 
 /** The options that every built-in model has, and that `reliableModel` takes. */
@@ -35,7 +35,7 @@ type Secrets = () => readonly string[] | Promise<readonly string[]>;
 const optionsSchema = z.strictObject({ ...reliabilityFields, secrets: functionSchema.optional() });
 
 /**
- * Gives a model of your own what the built-in ones have: retries, an idle timeout, concurrency lanes, checks of its
+ * Gives a model of your own what the built-in ones have: retries, an idle timeout, concurrency limits, checks of its
  * replies, and errors that name their remedy. The model makes one attempt, and throws what its client throws.
  *
  * @example
@@ -45,14 +45,21 @@ export function reliableModel(model: Model, options: ReliabilityOptions & { secr
   readOptions("reliableModel", modelSchema, model);
   const { idleTimeoutMs, retries, concurrency } = readOptions("reliableModel", optionsSchema, options);
   const { about } = model;
-  const lanes = { main: new Lane(concurrency), router: new Lane(concurrency), ahead: new Lane(concurrency) };
-  /** The server has refused a lone call, and asked for a wait. Calls that can wait do so without asking it. */
+  const limiters = {
+    main: new ConcurrencyLimiter(concurrency),
+    router: new ConcurrencyLimiter(concurrency),
+    ahead: new ConcurrencyLimiter(concurrency),
+  };
+  /**
+   * Set when the server has refused the only open call, and asked for a wait. Until then, calls that can wait are not
+   * sent.
+   */
   let closed: { failure: Failure; until: number } | undefined;
 
   async function send(request: ModelRequest, waits: boolean): Promise<ModelReply> {
     const { purpose, clock } = request;
-    const lane = lanes[purpose === "router" || purpose === "ahead" ? purpose : "main"];
-    const leave = await lane.enter(request);
+    const limiter = limiters[purpose === "router" || purpose === "ahead" ? purpose : "main"];
+    const leave = await limiter.enter(request);
     const waitMs = waits && closed ? closed.until - clock.now() : 0;
     if (closed && waitMs > 0 && waitMs <= LONGEST_BACKOFF_MS) {
       leave("other");
@@ -65,7 +72,7 @@ export function reliableModel(model: Model, options: ReliabilityOptions & { secr
     } catch (failure) {
       const kind = failure instanceof Failure && failure.kind;
       const outcome = kind === "busy" || kind === "overloaded" ? kind : "other";
-      const asked = outcome !== "other" && lane.isAlone && askedWait(failure as Failure, clock);
+      const asked = outcome !== "other" && limiter.isAlone && askedWait(failure as Failure, clock);
       if (asked)
         closed = { failure: failure as Failure, until: clock.now() + Math.min(asked, LONGEST_BACKOFF_MS) };
       leave(outcome);

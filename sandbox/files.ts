@@ -43,7 +43,7 @@ interface Transfer {
   signal?: AbortSignal | undefined;
 }
 
-/** Waits for a script's end. `stop` is how an abort brings that about. */
+/** Waits for a script to end. `stop` is called to end it on an abort. */
 async function endOf(
   running: Running,
   { signal, stop }: Pick<Transfer, "signal"> & { stop(): void },
@@ -54,7 +54,7 @@ async function endOf(
   signal?.removeEventListener("abort", stop);
   if (exitCode === 0) return;
   signal?.throwIfAborted();
-  throw new Error(await running.complaints);
+  throw new Error(await running.errorOutput);
 }
 
 /** A file's path, with its links followed. It rejects if the file could not be read. */
@@ -103,7 +103,7 @@ export async function writeFile(
   const argv = ["sh", "-c", WRITE, "write", path, `${data.length}`, crypto.randomUUID()];
   const running = await sandbox.start({ argv });
   running.stdout.resume();
-  // With its input cut short it removes what it has written, which a kill would leave.
+  // On an abort, close the script's input, so that it removes its partial file. A kill would leave that behind.
   const ended = endOf(running, { signal, stop: () => running.stdin.destroy() });
   running.stdin.end(data);
   await ended;

@@ -42,7 +42,10 @@ export interface StartOptions extends Partial<Pick<Program, "env" | "mounts" | "
 
 const ENV = { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: WORKSPACE, USER: "agent", LANG: "C.UTF-8" };
 
-/** Another worker's browser writes on until it sees that its profile is going, so one try may not do. */
+/**
+ * Another worker's browser keeps writing until it sees that its profile is being removed, so this may take several
+ * tries.
+ */
 const EMPTY = `
 for try in $(seq 50); do
   chmod -R u+rwX /files; find /files -mindepth 1 -delete && exit

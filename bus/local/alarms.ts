@@ -5,15 +5,15 @@ import type { Store } from "./store.ts";
 
 const RETRY_MS = 1000;
 
-type Deliver = (agent: AgentKey, letter: BusMessage, key: string) => Promise<void>;
+type Deliver = (agent: AgentKey, message: BusMessage, key: string) => Promise<void>;
 
-/** Moves scheduled letters to their inboxes. However many wait, it keeps one timer, for the earliest. */
+/** Moves scheduled messages to their inboxes when they are due. It keeps one timer, for the earliest. */
 export class Alarms {
   readonly #store: Store;
   readonly #host: Host;
   readonly #deliver: Deliver;
   #next: { at: number; cancel(): void } | undefined;
-  #ringing: Promise<void> = Promise.resolve();
+  #delivering: Promise<void> = Promise.resolve();
   #stopped = false;
 
   constructor(store: Store, host: Host, deliver: Deliver) {
@@ -22,14 +22,14 @@ export class Alarms {
     this.#deliver = deliver;
   }
 
-  /** Looks at the store at this time, if not sooner. */
+  /** Makes sure that the store is checked for due alarms at this time or sooner. */
   expect(at: number): void {
     if (this.#stopped || (this.#next && this.#next.at <= at)) return;
     const { clock, report } = this.#host;
     const look = (): void => {
       this.#next = undefined;
-      this.#ringing = this.#ringing
-        .then(() => this.#ring())
+      this.#delivering = this.#delivering
+        .then(() => this.#deliverDue())
         .catch((error: unknown) => {
           if (!this.#store.failing) report(error);
           this.expect(clock.now() + RETRY_MS);
@@ -43,15 +43,15 @@ export class Alarms {
   stop(): Promise<void> {
     this.#stopped = true;
     this.#next?.cancel();
-    return this.#ringing;
+    return this.#delivering;
   }
 
-  async #ring(): Promise<void> {
+  async #deliverDue(): Promise<void> {
     if (this.#stopped) return;
     const alarms = await this.#store.alarms();
     const now = this.#host.clock.now();
     const due = alarms.filter(({ at }) => at <= now);
-    await Promise.all(due.map(({ agent, letter, key }) => this.#deliver(agent, letter, key)));
+    await Promise.all(due.map(({ agent, message, key }) => this.#deliver(agent, message, key)));
     const next = alarms[due.length] ?? due.at(-1);
     if (next) this.expect(next.at);
   }

@@ -14,18 +14,21 @@ const LOADS_AT_ONCE = 4;
 /** The name of an agent's root. A sub-agent's name starts with its parent's. */
 const familyOf = (agent: AgentKey): string => agent.slice(agent.indexOf(".") + 1).split("/", 1)[0] ?? "";
 
-/** A bus within one process: it gives agents to workers, and news to listeners. Runtimes may share it. */
+/** A bus within one process. It assigns agents to workers, and passes updates to listeners. Runtimes may share it. */
 export class Hub {
   readonly #store: Store;
   /** A kind stays here when its workers have gone, and its events wait for the next. */
   readonly #workers = new Map<string, Set<Worker>>();
-  /** Those that earlier processes served. What they stored can be read, though nothing here may run it. */
+  /** The kinds that earlier processes served. Their stored data can be read, even if no worker here can run them. */
   readonly #formerKinds: readonly string[];
   readonly #owners = new Map<AgentKey, Owner>();
   readonly #recent = new Map<AgentKey, RecentMessages>();
-  /** A blob waits for its agent's erasure, which would remove it. */
+  /** The erasures under way. A new blob waits for its agent's erasure to end, or that would remove it too. */
   readonly #erasures = new Map<AgentKey, Promise<unknown>>();
-  /** A halt or a delete wakes a whole family at once, whose reads would come before everyone else's. */
+  /**
+   * A halt or a delete loads a whole tree of agents at once. Trees take turns, so that one cannot delay all other
+   * loads.
+   */
   readonly #limitLoads = fairLimit(LOADS_AT_ONCE);
   readonly #notes = memoryValues();
   readonly #alarms = new Set<Alarms>();
@@ -44,17 +47,17 @@ export class Hub {
 
   connect(host: Host, close: () => Promise<void>): BusConnection {
     const store = this.#store;
-    const alarms = new Alarms(store, host, (agent, letter, key) =>
-      this.#deliver(agent, letter, { isAlarm: true, waits: false }).then(() => store.removeAlarm(key)),
+    const alarms = new Alarms(store, host, (agent, message, key) =>
+      this.#deliver(agent, message, { isAlarm: true, waits: false }).then(() => store.removeAlarm(key)),
     );
     const served = new Map<string, Worker>();
     return {
-      publish: (agent, letter, options) =>
+      publish: (agent, message, options) =>
         this.#known(agent, options?.mayWait).then(() =>
-          this.#deliver(agent, letter, { waits: options !== undefined }),
+          this.#deliver(agent, message, { waits: options !== undefined }),
         ),
-      schedule: async (agent, letter, at) => {
-        await store.addAlarm(agent, letter, at);
+      schedule: async (agent, message, at) => {
+        await store.addAlarm(agent, message, at);
         for (const each of this.#alarms) each.expect(at);
       },
       list: (kind) => this.#known(`${kind}.*`, true).then(() => store.list(kind)),
@@ -112,12 +115,12 @@ export class Hub {
 
   async #deliver(
     agent: AgentKey,
-    letter: BusMessage,
+    message: BusMessage,
     how: { isAlarm?: boolean; waits: boolean },
   ): Promise<void> {
-    const seq = await this.#store.addLetter(agent, letter, how);
-    this.#recent.get(agent)?.add({ ...letter, seq });
-    this.#ownerOf(agent, { inherited: false })?.ring(seq, letter.lane);
+    const seq = await this.#store.addMessage(agent, message, how);
+    this.#recent.get(agent)?.add({ ...message, seq });
+    this.#ownerOf(agent, { inherited: false })?.ring(seq, message.lane);
   }
 
   #listen(agent: AgentKey, listener: Listener): () => void {
@@ -128,9 +131,9 @@ export class Hub {
     };
   }
 
-  #tell(agent: AgentKey, news: Output | Delta): void {
-    // An event is the one thing in an output that the agent still holds, so a listener gets a copy.
-    const copy = (): Output | Delta => (news.type === "input" ? structuredClone(news) : news);
+  #broadcast(agent: AgentKey, update: Output | Delta): void {
+    // The agent still holds the event in an `input` output, so each listener gets a copy that it may change.
+    const copy = (): Output | Delta => (update.type === "input" ? structuredClone(update) : update);
     for (const listener of this.#listeners.get(agent) ?? []) listener(copy());
     for (const observer of this.#observers) observer.hear(agent, copy());
   }
@@ -143,7 +146,10 @@ export class Hub {
     return this.#owners.get(agent);
   }
 
-  /** The letter at the cursor stays in the inbox until the agent rests, and so marks it as busy. */
+  /**
+   * The message at the cursor stays in the inbox until the agent rests. That is how the store knows that the agent
+   * has work.
+   */
   #lease(agent: AgentKey, worker: Worker): Omit<Lease, "inherited"> {
     const store = this.#store;
     const kept = new Set<number>();
@@ -158,7 +164,7 @@ export class Hub {
     return {
       agent,
       load: async () => {
-        // The last owner's final entry may still be on its way.
+        // The previous owner's last journal entry may still be being written.
         await store.settled(agent);
         const [entries, last, input, interrupt] = await this.#limitLoads(familyOf(agent), () =>
           Promise.all([
@@ -178,28 +184,28 @@ export class Hub {
         return entries;
       },
       read: async (after, lane) => {
-        const letters = (!lane && recent.take(after)) || (await store.letters(agent, after, lane));
-        if (!lane) for (const letter of letters) kept.add(letter.seq);
-        return letters;
+        const messages = (!lane && recent.take(after)) || (await store.messages(agent, after, lane));
+        if (!lane) for (const message of messages) kept.add(message.seq);
+        return messages;
       },
       append: async (entry) => {
         if (released) throw new SafepointError("fenced", `The lease on ${agent} has been released.`);
         const spent: number[] = [];
-        for (const letter of kept) {
-          if (letter > entry.cursor || (letter === entry.cursor && !entry.resting)) break;
-          spent.push(letter);
-          kept.delete(letter);
+        for (const read of kept) {
+          if (read > entry.cursor || (read === entry.cursor && !entry.resting)) break;
+          spent.push(read);
+          kept.delete(read);
         }
         await store.append(agent, entry, { seq: ++seq, spent, wasListed: listed });
         ({ resting, cursor, listed } = entry);
       },
-      emit: async (news) => {
-        const outputs = news.filter(isOutput);
+      emit: async (updates) => {
+        const outputs = updates.filter(isOutput);
         if (outputs[0]) {
           trimmed ??= store.trimOutputs(agent, outputs[0].seq);
           await Promise.all([trimmed, store.addOutputs(agent, outputs)]);
         }
-        for (const each of news) this.#tell(agent, each);
+        for (const each of updates) this.#broadcast(agent, each);
       },
       erase: (lastOutput, keep = async () => new Set()) => {
         const erased = keep().then((kept) => store.erase(agent, lastOutput, kept));
@@ -207,7 +213,7 @@ export class Hub {
         this.#erasures.set(agent, erased.then(ended, ended));
         return erased;
       },
-      emitDelta: (delta) => this.#tell(agent, delta),
+      emitDelta: (delta) => this.#broadcast(agent, delta),
       release: () => {
         if (released) return;
         released = true;
@@ -215,7 +221,8 @@ export class Hub {
         this.#recent.delete(agent);
         const serving = this.#workers.get(kindOf(agent))?.has(worker);
         if (serving && resting && cursor >= recent.newest) return store.forget(agent);
-        // If its worker still serves, the agent has failed there, and would at once fail again.
+        // If the worker is still serving, the agent was released because it failed. Wait, or it would fail again at
+        // once.
         const offer = (): void => void store.settled().then(() => this.#ownerOf(agent, { inherited: true }));
         if (serving) setTimeout(offer, RETRY_MS).unref();
         else offer();

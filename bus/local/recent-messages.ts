@@ -3,37 +3,43 @@ import type { StoredMessage } from "../bus.ts";
 const KEPT = 32;
 const LARGEST_BYTES = 64 * 1024;
 
-/** The newest letters to an agent that has an owner, so that one which keeps up never reads them back from the store. */
+/**
+ * A cache of the newest messages to an agent that has an owner. An owner that keeps up need not read them back from
+ * the store.
+ */
 export class RecentMessages {
-  /** The `seq` of the agent's newest letter. */
+  /** The `seq` of the agent's newest message. */
   newest = 0;
-  #letters: StoredMessage[] = [];
-  /** Every letter after this one is here, or has yet to be rung for. */
+  #messages: StoredMessage[] = [];
+  /** Every message after this `seq` is in the cache, unless the owner has yet to be notified of it. */
   #since = Number.POSITIVE_INFINITY;
 
-  /** It is called for each letter, once that is stored and in order. */
-  add(letter: StoredMessage): void {
-    this.newest = letter.seq;
-    this.#letters.push(letter);
-    if (this.#letters.length > KEPT || letter.body.length > LARGEST_BYTES) this.#forget(letter.seq);
+  /** Call it for each message, in order, once that is stored. */
+  add(message: StoredMessage): void {
+    this.newest = message.seq;
+    this.#messages.push(message);
+    if (this.#messages.length > KEPT || message.body.length > LARGEST_BYTES) this.#forget(message.seq);
   }
 
-  /** Says which letter was the store's newest at some time since this was made. */
+  /** Starts the cache. `newest` is the `seq` of the store's newest message, read after this object was made. */
   start(newest: number): void {
     this.newest = Math.max(this.newest, newest);
     this.#forget(newest);
   }
 
-  /** All the letters after `seq`, or nothing if the store must be asked. Each is given once. */
+  /**
+   * Removes and returns all the messages after `seq`. Returns nothing if the cache may lack some, and the store must
+   * be read.
+   */
   take(seq: number): StoredMessage[] | undefined {
     if (seq < this.#since) return undefined;
-    const letters = this.#letters.filter((letter) => letter.seq > seq);
-    this.#forget(letters.at(-1)?.seq ?? seq);
-    return letters;
+    const messages = this.#messages.filter((message) => message.seq > seq);
+    this.#forget(messages.at(-1)?.seq ?? seq);
+    return messages;
   }
 
   #forget(through: number): void {
     this.#since = Number.isFinite(this.#since) ? Math.max(this.#since, through) : through;
-    this.#letters = this.#letters.filter(({ seq }) => seq > through);
+    this.#messages = this.#messages.filter(({ seq }) => seq > through);
   }
 }

@@ -24,7 +24,7 @@ type Table = "inbox" | "interrupts" | "journal" | "outputs";
 
 const DIGITS = 16;
 
-// No key holds a space, so it can part the fields; and "!" sorts straight after it.
+// No field contains a space, so a space can separate the fields of a key. "!" sorts straight after it.
 const padded = (number: number): string => String(number).padStart(DIGITS, "0");
 const keyFor = (table: Table, agent: AgentKey, seq: number): string => `${table} ${agent} ${padded(seq)}`;
 const seqIn = (key: string): number => Number(key.slice(-DIGITS));
@@ -58,10 +58,10 @@ export class Store {
   readonly #db: Database;
   readonly #writer: Writer;
   readonly #retainOutputs: number;
-  /** The agents whose newest letter is a command. They may use the reserve, so that a full disk cannot stop a delete. */
+  /** The agents whose newest message is a command. They may use the reserve, so that a full disk cannot stop a delete. */
   readonly #commanded = new Set<string>();
   #seq = 0;
-  /** The newest letter that has landed. One beyond it may be what a failed write has left, and is never read. */
+  /** The `seq` of the newest committed message. A later one may be left over from a failed write, and is never read. */
   #landed = 0;
 
   static async open(db: Database, host: Host, retainOutputs: number): Promise<Store> {
@@ -93,17 +93,18 @@ export class Store {
     return keys.map((key) => key.slice("kinds ".length));
   }
 
-  async addLetter(
+  async addMessage(
     agent: AgentKey,
-    letter: BusMessage,
+    message: BusMessage,
     { isAlarm, waits }: { isAlarm?: boolean; waits: boolean },
   ): Promise<number> {
-    const commands = !isAlarm && isCommand(letter);
-    const copies: Table[] = letter.lane === "interrupt" ? ["inbox", "interrupts"] : ["inbox"];
-    const value = JSON.stringify(packMessage(letter));
+    const commands = !isAlarm && isCommand(message);
+    const copies: Table[] = message.lane === "interrupt" ? ["inbox", "interrupts"] : ["inbox"];
+    const value = JSON.stringify(packMessage(message));
     let seq = 0;
     const keys = (): string[] => copies.map((table) => keyFor(table, agent, seq));
-    // It is numbered as it lands. With an older number, one that has waited would be behind its reader's cursor.
+    // The message gets its `seq` when it is written. If it kept an earlier one through a wait, its reader's cursor
+    // could have passed it.
     const operations = (): Operation[] => {
       seq = ++this.#seq;
       return [...keys().map((key) => ({ key, value })), put("meta", { v: FORMAT, seq })];
@@ -122,27 +123,27 @@ export class Store {
     return seq;
   }
 
-  /** The agent has left memory with nothing to do. */
+  /** Call it when the agent has left memory with nothing to do. */
   forget(agent: AgentKey): void {
     this.#commanded.delete(agent);
   }
 
-  addAlarm(agent: AgentKey, letter: BusMessage, at: number): Promise<void> {
+  addAlarm(agent: AgentKey, message: BusMessage, at: number): Promise<void> {
     const key = `alarms ${padded(Math.ceil(at))} ${agent}`;
-    return this.#write(agent, [put(`${key} ${randomUUID()}`, packMessage(letter))]);
+    return this.#write(agent, [put(`${key} ${randomUUID()}`, packMessage(message))]);
   }
 
-  /** Call it once the alarm's letter is in its inbox. */
+  /** Call it once the alarm's message is in its inbox. */
   removeAlarm(key: string): Promise<void> {
     return this.#write(key, [{ key }], { sync: false, waits: false });
   }
 
   /** The earliest alarms, soonest first. */
-  async alarms(): Promise<{ key: string; at: number; agent: AgentKey; letter: BusMessage }[]> {
+  async alarms(): Promise<{ key: string; at: number; agent: AgentKey; message: BusMessage }[]> {
     const { records } = await this.#db.read({ gt: "alarms ", lt: "alarms!", ...PAGE });
     return records.map(([key, value]) => {
       const [, at, agent] = key.split(" ");
-      return { key, at: Number(at), agent: agent as AgentKey, letter: unpackMessage(JSON.parse(value)) };
+      return { key, at: Number(at), agent: agent as AgentKey, message: unpackMessage(JSON.parse(value)) };
     });
   }
 
@@ -151,7 +152,7 @@ export class Store {
     return keys.map((key) => key.slice("agents ".length) as AgentKey);
   }
 
-  async letters(agent: AgentKey, after: number, lane?: Lane): Promise<StoredMessage[]> {
+  async messages(agent: AgentKey, after: number, lane?: Lane): Promise<StoredMessage[]> {
     const { records } = await this.#db.read({
       ...this.#readable(lane ? "interrupts" : "inbox", agent, after),
       ...PAGE,
@@ -170,13 +171,13 @@ export class Store {
     return records[0] ? seqIn(records[0][0]) : 0;
   }
 
-  /** The agents of a kind with a letter in their inbox: all that have work. */
+  /** The agents of a kind with a message in their inbox: all that have work. */
   async busyAgents(kind: string): Promise<AgentKey[]> {
     const keys = await readKeys(this.#db, { gt: `inbox ${kind}.`, lt: `inbox ${kind}/` });
     return [...new Set(keys.map((key) => key.split(" ")[1] as AgentKey))];
   }
 
-  /** Adds entry number `seq`, and removes the letters and entries that it makes needless. */
+  /** Adds entry number `seq`, and removes the inbox messages and older entries that are no longer needed. */
   async append(
     agent: AgentKey,
     entry: JournalEntry,
@@ -184,8 +185,8 @@ export class Store {
   ): Promise<void> {
     const key = keyFor("journal", agent, at.seq);
     const operations = [put(key, { v: FORMAT, ...entry })];
-    for (const letter of at.spent) {
-      operations.push({ key: keyFor("inbox", agent, letter) }, { key: keyFor("interrupts", agent, letter) });
+    for (const seq of at.spent) {
+      operations.push({ key: keyFor("inbox", agent, seq) }, { key: keyFor("interrupts", agent, seq) });
     }
     const name = `agents ${agent}`;
     if (entry.listed !== at.wasListed)
@@ -302,8 +303,8 @@ export class Store {
 
   #readable(table: Table, agent: AgentKey, after = 0): Bounds {
     const whole = range(table, agent, after);
-    const hasLetters = table === "inbox" || table === "interrupts";
-    return hasLetters ? { ...whole, lt: keyFor(table, agent, this.#landed + 1) } : whole;
+    const isInbox = table === "inbox" || table === "interrupts";
+    return isInbox ? { ...whole, lt: keyFor(table, agent, this.#landed + 1) } : whole;
   }
 
   #write(owner: string, operations: Operation[], { sync = true, waits = true } = {}): Promise<void> {

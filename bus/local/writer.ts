@@ -5,7 +5,7 @@ import type { Database, Operation, WriteOptions } from "./database.ts";
 const RETRY_MS = 500;
 
 export interface Write {
-  /** Whose write it is. Those of one owner that wait land in order, and hold up nobody else's. */
+  /** The writes of one owner are committed in order. One that waits does not hold up other owners. */
   owner: string;
   /** Called for each attempt, in the order in which writes land. */
   operations(): readonly Operation[];
@@ -15,13 +15,19 @@ export interface Write {
   useReserve(): boolean;
   /** Called as soon as an attempt has landed. */
   onLanded?(): void;
-  /** Called when an attempt has failed. It may have landed all the same, so the next write removes the keys that this gives. */
+  /**
+   * Called when an attempt has failed. It may have been committed anyway, so the next write removes the keys that
+   * this returns.
+   */
   onFailed?(): readonly string[];
 }
 
 type Pending = { write: Write; resolve(): void; reject(error: unknown): void };
 
-/** Writes to a database in order, and outlasts its faults. The host hears once of each fault, and once of its end. */
+/**
+ * Writes to a database in order, and retries through its faults. It reports each fault to the host once, and its end
+ * once.
+ */
 export class Writer {
   readonly #db: Database;
   readonly #host: Host;
@@ -125,7 +131,7 @@ export class Writer {
   }
 
   async #send(operations: readonly Operation[], options: WriteOptions): Promise<void> {
-    // A write that follows the remains of a failed one could be lost with them.
+    // Recover first: a write that is appended behind the remains of a failed one could be lost with them.
     if (this.#mustRecover) await this.#db.recover();
     this.#mustRecover = true;
     await this.#db.write([...[...this.#leftovers].map((key) => ({ key })), ...operations], options);

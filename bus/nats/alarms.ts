@@ -11,22 +11,25 @@ import { decodeJson, encodeJson, type Streams } from "./streams.ts";
 export async function scheduleMessage(
   streams: Streams,
   agent: AgentKey,
-  alarm: { letter: BusMessage; at: number },
+  alarm: { message: BusMessage; at: number },
 ): Promise<void> {
   const place = { store: "alarms", agent, subject: streams.layout.own("alarm", agent) } as const;
-  await streams.publish(place, encodeJson({ ...packMessage(alarm.letter), at: alarm.at }));
+  await streams.publish(place, encodeJson({ ...packMessage(alarm.message), at: alarm.at }));
 }
 
-/** Moves a kind's scheduled letters to their inboxes. JetStream keeps the time: an early one is put back with a delay. */
-export function ringAlarms(
+/**
+ * Moves a kind's scheduled messages to their inboxes. JetStream does the timing: an alarm that is delivered early is
+ * put back with a delay.
+ */
+export function deliverAlarms(
   streams: Streams,
   options: Host & { kind: string; post: Post },
 ): Promise<() => void> {
   const { kind, post, clock, report } = options;
-  const ringing = new Set<Promise<void>>();
+  const delivering = new Set<Promise<void>>();
   const delayed = new Delayed(streams.nats, clock);
 
-  async function ring(message: JsMsg): Promise<void> {
+  async function deliverIfDue(message: JsMsg): Promise<void> {
     const record = decodeJson(message.data);
     const remaining = readRecord(z.object({ at: z.number() }), record).at - clock.now();
     if (remaining > 0) return delayed.putBack(message, remaining);
@@ -38,14 +41,14 @@ export function ringAlarms(
     stream: streams.layout.stream("alarms", `${kind}.*`),
     report,
     async ready() {
-      await Promise.all(ringing);
+      await Promise.all(delivering);
       delayed.followClock();
     },
     onMessage(message) {
-      const rung: Promise<void> = ring(message)
+      const delivered: Promise<void> = deliverIfDue(message)
         .catch((error: unknown) => void (streams.nats.isClosed() || report(error)))
-        .finally(() => ringing.delete(rung));
-      ringing.add(rung);
+        .finally(() => delivering.delete(delivered));
+      delivering.add(delivered);
     },
   });
 }

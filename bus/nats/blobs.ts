@@ -60,7 +60,10 @@ export async function removeBlobs(
     if (!kept?.has(name)) await streams.remove(all, seq, { overwrite: true });
 }
 
-/** A mark among an agent's blobs says that it is listed: its journal's subject outlives a delete. */
+/**
+ * Records among an agent's blobs that it is listed. Its journal's subject cannot show that, since it outlives a
+ * delete.
+ */
 export async function markListed(streams: Streams, agent: AgentKey): Promise<void> {
   await streams.publish(chunk(streams, agent, "listed"), encodeJson({ v: FORMAT }));
 }

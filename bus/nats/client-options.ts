@@ -36,8 +36,8 @@ const CLIENT_OPTIONS = {
 } satisfies Record<keyof ConnectionOptions | "connection", unknown>;
 
 /**
- * Options of ours beside the `nats` client's. The client ignores a key that it does not know, so a misspelt
- * `namespace` would put staging on production's streams.
+ * Adds the `nats` client's options to a schema of ours, and refuses all others. The client ignores a key that it does
+ * not know, so a misspelt `namespace` would put staging on production's streams.
  */
 export const withClientOptions = <Shape extends z.ZodRawShape>(shape: Shape) =>
   z.strictObject({ ...CLIENT_OPTIONS, ...shape }).refine(

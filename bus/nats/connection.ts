@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Events, type Msg, type NatsConnection, type Status, type Subscription } from "nats";
 import type { AgentKey } from "../../base/address.ts";
 import { type BusConnection, GAP, type Host, type Listener, VERBS, type Worker } from "../bus.ts";
-import { ringAlarms, scheduleMessage } from "./alarms.ts";
+import { deliverAlarms, scheduleMessage } from "./alarms.ts";
 import { getBlob, listAgents, putBlob } from "./blobs.ts";
 import { briefly, checkServer, dial } from "./dial.ts";
 import { Dispatcher } from "./dispatcher.ts";
@@ -10,7 +10,6 @@ import { explainFailure } from "./errors.ts";
 import { FullStore } from "./full-store.ts";
 import { natsGroups } from "./groups.ts";
 import { traceIn } from "./headers.ts";
-import { startJanitor } from "./janitor.ts";
 import { Journal } from "./journal.ts";
 import { Layout, type Store } from "./layout.ts";
 import { type Liveness, startLiveness } from "./liveness.ts";
@@ -24,6 +23,7 @@ import { Post } from "./post.ts";
 import { provision, provisionShared } from "./provision.ts";
 import { sharedValues } from "./shared.ts";
 import { encodeJson, Streams } from "./streams.ts";
+import { startTrimmer } from "./trimmer.ts";
 
 const QUESTION_TIMEOUT_MS = 1000;
 const FLUSH_TIMEOUT_MS = 2000;
@@ -43,12 +43,13 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
   }
   const layout = new Layout(namespace);
   const streams = await Streams.open(nats, layout, new FullStore(host));
-  // What agents write waits until it can be stored, or the connection is closed. A client is told of a full store.
+  // An agent's writes are retried until they are stored or the connection closes. A client's writes fail at once on a
+  // full store.
   const patient = streams.while(() => true);
   const [post, agentsPost] = [new Post(streams), new Post(patient)];
   let liveness: Promise<Liveness> | undefined;
   const dispatchers: Dispatcher[] = [];
-  const chores: (() => void)[] = [];
+  const stops: (() => void)[] = [];
   const requests: Subscription[] = [];
   const listeners = new Set<Listener>();
   const observers = new Observers(streams, report);
@@ -59,7 +60,8 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
     const { type, permissionContext: denied } = status;
     noteOutage(status);
     if (denied?.operation === "publish") streams.requester.deny(denied.subject);
-    // A worker's fetches, acknowledgements and deltas await no answer, so only this tells of their refusal.
+    // A worker's fetches, acknowledgements and deltas expect no reply, so this status is the only sign that they were
+    // refused.
     if (
       denied?.operation === "publish" &&
       dispatchers.length > 0 &&
@@ -85,8 +87,8 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
   function listen(agent: AgentKey, listener: Listener): () => void {
     const hear = (topic: "output" | "delta", read: typeof readDelta): Subscription => {
       const onMessage = ({ data }: Msg): void => {
-        const news = read(data);
-        if (news) listener(news);
+        const update = read(data);
+        if (update) listener(update);
       };
       return subscribe(streams, layout.wire(topic, agent), { onMessage, report });
     };
@@ -115,8 +117,8 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
 
   const shared = sharedValues(streams, () => provisionShared(streams, { replicas }));
   return {
-    publish: (agent, letter, fromOutbox) => (fromOutbox ? agentsPost : post).send(agent, letter),
-    schedule: (agent, letter, at) => scheduleMessage(patient, agent, { letter, at }),
+    publish: (agent, message, fromOutbox) => (fromOutbox ? agentsPost : post).send(agent, message),
+    schedule: (agent, message, at) => scheduleMessage(patient, agent, { message, at }),
     list: (kind) => listAgents(streams, kind),
     shared,
     notes: shared,
@@ -154,13 +156,13 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
           windowMs: await windowOf("journal"),
         }),
       );
-      chores.push(await ringAlarms(streams, { ...host, kind, post: agentsPost }));
-      chores.push(startJanitor(streams, { kind, report, windowMs: await windowOf("inbox") }));
+      stops.push(await deliverAlarms(streams, { ...host, kind, post: agentsPost }));
+      stops.push(startTrimmer(streams, { kind, report, windowMs: await windowOf("inbox") }));
     },
     async drain() {
       groups.leave();
       for (const dispatcher of dispatchers) dispatcher.drain();
-      for (const stop of chores) stop();
+      for (const stop of stops) stop();
       for (const subscription of requests) subscription.unsubscribe();
     },
     async close() {

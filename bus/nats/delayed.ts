@@ -1,7 +1,9 @@
 import type { JsMsg, Msg, NatsConnection } from "nats";
 import type { Clock } from "../../base/clock.ts";
 
-/** An alarm is looked at again this often, so a worker whose clock was wrong and that has gone delays it no longer. */
+/**
+ * The longest delay of an alarm. It bounds the lateness that a worker with a wrong clock can cause after it has gone.
+ */
 const LONGEST_DELAY_MS = 3_600_000;
 const JUMP_MS = 5000;
 
@@ -30,7 +32,10 @@ export class Delayed {
     if (reply && ms > JUMP_MS) this.#alarms.set(message.seq, { reply, since: performance.now() });
   }
 
-  /** After a jump, has the server deliver them all again. It ignores one that has rung meanwhile. */
+  /**
+   * If the clock has jumped, asks the server to redeliver these alarms. The server ignores any that has fired
+   * meanwhile.
+   */
   followClock(): void {
     const now = performance.now();
     const offset = this.#clock.now() - now;

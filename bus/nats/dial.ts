@@ -36,7 +36,7 @@ export async function dial(options: ConnectionOptions): Promise<NatsConnection> 
   }
 }
 
-/** A comma parts two addresses, unless it lies before the `@` of one, in its password. */
+/** Splits a list of addresses at commas, except those in a password, which come before an `@`. */
 const splitList = (list: string): string[] => list.split(/,(?=\s*\w+:\/\/|[^@]*$)/);
 
 /** Other NATS clients read `user:password@` and `token@` in a URL, and this one does not. */
@@ -66,7 +66,10 @@ export function checkServer({ info }: NatsConnection): void {
   }
 }
 
-/** A round trip never ends while the server is away, and must not hold up a shutdown. */
+/**
+ * Waits at most `ms` for a round trip, and ignores its failure. One never ends while the server is away, and must not
+ * hold up a shutdown.
+ */
 export const briefly = (roundTrip: Promise<unknown>, ms = 1000): Promise<unknown> =>
   within(
     ms,

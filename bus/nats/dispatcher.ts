@@ -20,7 +20,10 @@ const OWNER_TIMEOUT_MS = {
   resting: 250,
   /** Its lease has run out, so it has been silent for the whole ack wait already. */
   lapsed: 500,
-  /** Taking it would cut off its running calls, so it gets as long as its lease does. */
+  /**
+   * Taking a busy agent would cut off its running calls, so its owner gets two tries that together last as long as
+   * its lease.
+   */
   busy: ACK_WAIT_MS / 2,
 };
 
@@ -42,7 +45,10 @@ interface Options {
   report(error: unknown): void;
 }
 
-/** Takes one kind's deliveries from the shared consumer, and gets each to its agent's owner, or becomes it. */
+/**
+ * Pulls one kind's deliveries from the shared consumer. It passes each to the agent's owner, or claims the agent if
+ * it has none.
+ */
 export class Dispatcher {
   readonly #streams: Streams;
   readonly #options: Options;
@@ -75,9 +81,9 @@ export class Dispatcher {
     }, ACK_WAIT_MS / 3).unref();
   }
 
-  /** After a reconnection: doorbells may have been missed. */
+  /** Call it after a reconnection, since notifications of new messages may have been missed. */
   lookAtInboxes(): void {
-    // A failure is the lease's end, which its owner hears of by its own calls.
+    // This fails only if the lease has ended, and the owner learns that from its own calls.
     for (const lease of this.#leases.values()) lease.lookAtInbox().catch(() => {});
   }
 
@@ -126,7 +132,7 @@ export class Dispatcher {
     }
   }
 
-  /** Whatever fails here stays unacknowledged, and so comes again. */
+  /** If this fails, the deliveries stay unacknowledged, so JetStream redelivers them. */
   async #placeAll(agent: AgentKey, waiting: Delivery[]): Promise<void> {
     this.#unplaced.set(agent, waiting);
     try {
@@ -144,7 +150,7 @@ export class Dispatcher {
     }
   }
 
-  /** Returns false if the agent must be looked at again. */
+  /** Returns false if the caller should try again, as when another worker claimed the agent first. */
   async #place(agent: AgentKey, all: Delivery[]): Promise<boolean> {
     const journal = new Journal(this.#streams, agent);
     const head = await journal.head();
@@ -155,7 +161,8 @@ export class Dispatcher {
 
     // An agent with no journal has never been claimed.
     if (head.seq > 0 && (await this.#handOff(agent, head, deliveries))) return true;
-    // An agent that nobody can load would otherwise gain a claim at each delivery, for ever.
+    // Check that the journal can be loaded before claiming. An unloadable agent would otherwise gain a claim at each
+    // delivery, for ever.
     if ((head.isClaim || head.isUnreadable) && !(await this.#bringDelete(agent, deliveries)))
       this.#options.worker.check(agent, await journal.read());
     return !this.#draining && this.#claim(agent, head, deliveries);
@@ -170,7 +177,10 @@ export class Dispatcher {
     return false;
   }
 
-  /** Returns whether the agent has an owner. If that is too busy to take the deliveries, they come again. */
+  /**
+   * Passes the deliveries to the agent's owner, and returns whether it has one. If the owner is too busy to take
+   * them, JetStream redelivers them.
+   */
   async #handOff(agent: AgentKey, head: Head, deliveries: Delivery[]): Promise<boolean> {
     const message = { type: "deliveries", deliveries } as const;
     const call = (timeout: number): Promise<unknown> => callOwner(this.#streams, agent, { message, timeout });
@@ -209,7 +219,7 @@ export class Dispatcher {
     } catch (error) {
       lease.release();
       if (error instanceof SafepointError && error.code === "fenced") return false;
-      // The deliveries come again. Waiting here would keep a delete behind them from being fetched.
+      // JetStream will redeliver these. Waiting for room here would keep a delete behind them from being fetched.
       if (error instanceof SafepointError && error.code === "bus_full") return true;
       throw error;
     }

@@ -5,7 +5,10 @@ import { ACK_WAIT_MS } from "./layout.ts";
 /** A write that has not been tried for this long is no longer wanted. A claim is tried at each delivery. */
 const FORGET_MS = 2 * ACK_WAIT_MS;
 
-/** A little room lets one write through, and the next is refused again. That is still the same wait. */
+/**
+ * The store counts as full until no write has been refused for this long. A little room may let one write through,
+ * and not the next.
+ */
 const CALM_MS = 1000;
 
 /** Knows which writes wait for room, and tells the host once when the first does, and once when none is left. */

@@ -6,10 +6,10 @@ import type { Place, StoredMsg, Streams } from "./streams.ts";
 const SHORT_SCAN = 64;
 
 /**
- * Reads one agent's messages from its kind's inbox. The server finds a plain subject by its index, but
- * for a wildcard it scans every message on the way, which on a busy inbox takes milliseconds. So far
- * reads ask each lane, which is right only up to a message that is known to be stored: beyond it, one lane
- * could gain a message just after it was asked.
+ * Reads one agent's messages from its kind's inbox. The server finds a plain subject by its index, but for a wildcard
+ * it scans every message on the way, which on a busy inbox takes milliseconds. So a read far ahead queries each
+ * lane's subject instead. That is safe only up to a message that is known to be stored: beyond it, a lane could gain
+ * a message just after it was queried.
  */
 export class InboxReader {
   readonly #streams: Streams;
@@ -36,7 +36,7 @@ export class InboxReader {
   async newest(cursor: number): Promise<Record<Lane, number>> {
     const last = async (lane: Lane): Promise<number> =>
       (await this.#streams.last(this.place(lane)))?.seq ?? 0;
-    // In this order: whatever was stored before that input cannot then be missed.
+    // Query the input lane first, so that no message stored before that input can be missed in the other lanes.
     const input = await last("input");
     const [interrupt, control] = await Promise.all([last("interrupt"), last("control")]);
     if (Math.max(interrupt, control) <= cursor) this.#onlyInputs = { after: cursor, through: input };

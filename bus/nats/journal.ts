@@ -52,7 +52,9 @@ export const isAckable = (seq: number, { cursor, resting }: Head): boolean =>
 export const takenOver = (agent: AgentKey): SafepointError =>
   new SafepointError("fenced", `Another worker has taken over ${agent}.`);
 
-/** One agent's journal: a subject that only the writer who has seen its end can add to. */
+/**
+ * One agent's journal. It is a subject, and a write to it succeeds only if the writer names its current last message.
+ */
 export class Journal {
   readonly #streams: Streams;
   readonly #place: Place;
@@ -82,7 +84,7 @@ export class Journal {
     return isWhole ? entries : undefined;
   }
 
-  /** The same, with an unreadable entry in place of those that are missing. */
+  /** Like `entries`, but with an unreadable entry in place of those that are missing. */
   async remains(head: Head): Promise<JournalEntry[]> {
     const { entries, isWhole } = await this.#walk(head);
     return isWhole ? entries : [{ ...unreadableEntry(), cursor: head.cursor }, ...entries];
@@ -179,7 +181,7 @@ export class Journal {
       const receipt = await streams.publishAfter(this.#place, body, fence);
       if (receipt && !receipt.duplicate) return receipt.seq;
       const winner = await streams.next(this.#place, head.seq);
-      // The leader has yet to apply the write that it refused us for.
+      // The leader refused our write in favour of another, which it has not applied yet.
       if (!winner) throw tryAgain();
       if (this.#parse(winner)?.nonce === nonce) return winner.seq;
       throw takenOver(agent);
@@ -187,7 +189,7 @@ export class Journal {
     return headAt(seq, record);
   }
 
-  /** A client that names this subject for a reply can get the server to write here, but not with this header. */
+  /** A client can make the server write here by using this subject for a reply. Such a message lacks our header. */
   #isOurs(message: StoredMsg): boolean {
     return message.header.get("Nats-Msg-Id").startsWith(`${this.#place.agent}:`);
   }

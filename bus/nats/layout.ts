@@ -57,8 +57,11 @@ export class Layout {
     return this.own("owner", group.replace(".", ".%g") as AgentKey);
   }
 
-  /** Where the inbox repeats the headers of each message that it has stored under `subject`. */
-  doorbell(subject: string): string {
+  /**
+   * The subject that notifies owners of new messages. The inbox republishes to it the headers of each message stored
+   * under `subject`.
+   */
+  notification(subject: string): string {
     return `${this.#subjects}safepoint.ring.${subject}`;
   }
 
@@ -94,7 +97,7 @@ export class Layout {
       // publisher has set Nats-Msg-Id.
       inbox: {
         ...config("inbox", ...LANES.map((lane) => this.wire(lane, all))),
-        republish: { src: ">", dest: this.doorbell(">"), headers_only: true },
+        republish: { src: ">", dest: this.notification(">"), headers_only: true },
       },
       journal: config("journal", this.own("journal", all)),
       outputs: config("outputs", this.wire("output", all)),

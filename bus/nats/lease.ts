@@ -29,7 +29,10 @@ import {
 import { ID_HEADER } from "./post.ts";
 import { decodeJson, encodeJson, type Streams } from "./streams.ts";
 
-/** If a write still finds no room so long after room was made for a delete, the unread events go too. */
+/**
+ * If a write still finds no room this long after room was made for a delete, the agent's unread events are removed
+ * too.
+ */
 const STUCK_MS = 2000;
 
 interface Options {
@@ -42,8 +45,9 @@ interface Options {
 }
 
 /**
- * Ownership of one agent. The lease is its newest delivered message: that stays unacknowledged until the journal
- * is done with it, and so with all before it, and JetStream gives it to another worker if this one dies or freezes.
+ * Ownership of one agent. The agent's newest delivered message serves as the lease: it stays unacknowledged until the
+ * journal is done with it. If this worker dies or freezes, JetStream redelivers it, and the next owner reads the
+ * older ones too.
  */
 export class NatsLease implements Lease {
   readonly agent: AgentKey;
@@ -59,10 +63,10 @@ export class NatsLease implements Lease {
   #held: Delivery | undefined;
   #owner: Owner | undefined;
   #trimming: Promise<unknown> = Promise.resolve();
-  /** The journal as it was found, once room has been made from it. */
+  /** A copy of the journal, read before its entries were removed to make room for a delete. */
   #salvaged: JournalEntry[] | undefined;
-  /** The control letter and the journal entry that the last search for a delete was made for. */
-  #searched = { letter: 0, entry: 0 };
+  /** The `seq` of the newest control message and journal entry at the last search for a pending delete. */
+  #searched = { control: 0, entry: 0 };
   /** The delete that the last search found, and since when no write has passed. */
   #deleting: { deleted: Deleted; since: number } | undefined;
   #released = false;
@@ -85,13 +89,16 @@ export class NatsLease implements Lease {
     this.#subscriptions = [
       subscribe(streams, layout.own("owner", agent), {
         ...options,
-        onMessage: (message) => this.#hear(message),
+        onMessage: (message) => this.#onOwnerMessage(message),
       }),
-      subscribe(streams, layout.doorbell(layout.wire("*", agent)), {
+      subscribe(streams, layout.notification(layout.wire("*", agent)), {
         ...options,
-        // If its headers cannot be read, the delivery rings.
-        onMessage: (bell) =>
-          this.#ring(Number(headersOf(bell)?.last("Nats-Sequence") ?? 0), layout.parse(bell.subject).lane),
+        // If the headers cannot be read, the owner is notified when the consumer delivers the message.
+        onMessage: (notification) =>
+          this.#notifyOwner(
+            Number(headersOf(notification)?.last("Nats-Sequence") ?? 0),
+            layout.parse(notification.subject).lane,
+          ),
       }),
     ];
   }
@@ -105,16 +112,19 @@ export class NatsLease implements Lease {
     const { cursor, listed } = this.#head;
     this.#head = await this.#write({ cursor, listed, resting: false, snapshot: false, data: undefined });
     if (this.#released) return;
-    const announcement = encodeJson({ type: "claimed", seq: this.#head.seq });
-    notify(this.#streams, this.#streams.layout.own("owner", this.agent), announcement);
+    const claimed = encodeJson({ type: "claimed", seq: this.#head.seq });
+    notify(this.#streams, this.#streams.layout.own("owner", this.agent), claimed);
     this.#owner = worker.own(this);
   }
 
-  /** An acknowledged message stays in the inbox. Were a whole backlog left unacknowledged, it would come again and again. */
+  /**
+   * Holds the newest delivery, and acknowledges older ones, which stay in the inbox. JetStream would otherwise keep
+   * redelivering a whole backlog.
+   */
   accept(delivery: Delivery): void {
     const { seq, lane, ack } = delivery;
     const isDone = isAckable(seq, this.#head) || isAckable(seq, this.#found);
-    if (!isDone) this.#ring(seq, lane);
+    if (!isDone) this.#notifyOwner(seq, lane);
     if (isDone || seq < (this.#held?.seq ?? 0)) notify(this.#streams, ack, ACK);
     else {
       if (this.#held && this.#held.seq < seq) notify(this.#streams, this.#held.ack, ACK);
@@ -122,11 +132,11 @@ export class NatsLease implements Lease {
     }
   }
 
-  /** Tells JetStream that the owner lives. That puts off the redelivery, so it rings in its place. */
+  /** Tells JetStream that the owner is alive. That prevents a redelivery, so this notifies the owner again instead. */
   renew(): void {
     if (!this.#held) return;
     notify(this.#streams, this.#held.ack, IN_PROGRESS);
-    this.#ring(this.#held.seq, this.#held.lane);
+    this.#notifyOwner(this.#held.seq, this.#held.lane);
   }
 
   async load(): Promise<JournalEntry[]> {
@@ -137,10 +147,13 @@ export class NatsLease implements Lease {
     return entries;
   }
 
-  /** Rings for the newest message of each lane, since a doorbell may have rung while nobody listened. */
+  /**
+   * Notifies the owner of the newest message in each lane, since a notification may have come while nobody was
+   * subscribed.
+   */
   async lookAtInbox(): Promise<void> {
     const newest = await this.#inbox.newest(this.#head.cursor);
-    for (const lane of LANES) this.#ring(newest[lane], lane);
+    for (const lane of LANES) this.#notifyOwner(newest[lane], lane);
   }
 
   async read(after: number, lane?: "interrupt"): Promise<StoredMessage[]> {
@@ -167,7 +180,8 @@ export class NatsLease implements Lease {
   async erase(lastOutput: number, keep?: () => Promise<ReadonlySet<string>>): Promise<void> {
     const streams = this.#streams;
     await this.#trimming;
-    // An owner that was frozen would remove what belongs to the agent's next life.
+    // Check that we still own the agent. An owner that was frozen could otherwise erase data that was written after
+    // the delete.
     if ((await this.#journal.head()).seq > this.#head.seq) throw takenOver(this.agent);
     const snapshot = await this.#journal.erase(this.#head);
     await removeBlobs(streams, this.agent, {
@@ -177,16 +191,16 @@ export class NatsLease implements Lease {
     this.#outputs = new OutputWriter(streams, this.agent);
     for (const place of LANES.map((lane) => this.#inbox.place(lane))) {
       for await (const { seq, header } of streams.messages(place)) {
-        // One with a message id is left to the janitor, who waits until the stream has forgotten that.
+        // The trimmer removes a message with a `Nats-Msg-Id` later, once that id has left the duplicate window.
         if (seq >= this.#head.cursor || header.has("Nats-Msg-Id")) break;
         await streams.remove(place, seq, { overwrite: true });
       }
     }
   }
 
-  async emit(news: readonly (Output | Delta)[]): Promise<void> {
+  async emit(updates: readonly (Output | Delta)[]): Promise<void> {
     // One at a time: were several in flight, a retry could put them out of order.
-    for (const each of news) {
+    for (const each of updates) {
       if (isOutput(each)) await this.#outputs.store(each);
       else this.emitDelta(each);
     }
@@ -220,13 +234,16 @@ export class NatsLease implements Lease {
     return { ...(await this.#journal.append(this.#head, entry)), inbox: this.#head.inbox };
   }
 
-  /** An owner waits for room, and makes some if the agent is to be deleted. A claim waits only in that case. */
+  /**
+   * Returns whether to retry a write that a full store refused. An owner retries, and makes room if a delete is
+   * pending. A claim retries only if one is.
+   */
   async #whenFull(): Promise<boolean> {
     const [streams, head] = [this.#streams, this.#head];
-    const after = Math.max(this.#searched.letter, head.cursor);
-    const letter = (await this.#inbox.next(after, "control"))?.seq ?? after;
-    if (letter > this.#searched.letter || head.seq > this.#searched.entry) {
-      this.#searched = { letter, entry: head.seq };
+    const after = Math.max(this.#searched.control, head.cursor);
+    const control = (await this.#inbox.next(after, "control"))?.seq ?? after;
+    if (control > this.#searched.control || head.seq > this.#searched.entry) {
+      this.#searched = { control, entry: head.seq };
       const deleted = await pendingDelete(streams, this.agent, head);
       this.#deleting = deleted && { deleted, since: Date.now() };
       if (deleted) {
@@ -245,12 +262,12 @@ export class NatsLease implements Lease {
     return this.isClaimed || this.#salvaged !== undefined;
   }
 
-  #ring(seq: number, lane: Lane): void {
+  #notifyOwner(seq: number, lane: Lane): void {
     this.#inbox.isStored(seq);
     this.#owner?.ring(seq, lane);
   }
 
-  #hear(request: Msg): void {
+  #onOwnerMessage(request: Msg): void {
     const message = ownerMessageSchema.safeParse(decodeJson(request.data)).data;
     const respond = (answer: unknown): void => {
       const body = answer === undefined ? "" : encodeJson(answer);

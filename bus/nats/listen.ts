@@ -70,7 +70,8 @@ async function subscribe(
   listener: Listener,
 ): Promise<void> {
   const { signal } = listener;
-  // The client's own queue has no limit, and cannot be shortened while a message is being heard.
+  // We keep our own backlog. The client's queue has no limit, and cannot be shortened while a message is being
+  // handled.
   const backlog = new Readable({ objectMode: true, read() {} });
   let dropped = 0;
   let refusal: Error | undefined;

@@ -11,7 +11,7 @@ import { answerForBlockedThread, type ThreadData } from "./liveness-thread.ts";
 import { decodeJson, type Streams } from "./streams.ts";
 
 const BEAT_MS = 100;
-/** Less than an owner is given to answer, so that a block which made it miss a call always shows. */
+/** Shorter than an owner's time to answer, so a block that made the owner miss a call is always detected. */
 const LATE_MS = 300;
 const BLOCKED_MS = 60_000;
 const START_MS = 10_000;
@@ -27,7 +27,7 @@ export function isBusy(streams: Streams, worker: string, timeout: number): Promi
 }
 
 export interface Liveness {
-  /** The name by which other workers ask after this one. */
+  /** The name that other workers use to ask whether this one is alive. */
   worker: string;
   stop(): Promise<void>;
 }
@@ -104,12 +104,14 @@ export async function startLiveness(
     thread.on("error", (error) => resolve(fail(error)));
     thread.unref();
   }).catch(fail);
-  // On a machine that is this slow, the thread joins in when it can.
+  // On a very slow machine, go on without the thread. It starts answering once it is ready.
   await within(START_MS, started);
   return { worker, stop };
 }
 
-/** The way to the same servers. The thread reconnects for ever, whatever the first connection does. */
+/**
+ * The thread's options for connecting to the same servers. It reconnects for ever, whatever the main connection does.
+ */
 function threadOptions(given: ConnectionOptions): ConnectionOptions {
   // With no address, the client would try its default one.
   if (!given.servers) throw new Error("the given connection does not show its options");

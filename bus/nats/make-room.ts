@@ -1,4 +1,5 @@
-// A delete takes a few writes before it erases anything, so in a full store it has to erase first.
+// A delete makes a few writes before it erases anything. In a full store those would fail, so some data has to be
+// erased first.
 import { z } from "zod";
 import type { AgentKey } from "../../base/address.ts";
 import { LANES } from "../bus.ts";
@@ -13,15 +14,24 @@ export type Deleted = { seq: number; time: Date };
 
 interface Options {
   head: Head;
-  /** The letter that asks for the delete. Attachments and events that came after it belong to the agent's next life. */
+  /**
+   * The message that asks for the delete. Attachments and events that came after it are kept, since they start the
+   * agent afresh.
+   */
   deleted?: Deleted;
-  /** What goes besides outputs, attachments and read letters. Only an owner who has read the journal can spare it. */
+  /**
+   * What to remove besides outputs, attachments and read messages. Only an owner that has already read the journal
+   * may remove that.
+   */
   also?: "unread" | "journal" | undefined;
 }
 
 const spiltSchema = z.object({ blob: z.string() });
 
-/** Removes what an agent can be deleted without. Its last entry and last output stay, since they fence writers. */
+/**
+ * Removes the data that is not needed to delete an agent. Its last entry and last output stay, since they fence
+ * writers.
+ */
 export async function makeRoom(streams: Streams, agent: AgentKey, options: Options): Promise<void> {
   const { head, deleted, also } = options;
   const remove = (from: Place, seq: number): Promise<void> => streams.remove(from, seq, { overwrite: true });
@@ -70,11 +80,11 @@ export async function pendingDelete(
   if (!head.listed) return undefined;
   // An agent ignores the repeat of a delete that it has carried out.
   const past = new Set<string>();
-  for await (const letter of streams.messages(new InboxReader(streams, agent).place("control"))) {
-    if (decodeCommand(letter.data)?.command !== "delete") continue;
-    const id = letter.header.get(ID_HEADER) || `inbox:${letter.seq}`;
-    if (isAckable(letter.seq, head)) past.add(id);
-    else if (!past.has(id)) return { seq: letter.seq, time: letter.time };
+  for await (const message of streams.messages(new InboxReader(streams, agent).place("control"))) {
+    if (decodeCommand(message.data)?.command !== "delete") continue;
+    const id = message.header.get(ID_HEADER) || `inbox:${message.seq}`;
+    if (isAckable(message.seq, head)) past.add(id);
+    else if (!past.has(id)) return { seq: message.seq, time: message.time };
   }
   return undefined;
 }

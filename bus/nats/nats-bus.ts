@@ -17,7 +17,7 @@ export interface NatsBusOptions extends BusOptions, ConnectionOptions {
   blockedMs?: number;
 }
 
-/** How anything but the bus itself is told to reach NATS. */
+/** The options for a NATS connection other than the bus's own, such as a channel's. */
 export type ClientOptions = Omit<
   NatsBusOptions,
   "name" | "namespace" | "replicas" | "retainOutputs" | "blockedMs"

@@ -8,7 +8,7 @@ import { readOutput } from "./outputs.ts";
 import { subscribe } from "./owner-line.ts";
 import { decodeJson, type Streams } from "./streams.ts";
 
-/** Those who hear every agent on one connection. */
+/** The observers that receive every agent's updates on one connection. */
 export class Observers {
   readonly #streams: Streams;
   readonly #report: (error: unknown) => void;
@@ -26,13 +26,14 @@ export class Observers {
     const hear = (topic: "output" | "delta", read: (bytes: Uint8Array) => Heard | undefined) => {
       const onMessage = ({ subject, data }: Msg): void => {
         const { agent } = layout.parse(subject);
-        const news = read(data);
-        if (news && !isWildcard(agent)) observer.hear(agent, news);
+        const update = read(data);
+        if (update && !isWildcard(agent)) observer.hear(agent, update);
       };
       return subscribe(this.#streams, layout.wire(topic, "*.*"), { onMessage, report: this.#report });
     };
     const subscriptions = [hear("output", wholeOutput), hear("delta", readDelta)];
-    // Only now, since a connection that was lent to us keeps this callback for as long as it lives.
+    // Registered only on first use, since a connection that the user owns keeps this callback for as long as it
+    // lives.
     if (!this.#watchesClose) void nats.closed().then(() => this.link(false));
     this.#watchesClose = true;
     this.#observers.add(observer);
@@ -52,7 +53,7 @@ export class Observers {
 
 type Heard = Parameters<BusObserver["hear"]>[1];
 
-/** One that was too large for a message is a gap, which its reader fills from the store. */
+/** An output that was clipped to fit in a message is reported as a gap, which its reader fills from the store. */
 export function wholeOutput(bytes: Uint8Array): Heard | undefined {
   const output = readOutput(bytes);
   return output?.blob === undefined ? output : GAP;

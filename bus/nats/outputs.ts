@@ -38,8 +38,8 @@ interface End {
 }
 
 /**
- * Stores an agent's outputs, each after the last that it knows of. So their `seq` only rises, as readers
- * assume, even if an owner wakes to send old ones after the stream has forgotten their ids.
+ * Stores an agent's outputs, each on condition that it follows the last one that this writer knows of. So their `seq`
+ * only rises, as readers assume, even if a frozen owner resumes and sends old ones after the duplicate window.
  */
 export class OutputWriter {
   readonly #streams: Streams;

@@ -38,7 +38,7 @@ export async function callOwner(
   }
 }
 
-/** Publishes what may be lost: the bus repeats whatever depends on it. */
+/** Publishes with no acknowledgement. The message may be lost, and the bus repeats whatever depends on it. */
 export function notify({ nats }: Streams, subject: string, body: Uint8Array | string): void {
   if (!nats.isClosed() && !nats.isDraining()) nats.publish(subject, body);
 }

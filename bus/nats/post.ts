@@ -7,8 +7,8 @@ import type { Streams } from "./streams.ts";
 export const ID_HEADER = "Safepoint-Id";
 
 /**
- * Stores letters in inboxes, one at a time for each agent. Were several in flight, one that had to be
- * sent again would land behind its successors: a halt could pass the work that it is meant to stop.
+ * Stores messages in inboxes, one at a time for each agent. With several in flight, one that had to be sent again
+ * would be stored behind later ones, so a halt could come before the work that it is meant to stop.
  */
 export class Post {
   readonly #streams: Streams;
@@ -18,9 +18,10 @@ export class Post {
     this.#streams = streams;
   }
 
-  async send(agent: AgentKey, letter: BusMessage): Promise<void> {
-    const store = (): Promise<void> => this.#store(agent, letter);
-    // If the servers did not answer, each letter behind would wait just as long to learn the same.
+  async send(agent: AgentKey, message: BusMessage): Promise<void> {
+    const store = (): Promise<void> => this.#store(agent, message);
+    // If the servers did not answer, fail the queued messages at once. Each would otherwise wait just as long to
+    // fail.
     const afterFailure = (error: SafepointError) =>
       error.code === "bus_unreachable" ? Promise.reject(error) : store();
     const stored = this.#lines.get(agent)?.then(store, afterFailure) ?? store();

@@ -60,7 +60,7 @@ interface HostOptions {
 export class ServiceHost {
   readonly #nats: NatsConnection;
   readonly #options: HostOptions;
-  readonly #news: AsyncIterable<{ type: string; data: unknown }> & { stop?(): void };
+  readonly #statuses: AsyncIterable<{ type: string; data: unknown }> & { stop?(): void };
   readonly #onReturn = new Set<() => void>();
   #maxPayload: number;
   #away = false;
@@ -76,7 +76,7 @@ export class ServiceHost {
     this.#nats = nats;
     this.#options = options;
     this.#maxPayload = nats.info.max_payload;
-    this.#news = nats.status();
+    this.#statuses = nats.status();
     this.#watch().catch(options.report);
   }
 
@@ -142,7 +142,7 @@ export class ServiceHost {
   }
 
   async close(): Promise<void> {
-    this.#news.stop?.();
+    this.#statuses.stop?.();
     if (!this.#away && !this.#nats.isClosed()) await briefly(this.#nats.flush());
     if (!this.#options.connection) await this.#nats.close();
   }
@@ -183,7 +183,7 @@ export class ServiceHost {
   }
 
   async #watch(): Promise<void> {
-    for await (const { type, data } of this.#news) {
+    for await (const { type, data } of this.#statuses) {
       if (type === Events.Disconnect && !this.#away) {
         this.#away = true;
         const problem = `Lost the NATS server at ${messageOf(data)}. Callers cannot reach the agents until it is back.`;

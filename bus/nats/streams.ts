@@ -24,9 +24,9 @@ import { Requester } from "./requester.ts";
 const REQUEST_MS = 2000;
 
 /** A client's call gives up after this long, which outlasts the election of a leader. */
-const PATIENCE_MS = 20_000;
+const CLIENT_TIMEOUT_MS = 20_000;
 
-interface Patience {
+interface RetryPolicy {
   /** Says whether to try again after a passing fault, given how long the call has taken. */
   lasts(elapsedMs: number): boolean;
   /** Says whether to try again after a full store has refused a write. Without it the caller is told at once. */
@@ -43,7 +43,7 @@ export class Streams {
   readonly client: JetStreamClient;
   readonly requester: Requester;
   readonly fullStore: FullStore | undefined;
-  readonly #patience: Patience;
+  readonly #retryPolicy: RetryPolicy;
 
   static async open(nats: NatsConnection, layout: Layout, fullStore?: FullStore): Promise<Streams> {
     const manager = await nats.jetstreamManager({ timeout: REQUEST_MS, checkAPI: false });
@@ -51,21 +51,24 @@ export class Streams {
     const requester = new Requester(nats, REQUEST_MS);
     return new Streams(
       { nats, layout, manager, client, requester, fullStore },
-      { lasts: (elapsed) => elapsed < PATIENCE_MS },
+      { lasts: (elapsed) => elapsed < CLIENT_TIMEOUT_MS },
     );
   }
 
-  private constructor(parts: Parts, patience: Patience) {
+  private constructor(parts: Parts, retryPolicy: RetryPolicy) {
     this.nats = parts.nats;
     this.layout = parts.layout;
     this.manager = parts.manager;
     this.client = parts.client;
     this.requester = parts.requester;
     this.fullStore = parts.fullStore;
-    this.#patience = patience;
+    this.#retryPolicy = retryPolicy;
   }
 
-  /** The same streams for an owner, who keeps trying for as long as it holds its lease, and waits for room. */
+  /**
+   * Returns these streams with an owner's retry policy: it retries for as long as `isWanted`, and waits for room in a
+   * full store.
+   */
   while(isWanted: () => boolean, whenFull = async (): Promise<boolean> => true): Streams {
     return new Streams(this, { lasts: isWanted, whenFull });
   }
@@ -78,7 +81,7 @@ export class Streams {
   /** Repeats `attempt` until it ends with anything but a passing fault. */
   async persist<Result>(doing: string, attempt: () => Promise<Result>): Promise<Result> {
     const start = Date.now();
-    const { lasts, whenFull } = this.#patience;
+    const { lasts, whenFull } = this.#retryPolicy;
     for (let failures = 1; ; failures++) {
       try {
         const result = await attempt();
@@ -136,7 +139,7 @@ export class Streams {
     }
   }
 
-  /** It may store the message twice, so the reader must know a repeat. */
+  /** A retry may store the message twice, so its reader must drop repeats. */
   publish(to: Place, body: Uint8Array, about?: Record<string, string>): Promise<PubAck> {
     return this.persist(`store a message on ${to.subject}`, () => this.publishOnce(to, body, about));
   }

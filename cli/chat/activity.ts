@@ -18,7 +18,10 @@ export class Activity {
   readonly #jobs = new Map<string, Job>();
   readonly #drafts = new Map<string, { text: string; parallel?: boolean }>();
 
-  /** The state in `status` may be stale by the time that a feed opens, and the feed tells any but `idle`. */
+  /**
+   * The state in `status` is ignored, as it may be stale by the time that the feed opens. The feed reports any state
+   * but `idle`.
+   */
   constructor({ calls, tasks }: AgentStatus) {
     for (const { id, name, started } of calls) if (started) this.#jobs.set(id, { name, isTask: false });
     for (const { id, name, state, progress } of tasks) {
@@ -41,15 +44,15 @@ export class Activity {
     return [this.#state, ...jobs].join(" · ");
   }
 
-  hear(news: Output | Delta): void {
-    if (news.type === "state") this.#state = news.state;
-    else if (news.type === "text") this.#write(news);
-    else if ("messageId" in news) this.#drafts.delete(news.messageId);
-    else if (news.type === "progress") {
-      const job = this.#jobs.get(news.callId);
-      if (job) job.progress = news.text;
-    } else if (news.type === "tool" && news.status !== "notice") {
-      const { callId, name, status } = news;
+  hear(update: Output | Delta): void {
+    if (update.type === "state") this.#state = update.state;
+    else if (update.type === "text") this.#write(update);
+    else if ("messageId" in update) this.#drafts.delete(update.messageId);
+    else if (update.type === "progress") {
+      const job = this.#jobs.get(update.callId);
+      if (job) job.progress = update.text;
+    } else if (update.type === "tool" && update.status !== "notice") {
+      const { callId, name, status } = update;
       if (status !== "started" && status !== "background") this.#jobs.delete(callId);
       else this.#jobs.set(callId, { ...this.#jobs.get(callId), name, isTask: status === "background" });
     }

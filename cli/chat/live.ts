@@ -50,7 +50,7 @@ export async function chatLive(
     track(event.id, agent.send(event));
   }
 
-  /** A halt that nobody takes up must not trap the user, so only one counts at a time. */
+  /** Returns false if a halt is already pending, so that the user can still leave when no worker answers. */
   function halt(): boolean {
     if (!isWorking() || open.has(lastHalt)) return false;
     lastHalt = randomUUID();
@@ -65,11 +65,11 @@ export async function chatLive(
     screen.print({ text: TIP, color: "dim" });
     for (const message of recent) screen.print(describeMessage(message));
     refresh();
-    for await (const news of agent.outputs({ after: recent.at(-1)?.id ?? 0, signal: stop })) {
-      activity.hear(news);
-      if (news.type === "settled") open.delete(news.id);
-      const isEcho = news.type === "input" && open.has(news.id) && news.id !== lastHalt;
-      const line = isEcho ? undefined : transcribe(news);
+    for await (const update of agent.outputs({ after: recent.at(-1)?.id ?? 0, signal: stop })) {
+      activity.hear(update);
+      if (update.type === "settled") open.delete(update.id);
+      const isEcho = update.type === "input" && open.has(update.id) && update.id !== lastHalt;
+      const line = isEcho ? undefined : transcribe(update);
       if (line) screen.print(line);
       refresh();
     }

@@ -28,10 +28,10 @@ export async function chatPiped(
   }
 
   async function read(): Promise<void> {
-    for await (const news of feed) {
-      printer.print(news, transcribe(news));
-      if (news.type !== "settled" || !unsettled.delete(news.id)) continue;
-      allAnswered &&= news.status === "answered";
+    for await (const update of feed) {
+      printer.print(update, transcribe(update));
+      if (update.type !== "settled" || !unsettled.delete(update.id)) continue;
+      allAnswered &&= update.status === "answered";
       if (allSent && unsettled.size === 0) done.abort();
     }
     if (!stop.aborted) throw stoppedError();

@@ -24,13 +24,13 @@ const toColumn = (column: number): string => `\x1b[${column + 1}G`;
 const ERASE_FROM_THIS_ROW = `${toColumn(1)}\x1b[J${toColumn(0)}\x1b[K`;
 
 /**
- * A transcript that scrolls, above a foot that is drawn afresh on each change: some live lines, and the
- * line being typed. `readline` edits that line but never draws, since it cannot share a terminal.
+ * A scrolling transcript above a footer that is redrawn on each change. The footer has some live lines, and the line
+ * being typed. `readline` edits that line but never draws it, since it cannot share a terminal.
  */
 export class Screen {
   readonly #input: ReadStream;
   readonly #output: WriteStream;
-  /** `readline` alone knows how wide text is, and tells it only of a prompt. */
+  /** Used only to measure text. Only `readline` knows how wide text is, and it reveals that only for a prompt. */
   readonly #page = Object.assign(new PassThrough(), { columns: 0 });
   readonly #ruler = createInterface({ input: new PassThrough(), output: this.#page, terminal: true });
   #editor: Interface | undefined;

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Envelope } from "../../actors/client/envelope.ts";
 import { strategySchema } from "../../machines/event.ts";
 import type { Delta, Output } from "../../machines/output.ts";
-import { describeNews } from "../view/describe.ts";
+import { describeUpdate } from "../view/describe.ts";
 import type { Line } from "../view/line.ts";
 
 /** `/queue text` forces a strategy. Any other line is text, even if it starts with a slash, as a path does. */
@@ -12,12 +12,12 @@ export function eventIn(line: string): Envelope & { id: string } {
   return { id: randomUUID(), content: strategy ? rest : line, strategy };
 }
 
-/** What belongs in a chat's transcript: the rest is either on its status line, or goes without saying. */
-export function transcribe(news: Output | Delta): Line | undefined {
+/** The line for a chat's transcript, or nothing if the update is routine or is shown on the status line. */
+export function transcribe(update: Output | Delta): Line | undefined {
   const isRoutine =
-    news.type === "state" ||
-    news.type === "progress" ||
-    (news.type === "stopped" && news.unconfirmed.length === 0) ||
-    (news.type === "settled" && news.status !== "rejected" && news.status !== "expired");
-  return isRoutine ? undefined : describeNews(news);
+    update.type === "state" ||
+    update.type === "progress" ||
+    (update.type === "stopped" && update.unconfirmed.length === 0) ||
+    (update.type === "settled" && update.status !== "rejected" && update.status !== "expired");
+  return isRoutine ? undefined : describeUpdate(update);
 }

@@ -4,7 +4,7 @@ import { messageOf } from "../../base/error.ts";
 import { memoryBus } from "../../bus/local/local-bus.ts";
 import { HOW_TO_CHOOSE } from "../../models/env/choice.ts";
 import { EXIT, type ExitCode } from "../failure.ts";
-import { describeNews } from "../view/describe.ts";
+import { describeUpdate } from "../view/describe.ts";
 import type { Line } from "../view/line.ts";
 import { logger, type Printer } from "../view/printer.ts";
 import { type Scene, Stage } from "./stage.ts";
@@ -60,10 +60,10 @@ async function perform(
   const agent = runtime.agent("assistant", "alice");
 
   async function narrate(): Promise<void> {
-    for await (const news of agent.outputs()) {
-      const line = describeNews(news);
-      if (line) show(news, line);
-      stage.hear(news);
+    for await (const update of agent.outputs()) {
+      const line = describeUpdate(update);
+      if (line) show(update, line);
+      stage.hear(update);
     }
   }
 

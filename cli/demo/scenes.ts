@@ -12,7 +12,10 @@ const call = (name: string, input?: object): ScriptedReply => ({ calls: [{ name,
 const last = (role: "user" | "tool", { messages }: ModelRequest): string =>
   messages.findLast((message) => message.role === role)?.text ?? "";
 
-/** A model call does not wait for the journal, so without the beat it would show before what led to it. */
+/**
+ * A model call does not wait for the journal, so without a pause it would be printed before the outputs that led to
+ * it.
+ */
 async function showPrompt(stage: Stage, request: ModelRequest): Promise<void> {
   await beat();
   stage.note("prompt", last("user", request).replaceAll("\n\n", "\n"));

@@ -5,10 +5,10 @@ import type { Tool } from "../../actors/tools/tool.ts";
 import type { Delta, Output } from "../../machines/output.ts";
 import type { ScriptedModel } from "../../simulator/scripted-model.ts";
 
-export type News = Output | Delta;
+export type Update = Output | Delta;
 
-/** Matches the news that has all of these fields. */
-type Cue = { type: News["type"] } & Record<string, string | boolean>;
+/** Matches an update that has all of these fields. */
+type Cue = { type: Update["type"] } & Record<string, string | boolean>;
 
 export interface Scene {
   title: string;
@@ -31,21 +31,21 @@ export const beat = (): Promise<void> => sleep(BEAT_MS);
 export class Stage {
   /** Adds to the timeline something that no output shows. */
   readonly note: (label: string, text: string) => void;
-  readonly #heard: News[] = [];
-  readonly #bell = new EventEmitter();
+  readonly #heard: Update[] = [];
+  readonly #events = new EventEmitter();
 
   constructor(note: Stage["note"]) {
     this.note = note;
   }
 
-  hear(news: News): void {
-    this.#heard.push(news);
-    this.#bell.emit("news");
+  hear(update: Update): void {
+    this.#heard.push(update);
+    this.#events.emit("update");
   }
 
-  /** Resolves a beat after such news has come. */
+  /** Resolves a short pause after a matching update has come. */
   async after(cue: Cue): Promise<void> {
-    while (this.#indexOf(cue) < 0) await once(this.#bell, "news");
+    while (this.#indexOf(cue) < 0) await once(this.#events, "update");
     await beat();
   }
 
@@ -57,6 +57,8 @@ export class Stage {
 
   #indexOf(cue: Cue): number {
     const fields = Object.entries(cue);
-    return this.#heard.findIndex((news) => fields.every(([key, value]) => Reflect.get(news, key) === value));
+    return this.#heard.findIndex((update) =>
+      fields.every(([key, value]) => Reflect.get(update, key) === value),
+    );
   }
 }

@@ -5,12 +5,12 @@ import { z } from "zod";
 export const HOST = "127.0.0.1";
 
 const cardSchema = z.object({ pid: z.int().positive(), port: z.int().min(1).max(65535), token: z.string() });
-/** How to reach the server that has a folder. Whoever can read it can drive every agent there. */
+/** The address and token of the server that has a folder open. Whoever can read it can drive every agent there. */
 export type Card = z.infer<typeof cardSchema>;
 
 const fileIn = (dir: string): string => join(dir, "server.json");
 
-/** Returns a function that takes the card away, unless a later server has left its own. */
+/** Writes the card to the folder. Returns a function that removes it, unless a later server has replaced it. */
 export function leaveCard(dir: string, card: Card): () => void {
   const file = fileIn(dir);
   mkdirSync(dir, { recursive: true, mode: 0o700 });
@@ -22,7 +22,10 @@ export function leaveCard(dir: string, card: Card): () => void {
   };
 }
 
-/** Nothing if the card is missing or damaged, or if its process has died: the port may be a stranger's now. */
+/**
+ * Returns nothing if the card is missing or damaged, or if its process has died: another program may have the port
+ * now.
+ */
 export function readCard(dir: string): Card | undefined {
   try {
     const card = cardSchema.parse(JSON.parse(readFileSync(fileIn(dir), "utf8")));

@@ -7,8 +7,8 @@ type OutputOf<Type> = Extract<Output, { type: Type }>;
 
 const GIST_CHARS = 200;
 
-/** A placeholder's own text is written for the model. */
-const CALL_NEWS: Record<OutputOf<"tool">["status"], (text: string) => string> = {
+/** What to show for each status of a call. A placeholder's own text is written for the model, so it is not shown. */
+const CALL_STATUS_TEXT: Record<OutputOf<"tool">["status"], (text: string) => string> = {
   started: (text) => `started ${text === "{}" ? "" : text}`,
   ok: (text) => `returned: ${text}`,
   error: (text) => `failed: ${text.replace(/^Error: /, "")}`,
@@ -43,7 +43,7 @@ function describeEvent(event: Omit<AgentEvent, "content">, text: string): Line {
 
 function describeCall({ name, status, text }: Pick<OutputOf<"tool">, "name" | "status" | "text">): Line {
   const color = status === "error" ? "red" : "yellow";
-  return { label: "tool", text: gist(`${name} ${CALL_NEWS[status](text)}`), color };
+  return { label: "tool", text: gist(`${name} ${CALL_STATUS_TEXT[status](text)}`), color };
 }
 
 function describeInput({ event, strategy, rule }: OutputOf<"input">): Line {
@@ -61,34 +61,41 @@ function describeStop({ confirmed, unconfirmed }: OutputOf<"stopped">): Line {
   return { label: "stopped", text, note, color: unconfirmed.length > 0 ? "red" : "dim" };
 }
 
-/** Nothing for streamed text, which comes again whole; nor for usage, or a type that a later release adds. */
-export function describeNews(news: Output | Delta): Line | undefined {
-  switch (news.type) {
+/**
+ * Returns nothing for streamed text, which is shown later as a whole message, nor for usage or a type that a later
+ * release adds.
+ */
+export function describeUpdate(update: Output | Delta): Line | undefined {
+  switch (update.type) {
     case "input":
-      return describeInput(news);
+      return describeInput(update);
     case "verdict":
-      return { label: "router", text: news.verdict, color: "blue" };
+      return { label: "router", text: update.verdict, color: "blue" };
     case "message":
-      return describeSaid(news);
+      return describeSaid(update);
     case "reply":
-      return { ...describeSaid(news), note: news.truncated ? "cut off at the output limit" : undefined };
+      return { ...describeSaid(update), note: update.truncated ? "cut off at the output limit" : undefined };
     case "discarded":
-      return describeSaid({ ...news, discarded: true });
+      return describeSaid({ ...update, discarded: true });
     case "tool":
-      return describeCall(news);
+      return describeCall(update);
     case "stopped":
-      return describeStop(news);
+      return describeStop(update);
     case "error":
-      if (news.waiting) return { label: "waiting", text: news.message, color: "yellow" };
-      return { label: "error", text: news.message, color: "red" };
+      if (update.waiting) return { label: "waiting", text: update.message, color: "yellow" };
+      return { label: "error", text: update.message, color: "red" };
     case "settled": {
-      const reason = news.status === "rejected" || news.status === "expired" ? `. ${news.text}` : "";
-      return { label: "settled", text: `${news.id}: ${news.status}${reason}`, color: reason ? "red" : "dim" };
+      const reason = update.status === "rejected" || update.status === "expired" ? `. ${update.text}` : "";
+      return {
+        label: "settled",
+        text: `${update.id}: ${update.status}${reason}`,
+        color: reason ? "red" : "dim",
+      };
     }
     case "state":
-      return { label: "state", text: news.state, color: "dim" };
+      return { label: "state", text: update.state, color: "dim" };
     case "progress":
-      return { label: "progress", text: gist(news.text), note: news.callId, color: "dim" };
+      return { label: "progress", text: gist(update.text), note: update.callId, color: "dim" };
     default:
       return undefined;
   }

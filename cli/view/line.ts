@@ -2,7 +2,7 @@ import { styleText } from "node:util";
 
 type Color = "bold" | "dim" | "red" | "green" | "yellow" | "blue" | "magenta" | "cyan";
 
-/** Something to show a person. Any of its text may come from a stranger. */
+/** A line to show a person. Any of its text may be untrusted. */
 export interface Line {
   /** A number or a time, before the label. */
   stamp?: string;
@@ -19,7 +19,10 @@ const LABEL_WIDTH = 10;
 /** Control characters but for line feed and tab, and the marks that reorder text. */
 const CONTROLS = /[^\P{Cc}\n\t]|[\u2028-\u202e\u2066-\u2069]/gu;
 
-/** Spells out whatever a terminal would obey. It spells it as JSON does, so JSON keeps its value. */
+/**
+ * Escapes control characters, so that a terminal shows them and does not act on them. It uses JSON's escapes, so JSON
+ * keeps its value.
+ */
 export const printable = (text: string): string =>
   text
     .replaceAll("\r\n", "\n")

@@ -113,7 +113,7 @@ export type Settings = z.output<typeof settingsSchema>;
 
 const placeSchema = withClientOptions({});
 
-/** Parts our own settings, with their defaults filled in, from the `nats` client's. */
+/** Separates our own settings, with their defaults filled in, from the `nats` client's. */
 export function readProtocolOptions(options: AgentProtocolOptions): {
   settings: Settings;
   client: ClientOptions;

@@ -4,7 +4,7 @@ import { explain } from "../../base/validation.ts";
 import { jsonIn } from "../channels/payload.ts";
 import { ProtocolFailure } from "./failure.ts";
 
-/** All that a payload can say. Its other fields are left behind, so it cannot choose how it is handled. */
+/** The fields that a payload may set. All others are dropped, so a caller cannot choose how its prompt is routed. */
 export interface Prompt {
   content: string;
   attachments?: { mediaType: string; name: string; data: Uint8Array }[];

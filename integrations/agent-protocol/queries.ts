@@ -3,10 +3,10 @@ import { answerSchema } from "../../actors/client/person.ts";
 import { SafepointError } from "../../base/error.ts";
 import { explain } from "../../base/validation.ts";
 import type { Output } from "../../machines/output.ts";
+import { CallTracker } from "./call-tracker.ts";
 import { ProtocolFailure } from "./failure.ts";
 import type { Settings } from "./options.ts";
 import { readPrompt } from "./prompt.ts";
-import { Readership } from "./readership.ts";
 import type { ReplyStream } from "./stream.ts";
 
 /** A program that always gives the same bad reply must not be asked for ever. */
@@ -29,7 +29,7 @@ interface Options {
   report(error: unknown): void;
 }
 
-/** Puts the approvals and questions of one prompt's turn to its caller, as far as the developer allows. */
+/** Asks a prompt's caller for the approvals and answers that its turn needs, as far as the developer allows. */
 export class Queries {
   readonly #options: Options;
   /** By the id of the call that waits. Aborting one withdraws it. */
@@ -53,24 +53,24 @@ export class Queries {
   async #read(onSettled: () => void): Promise<void> {
     const { agent, id, stream, settings } = this.#options;
     let arrived = false;
-    // Set aside or preempted, a prompt is open while turns run that are not its own. No output says when
-    // it rejoins one, so from then on its caller is asked nothing.
+    // Once a prompt is with a side session or has been preempted, other prompts' turns may run while it is open. No
+    // output says when it rejoins a turn, so from then on its caller is asked nothing.
     let detached = false;
     const feed = agent.outputs({ signal: stream.signal });
-    const readership = settings.allow.questions ? new Readership(agent, id) : undefined;
-    for await (const news of feed) {
-      if (!detached) await readership?.hear(news);
-      if (news.type === "settled" && news.id === id) {
+    const tracker = settings.allow.questions ? new CallTracker(agent, id) : undefined;
+    for await (const update of feed) {
+      if (!detached) await tracker?.hear(update);
+      if (update.type === "settled" && update.id === id) {
         detached = true;
         onSettled();
-      } else if (news.type === "input" || news.type === "verdict") {
-        const strategy = news.type === "input" ? news.strategy : news.verdict;
-        if (news.id === id) arrived = true;
-        if (arrived && strategy === (news.id === id ? "parallel" : "preempt")) detached = true;
-      } else if (news.type === "tool") this.#hear(news);
-      else if (arrived && !detached && news.type === "approval") await this.#approval(news);
-      else if (!detached && news.type === "outgoing" && readership?.preceded(news.message.id))
-        await this.#question(news);
+      } else if (update.type === "input" || update.type === "verdict") {
+        const strategy = update.type === "input" ? update.strategy : update.verdict;
+        if (update.id === id) arrived = true;
+        if (arrived && strategy === (update.id === id ? "parallel" : "preempt")) detached = true;
+      } else if (update.type === "tool") this.#hear(update);
+      else if (arrived && !detached && update.type === "approval") await this.#approval(update);
+      else if (!detached && update.type === "outgoing" && tracker?.followsPrompt(update.message.id))
+        await this.#question(update);
     }
   }
 
@@ -101,11 +101,12 @@ export class Queries {
 
   async #question({ message }: Extract<Output, { type: "outgoing" }>): Promise<void> {
     const { agent } = this.#options;
-    // Its deliveries repeat the output, and those of an earlier turn's question must not count.
+    // Each delivery of a message repeats this output. Only a new question counts, or one from an earlier turn would
+    // be asked again.
     const isNew = message.state === "sent" && message.deliveries.length === 0 && !this.#asked.has(message.id);
     if (!message.question || message.question.secret || !isNew) return;
     this.#asked.add(message.id);
-    // A status forgets tasks that have ended, so the proof holds only for one that runs.
+    // A status omits tasks that have ended, so it can prove that a call is new only while its task runs.
     const { tasks } = await agent.status();
     if (!tasks.some(({ id, state }) => id === message.id && state === "running")) return;
     this.#ask(message.id, {

@@ -2,9 +2,9 @@ import { within } from "../../base/clock.ts";
 import { packageVersion } from "../../base/version.ts";
 import type { Endpoint, ServiceRequest } from "../../bus/nats/service.ts";
 import { every } from "./cadence.ts";
-import { PromptHandler, type Surroundings } from "./desk.ts";
 import { HARNESS, subjectFor } from "./names.ts";
 import type { Offer } from "./options.ts";
+import { type HandlerContext, PromptHandler } from "./prompt-handler.ts";
 
 /** The protocol fixes both the service's name and its queue group. */
 const AGENTS = "agents";
@@ -21,14 +21,14 @@ export interface Registered {
 /** Lists one agent as a micro service, and keeps its heartbeat going. */
 export async function register(
   { agent, name, description }: Offer,
-  around: Surroundings,
+  context: HandlerContext,
 ): Promise<Registered> {
-  const { host, settings, report } = around;
+  const { host, settings, report } = context;
   const { owner, allow, clock, heartbeatMs } = settings;
-  const desk = new PromptHandler(agent, around);
+  const handler = new PromptHandler(agent, context);
   const identity = { agent: HARNESS, owner, session: name, protocol_version: PROTOCOL_VERSION };
   // In bytes, since the protocol does not say whether a KB is 1,000 or 1,024 of them.
-  const accepts = { max_payload: `${desk.requestBytes}B`, attachments_ok: String(allow.attachments) };
+  const accepts = { max_payload: `${handler.requestBytes}B`, attachments_ok: String(allow.attachments) };
 
   const endpoint = (verb: string, handle: Endpoint["handle"]): Endpoint => ({
     name: verb,
@@ -38,7 +38,7 @@ export async function register(
   });
   const verbs = allow.interrupt ? (["prompt", "interrupt"] as const) : (["prompt"] as const);
   const prompted = verbs.map((verb) => ({
-    ...endpoint(verb, (request) => desk.take(verb, request)),
+    ...endpoint(verb, (request) => handler.take(verb, request)),
     metadata: accepts,
   }));
 
@@ -71,7 +71,7 @@ export async function register(
     endpoints: [...prompted, endpoint("status", status)],
   });
   const instance = await registering.catch((error: unknown) => {
-    desk.dismiss();
+    handler.endStreams();
     throw error;
   });
 
@@ -81,7 +81,7 @@ export async function register(
   let closing = false;
   void instance.stopped.then(() => {
     stopBeating();
-    if (!closing) desk.dismiss();
+    if (!closing) handler.endStreams();
   });
 
   return {
@@ -90,9 +90,9 @@ export async function register(
       closing = true;
       stopBeating();
       await instance.stop();
-      await within(settings.limits.closeMs, desk.finished());
-      desk.dismiss();
-      await within(REFUSALS_MS, desk.finished());
+      await within(settings.limits.closeMs, handler.finished());
+      handler.endStreams();
+      await within(REFUSALS_MS, handler.finished());
     },
   };
 }

@@ -75,7 +75,8 @@ async function pass(message: Heard, link: ChannelLink): Promise<void> {
       link.report(error);
       if (isPermanent(error)) return stored?.discard();
       if (stored) return stored.retryAfter(retryMs(stored.deliveries));
-      // Core NATS will not give it again, so we try. Not for ever, since others wait behind it.
+      // Core NATS does not redeliver, so retry here. The attempts are limited, since other messages wait behind this
+      // one.
       if (attempt === CORE_ATTEMPTS || link.signal.aborted) return;
       await sleep(link.clock, retryMs(attempt), link.signal).catch(() => {});
     }

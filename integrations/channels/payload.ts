@@ -9,6 +9,6 @@ export function jsonIn(text: string): unknown {
   }
 }
 
-/** An event cannot be empty, but a bare signal with no payload is still news. */
+/** An event cannot be empty, so a message with no payload gets a placeholder as its content. */
 export const orEmpty = (content: unknown): unknown =>
   content === null || (typeof content === "string" && content.trim() === "") ? {} : content;

@@ -64,7 +64,7 @@ export function emailChannel(options: EmailChannelOptions): Channel<Mail> {
   const reading = { ...settings, self: settings.self ?? [settings.user.toLowerCase()] };
   const account = createHash("sha256").update(`${settings.user}\0${settings.mailbox}`).digest("hex");
   const key = `cursor-${account.slice(0, 16)}`;
-  // It outlives a run, because a server may drop the connection over a mail that it cannot read.
+  // Kept from one run to the next, because a server may drop the connection over a mail that it cannot read.
   let stuck = { id: "", attempts: 0 };
   const loops = new LoopGuard();
 

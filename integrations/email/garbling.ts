@@ -57,7 +57,7 @@ const isMisread = (text = ""): boolean =>
   /[\x80-\x9f]/.test(text) ||
   (/[\xc2-\xf4]/.test(text) && !/[\u0100-\uffff]/.test(text) && isUtf8(Buffer.from(text, "latin1")));
 
-/** Whether the parser has a decoder for it: then it reads these bytes otherwise than under a label that names nothing. */
+/** Whether the parser supports this charset. If so, it decodes these bytes differently than under an unknown label. */
 function isKnown(label: string, decode: typeof decodeWords): boolean {
   const bytes = Buffer.from(Array.from({ length: 128 }, (_, index) => 128 + index)).toString("base64");
   const read = (charset: string): string => decode(`=?${charset}?B?${bytes}?=`);

@@ -45,7 +45,7 @@ export async function openMailbox(
     maxIdleTime: RENEW_IDLE_MS,
   });
 
-  let news = false;
+  let hasNewMail = false;
   let wake = () => {};
   let lost: unknown;
   const close = () => {
@@ -58,7 +58,7 @@ export async function openMailbox(
   });
   client.on("close", () => wake());
   client.on("exists", () => {
-    news = true;
+    hasNewMail = true;
     wake();
   });
 
@@ -88,7 +88,7 @@ export async function openMailbox(
     lastUid: opened.uidNext - 1,
     after: (last) =>
       attempt(async () => {
-        news = false;
+        hasNewMail = false;
         if (!client.mailbox || client.mailbox.exists === 0) return [];
         const rows = await client.fetchAll(`${last + 1}:*`, { internalDate: true }, { uid: true });
         // A range that ends in * holds the newest mail even if that is below its start.
@@ -107,7 +107,7 @@ export async function openMailbox(
       }),
     idle: () =>
       attempt(async () => {
-        if (news) return;
+        if (hasNewMail) return;
         const idled = await new Promise((resolve, reject) => {
           wake = () => resolve(true);
           client.idle().then(resolve, reject);

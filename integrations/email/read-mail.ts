@@ -12,7 +12,7 @@ export interface MailAddress {
   address: string;
 }
 
-/** The content of an email event. All but `mailbox` and `uid` is the sender's word. */
+/** The content of an email event. The sender controls every field but `mailbox` and `uid`. */
 export interface Mail {
   /** With `uid`, it lets a tool flag, move or fetch the mail. */
   mailbox: string;

@@ -11,8 +11,9 @@ interface Head {
 }
 
 /**
- * Whom this copy of a mail is for, in lower case. The server's note wins over To and Cc: only it has a Bcc,
- * and a shared mailbox gets a copy for each recipient. One that names the mailbox itself tells nothing.
+ * The recipients of this copy of a mail, in lower case. The receiving server's header wins over To and Cc: only it
+ * shows a Bcc, and a shared mailbox gets a copy for each recipient. A header that names the mailbox itself is
+ * ignored.
  */
 export function recipientsOf({ headers, named }: Head, self: readonly string[]): string[] {
   // A mailbox's user name may have no domain.

@@ -3,8 +3,8 @@ import { isKnownType, type JsonSchema, mapSchema } from "../../base/schema/json-
 import { validateJson } from "../../base/schema/json-validator.ts";
 
 /**
- * All else is left to the server. Its regular expressions could stall this whole process, and without them
- * a keyword such as `not` or `if` might refuse arguments that the server takes.
+ * The only keywords that we check; the server checks the rest. A schema's regular expressions could stall this whole
+ * process, and without them a keyword such as `not` or `if` might refuse arguments that the server takes.
  */
 const CHECKED = new Set(
   `$ref $id $anchor $defs definitions type enum const properties required additionalProperties items prefixItems

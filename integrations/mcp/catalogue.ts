@@ -74,7 +74,7 @@ function withOwnNames(given: McpServerOptions, names: readonly string[]) {
   function resolve(option: string, name: string): string[] {
     const isGuard = option === "exclude" || option === "needsApproval";
     const own = names.includes(name) ? [name] : [];
-    // A name that fits two tools guards both, and grants nothing to the second.
+    // If a name matches two tools, a restriction applies to both, and a permission only to the first.
     const found = own.length > 0 && !isGuard ? own : [...own, ...seenAs(name)];
     if (found.length === 0)
       unmatched.push({
@@ -138,7 +138,7 @@ function toTool(entry: unknown, options: McpServerOptions, run: Run): Tool {
 const picks = (choice: boolean | readonly string[] = false, name: string): boolean =>
   typeof choice === "boolean" ? choice : choice.includes(name);
 
-/** Blind to wording, and to the order of keys and of `required`, which some servers change at each start. */
+/** A hash that ignores wording, and the order of keys and of `required`, which some servers change at each start. */
 function fingerprintOf(contract: unknown): string {
   const text = JSON.stringify(contract, (key, value) => {
     if ((key === "description" || key === "title") && typeof value === "string") return undefined;

@@ -6,7 +6,7 @@ import { Expired, type Link, Undelivered } from "./link.ts";
 import { type CallOptions, Session } from "./session.ts";
 
 /** How long after the start of an attempt to connect a call still waits for it. */
-const PATIENCE_MS = 3000;
+const CONNECT_WAIT_MS = 3000;
 /** A session that lasts this long ends an outage, as does an answered call. A crash loop is one outage. */
 const STEADY_MS = 60_000;
 const RELIST_PAUSE_MS = 250;
@@ -87,7 +87,7 @@ export class Connection {
         .then(() => {
           this.#attempt = undefined;
         });
-      void withDeadline(attempt, { ms: PATIENCE_MS, onDeadline: resolve, clock }).then(resolve);
+      void withDeadline(attempt, { ms: CONNECT_WAIT_MS, onDeadline: resolve, clock }).then(resolve);
     });
     this.#attempt = { worthWaiting };
   }

@@ -31,7 +31,7 @@ export async function handshake(link: Link, discoverMs: number): Promise<SdkClie
       });
       return client;
     } catch (error) {
-      // This one says more: a modern server, too, names its revisions when it refuses `initialize`.
+      // Prefer this error, as it says more: even a modern server names its revisions when it refuses `initialize`.
       if (era === "legacy") refusal = error;
     }
   }

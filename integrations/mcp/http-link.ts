@@ -86,8 +86,8 @@ export class HttpLink implements Link {
   close(): Promise<void> {
     this.#closing ??= (async () => {
       // Cancellations go first: once the session has ended, the server would refuse them.
-      const farewell = Promise.allSettled(this.#notices).then(() => this.#transport.terminateSession());
-      await within(CLOSE_TIMEOUT_MS, farewell).catch(() => {});
+      const terminated = Promise.allSettled(this.#notices).then(() => this.#transport.terminateSession());
+      await within(CLOSE_TIMEOUT_MS, terminated).catch(() => {});
       await this.#transport.close();
       for (const id of this.#open.keys()) this.#end(id, new Error("The connection was closed."));
       this.onclose?.();
@@ -168,7 +168,9 @@ function idOf({ body }: RequestInit): unknown {
   return message.method ? message.id : undefined;
 }
 
-/** Never one of the SDK's errors, which the session takes for signs of life. */
+/**
+ * Always returns an error of our own, because the session takes one of the SDK's as a sign that the server is alive.
+ */
 function classify(error: Error, inSession: boolean): Error {
   if (error instanceof Undelivered) return error;
   if (error instanceof InsufficientScopeError) return new Undelivered(`HTTP 403: ${error.message}`);

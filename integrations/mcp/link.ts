@@ -14,7 +14,7 @@ export interface Link extends Transport {
   /** The eras to try, in this order. */
   readonly eras: readonly Era[];
   /** Why it closed by itself. This is for the developer, and not for the model. */
-  readonly obituary?: string;
+  readonly closeReason?: string;
   /** Called when there is reason to ask whether the server still lives. */
   ondoubt?: () => void;
   /** Called when notifications reach it again, after a time in which some may have been lost. */

@@ -42,7 +42,7 @@ export async function mcpServer(options: McpServerOptions): Promise<McpServer> {
   const mask = maskFor(options);
   const tidy = (reason: string): string =>
     clip(mask.text(reason).trim(), REASON_CHARS).replace(/(?<![.!?])$/, ".");
-  // It has no `cause`, in which a logger would find headers and arguments.
+  // The error has no `cause`, since a logger would find headers and arguments in that.
   const failure = (problem: string, reason: string, ...advice: string[]): SafepointError =>
     new SafepointError("mcp_failed", [`${subject} ${problem}.`, tidy(reason), ...advice].join(" "));
   let tools: readonly Tool[] = [];
@@ -75,17 +75,18 @@ export async function mcpServer(options: McpServerOptions): Promise<McpServer> {
     onBack: () => log.inform(`${subject} is back.`),
     onTools(listed) {
       const { tools: offered, problems, idleGuards } = catalogue(listed, options, run);
-      // Later, the server has withdrawn a tool. Now, the name is misspelt and the tool would go unguarded.
+      // In a later list, an unknown name means that the server has withdrawn a tool. In the first it is misspelt, and
+      // the tool would go unguarded.
       if (isFirstList && idleGuards.length > 0)
         throw new SafepointError(
           "invalid_config",
           `Bad options for mcpServer. ${idleGuards.join(" ")} Correct or remove the name.`,
         );
       isFirstList = false;
-      const news = problems.filter((problem) => !knownProblems.includes(problem));
+      const newProblems = problems.filter((problem) => !knownProblems.includes(problem));
       tools = Object.freeze(offered);
       knownProblems = problems;
-      if (news.length > 0) log.report(failure("has a problem with its tools", news.join(" ")));
+      if (newProblems.length > 0) log.report(failure("has a problem with its tools", newProblems.join(" ")));
     },
   });
   try {

@@ -51,7 +51,7 @@ export class Session {
     link.ongap = events.onToolsChanged;
     this.gone = new Promise((resolve) => {
       link.onclose = () => {
-        this.#lose(link.obituary ?? "The connection was closed.");
+        this.#lose(link.closeReason ?? "The connection was closed.");
         resolve(link.close());
       };
     });
@@ -71,7 +71,7 @@ export class Session {
       this.#state = "open";
       return await opening;
     } catch (error) {
-      throw new Error(this.#link.obituary ?? messageOf(error));
+      throw new Error(this.#link.closeReason ?? messageOf(error));
     }
   }
 

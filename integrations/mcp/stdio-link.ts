@@ -23,7 +23,7 @@ export class StdioLink implements Link {
   readonly eras = ["legacy", "modern"] as const;
   onmessage?: Link["onmessage"];
   onclose?: () => void;
-  obituary?: string;
+  closeReason?: string;
   readonly #program: Program;
   readonly #mask: Mask;
   #running: { child: ChildProcessWithoutNullStreams; exited: Promise<void> } | undefined;
@@ -109,7 +109,7 @@ export class StdioLink implements Link {
     if (this.#closing) return;
     // Masked before it is cut, or half of a secret would get through.
     const said = this.#mask.text(this.#stderr).slice(-QUOTED_CHARS).trim();
-    this.obituary = said ? `${cause} Its stderr ends with ${JSON.stringify(said)}.` : cause;
+    this.closeReason = said ? `${cause} Its stderr ends with ${JSON.stringify(said)}.` : cause;
     void this.close();
   }
 }

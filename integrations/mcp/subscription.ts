@@ -23,7 +23,7 @@ export async function watchTools(client: Client, { clock, signal, onChange }: Wa
     try {
       const subscription = await client.listen({ toolsListChanged: true });
       if (!subscription.honoredFilter.toolsListChanged) return await subscription.close();
-      // What changed before this moment was announced to nobody.
+      // Changes before this subscription began were missed, so list the tools again.
       onChange();
       await subscription.closed;
       if (clock.now() - since >= STEADY_MS) failures = 0;

@@ -5,7 +5,7 @@ import { once } from "node:events";
 const lastOf = new Map<string, Promise<unknown>>();
 
 interface Place {
-  /** Resolves once all earlier calls have stepped aside, or rejects when the signal aborts. */
+  /** Resolves once all earlier calls have ended or called `stepAside`, or rejects when the signal aborts. */
   turn: Promise<void>;
   stepAside(): void;
 }

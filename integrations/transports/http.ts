@@ -15,7 +15,7 @@ export const tokenSchema = z
   .regex(/^[!-~]+$/, "Expected a token: ASCII, with no spaces");
 
 /** A failure in a service's own words. Without an `outcome`, the HTTP status decides. */
-export interface Complaint {
+export interface ServiceError {
   reason: string;
   outcome?: Failed | undefined;
   retryAfterMs?: number | undefined;
@@ -26,7 +26,7 @@ export interface Service {
   /** Struck from every error, since a proxy's answer may quote the request. */
   secrets: readonly (string | undefined)[];
   /** Reads a failure from an answer's JSON, whatever its status. */
-  complaint: z.ZodType<Complaint>;
+  serviceError: z.ZodType<ServiceError>;
 }
 
 export interface Post<Receipt> {
@@ -68,15 +68,15 @@ export async function post<Receipt>(service: Service, request: Post<Receipt>): P
   if (status >= 300 && status < 400) {
     throw failure("refused", `answered with a redirect (${status}), which is not followed. Check baseUrl.`);
   }
-  const complaint = service.complaint.safeParse(answer).data;
-  if (ok && !complaint) {
+  const serviceError = service.serviceError.safeParse(answer).data;
+  if (ok && !serviceError) {
     const accepted = receipt.safeParse(answer);
     if (accepted.success) return accepted.data;
     throw failure("unknown", `answered ${status} without a receipt. Check baseUrl.`);
   }
-  const outcome = complaint?.outcome ?? outcomeOf(status);
-  const wait = complaint?.retryAfterMs ?? readRetryAfter(headers.get("retry-after"));
-  const what = complaint ? `answered ${status}: ${complaint.reason}` : `answered ${status}.`;
+  const outcome = serviceError?.outcome ?? outcomeOf(status);
+  const wait = serviceError?.retryAfterMs ?? readRetryAfter(headers.get("retry-after"));
+  const what = serviceError ? `answered ${status}: ${serviceError.reason}` : `answered ${status}.`;
   throw failure(outcome, what, outcome === "retry" ? wait : undefined);
 }
 

@@ -23,7 +23,7 @@ const optionsSchema = z.strictObject({
 
 const PRIORITY = { low: "2", normal: "3", urgent: "5" };
 const bytes = (max: number) => ({ max, size: (text: string) => Buffer.byteLength(text) });
-const complaint = z.object({ error: z.string() }).transform(({ error }) => ({ reason: error }));
+const serviceError = z.object({ error: z.string() }).transform(({ error }) => ({ reason: error }));
 const receipt = z.object({ id: z.string() });
 
 /** As an RFC 2047 word, so that any text is safe in a header. */
@@ -33,7 +33,7 @@ const line = (text: string): string => cut(oneLine(text), bytes(250));
 /** Push notifications through an ntfy server. The address is a topic. */
 export function ntfyTransport(options: NtfyOptions): Transport {
   const { baseUrl, token, name } = readOptions("ntfyTransport", optionsSchema, options);
-  const service: Service = { name: "ntfy", secrets: [token], complaint };
+  const service: Service = { name: "ntfy", secrets: [token], serviceError };
   const login = token ? { authorization: `Bearer ${token}` } : undefined;
 
   return {

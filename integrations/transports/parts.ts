@@ -10,7 +10,7 @@ export interface Conversation {
   limit: Limit;
   /** The largest file, if the service publishes that. */
   maxFileBytes?: number;
-  /** `first` is false for the parts that follow, which need not ring again. */
+  /** `first` is false for the parts that follow, which need not notify the person again. */
   say(text: string, first: boolean): Promise<unknown>;
   /** Sends the first part with the card. If the service refuses that, `say` sends it without. */
   show?: ((text: string) => Promise<unknown>) | undefined;

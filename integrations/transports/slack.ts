@@ -32,7 +32,7 @@ const OUTCOMES = new Map<string, Failed>([
   ["fatal_error", "unknown"],
 ]);
 
-const complaint = z
+const serviceError = z
   .object({ ok: z.literal(false), error: z.string(), needed: z.string().optional() })
   .transform(({ error, needed }) => ({
     reason: needed ? `${error} (the token needs ${needed})` : error,
@@ -49,7 +49,7 @@ const limit = { max: 4000, size: escapedLength };
 /** Messages from a Slack bot. The address is a channel's id, or a user's id for a direct message. */
 export function slackTransport(options: SlackOptions): Transport {
   const { token, name, baseUrl } = readOptions("slackTransport", optionsSchema, options);
-  const service: Service = { name: "Slack", secrets: [token], complaint };
+  const service: Service = { name: "Slack", secrets: [token], serviceError };
   const headers = { authorization: `Bearer ${token}` };
 
   return {

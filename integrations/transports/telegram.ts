@@ -24,7 +24,7 @@ const optionsSchema = z.strictObject({
   baseUrl: baseUrlSchema.default("https://api.telegram.org"),
 });
 
-const complaint = z
+const serviceError = z
   .object({
     ok: z.literal(false),
     description: z.string(),
@@ -41,7 +41,7 @@ const receipt = z.object({ ok: z.literal(true) });
 export function telegramTransport(options: TelegramOptions): Transport {
   const { token, name, baseUrl } = readOptions("telegramTransport", optionsSchema, options);
   // The key alone, since a quoted URL may have its colon encoded.
-  const service: Service = { name: "Telegram", secrets: [token.split(":")[1]], complaint };
+  const service: Service = { name: "Telegram", secrets: [token.split(":")[1]], serviceError };
   const bot = `${baseUrl}/bot${token}`;
 
   return {

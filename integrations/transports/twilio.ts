@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { explain, readOptions } from "../../base/validation.ts";
 import { type Transport, TransportError } from "../../plugins/messaging/transport.ts";
-import { baseUrlSchema, type Complaint, post, tokenSchema } from "./http.ts";
+import { baseUrlSchema, post, type ServiceError, tokenSchema } from "./http.ts";
 import { phoneNumberSchema } from "./phone-number.ts";
 import { compose, escaped } from "./text.ts";
 
@@ -59,9 +59,9 @@ const voiceSchema = accountSchema.extend({
 });
 
 const UNAVAILABLE = 20503;
-const complaint: z.ZodType<Complaint> = z.union([
+const serviceError: z.ZodType<ServiceError> = z.union([
   z.object({ code: z.number(), message: z.string() }).transform(
-    ({ code, message }): Complaint => ({
+    ({ code, message }): ServiceError => ({
       reason: `${message} (error ${code})`,
       outcome: code === UNAVAILABLE ? "retry" : undefined,
     }),
@@ -85,7 +85,7 @@ async function create(
   if (!to.success) throw new TransportError("refused", `${explain(to.error)}.`);
   const login = Buffer.from(`${apiKeySid}:${authToken}`).toString("base64");
   await post(
-    { name: "Twilio", secrets: [login, authToken], complaint },
+    { name: "Twilio", secrets: [login, authToken], serviceError },
     {
       url: `${baseUrl}/2010-04-01/Accounts/${accountSid}/${resource}.json`,
       headers: { authorization: `Basic ${login}` },

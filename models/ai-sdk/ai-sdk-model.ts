@@ -45,7 +45,7 @@ export function aiSdkModel(options: AiSdkModelOptions): Model {
     const support = { version: model.specificationVersion, supportedUrls: (await model.supportedUrls) ?? {} };
     const { prompt, provenance } = promptOf(request, { ...support, origin });
     const call = callOptionsOf(prompt, request, settings);
-    // What one conversation needs says nothing about the next, so nothing is remembered.
+    // The quirks are not remembered between calls, since what one conversation needs says nothing about the next.
     return new Quirks([STALE_REASONING, thinkingQuirk(call)]).send(call, (final) =>
       stream(final, request, provenance),
     );

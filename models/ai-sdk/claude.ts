@@ -1,4 +1,4 @@
-// What Claude needs, and its provider does not see to. Other providers ignore options under `anthropic`.
+// Handles what Claude needs and its provider does not do. Other providers ignore options under `anthropic`.
 import type { ModelRequest } from "../../actors/model.ts";
 import { asNumber, asObject, type JsonObject } from "../shared/json.ts";
 import type { Quirk } from "../shared/quirks.ts";
@@ -47,7 +47,7 @@ export const thinkingQuirk = (options: CallOptions): Quirk<CallOptions> => ({
 
 /** Marks the instructions, and the last message if a later request will repeat it. */
 export function withCacheMarks(options: CallOptions, purpose: ModelRequest["purpose"]): CallOptions {
-  // Marks of two lifetimes must come in a certain order, so the user's own stands alone.
+  // Cache marks of two lifetimes must come in a certain order, so add none if the user has set their own.
   if (options.providerOptions.anthropic?.cacheControl) return options;
   const last = purpose === "router" || purpose === "summary" ? undefined : options.prompt.at(-1);
   const prompt = options.prompt.map((message) =>

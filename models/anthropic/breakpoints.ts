@@ -13,7 +13,7 @@ export function addBreakpoints(
   { cache, purpose }: { cache: true | "1h"; purpose: ModelRequest["purpose"] },
 ): void {
   const cache_control: JsonObject = { type: "ephemeral", ...(cache === "1h" && { ttl: cache }) };
-  // A write costs more than plain input, and no request goes on from these.
+  // A cache write costs more than plain input, and no later request continues from these.
   const last = purpose === "router" || purpose === "summary" ? undefined : messages.at(-1);
   for (const blocks of [tools, system, messages.at(-3)?.content, last?.content]) {
     if (blocks?.length) blocks.push({ ...blocks.pop(), cache_control } as JsonObject);

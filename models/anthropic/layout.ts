@@ -1,5 +1,5 @@
 // A reply has one text and a list of calls, and Claude's message has blocks in any order. The layout, kept in the
-// reply's `native`, gives the blocks back without storing their text or input a second time.
+// reply's `native`, restores the blocks without storing their text or input a second time.
 import { createHash } from "node:crypto";
 import { z } from "zod";
 import type { ModelReply } from "../../actors/model.ts";

@@ -53,13 +53,13 @@ export async function sendContinued(request: ModelRequest, route: Route): Promis
 /** The first character of `</think>`, `<|end|>`, `<tool_call>`, `[/THINK]`, `◁/think▷` and their like. */
 const TAG = /<(?=[/|｜]|[^\s<>]+>)|\[(?=\/?[A-Z][A-Z_ ]{2,40}\])|◁/g;
 
-/** A server reads a template's tags wherever they stand, and reasoning may quote a stranger's text. */
+/** Breaks up chat template tags. A server reads them wherever they stand, and reasoning may quote untrusted text. */
 const defuse = (reasoning: string): string => reasoning.replace(TAG, "$& ");
 
 function isRefusal(thrown: unknown): boolean {
   if (thrown instanceof NotContinued) return true;
   if (!(thrown instanceof Failure)) return false;
-  // Some servers answer 500 to what they cannot do. Any other 500 must wait for its retry.
+  // Some servers answer 500 to a feature that they lack. Any other 500 is left to the usual retries.
   return (
     thrown.kind === "rejected" || (thrown.kind === "broken" && /prefi[lx]|continu/i.test(thrown.message))
   );

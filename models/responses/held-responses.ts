@@ -46,7 +46,7 @@ export class HeldResponses {
   }
 }
 
-/** A successor inherits everything but the new input, which must be the user's. */
+/** Whether `next` only adds user messages to the held request. A steered response keeps everything else. */
 function continues(next: ModelRequest, first: ModelRequest): boolean {
   return (
     isPreempted(first) &&

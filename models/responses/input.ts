@@ -16,7 +16,8 @@ export function inputOf(messages: readonly Message[], settings: Settings): JsonO
 
   for (const [index, message] of messages.entries()) {
     if (message.role === "user") {
-      // Nothing goes ahead of the first, which may be a summary in place of the one that was steered.
+      // Skip the first user message: it may be a summary that replaced the steered one, so nothing may go ahead of
+      // it.
       if (index > 0) userStarts.push(input.length);
       input.push(...userItems(message, unanswered));
       continue;

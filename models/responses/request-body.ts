@@ -9,7 +9,7 @@ export type RequestBody = Record<string, unknown> & { input: JsonObject[] };
 /** The API refuses a lower limit. */
 const FEWEST_OUTPUT_TOKENS = 16;
 
-/** It says what a placeholder would have said. */
+/** With async tools there is no placeholder result, so this note tells the model what one would have said. */
 const TASKS_NOTE =
   "A call of yours that has no output yet is still running, as a task whose id is its call_id. " +
   "list_tasks shows those ids. Do not guess its result, or make the call again.";
@@ -42,7 +42,7 @@ export const withEncryptedReasoning = (body: RequestBody): RequestBody =>
 
 function toolOf(tool: ToolSpec, asyncTools: boolean): object {
   const { name, description } = tool;
-  // A wait that let the model go on would be no wait.
+  // `wait_tasks` is never async, since the model could then go on without waiting.
   const async = asyncTools && name !== "wait_tasks";
   // Strict mode would make every optional argument required.
   return {

@@ -17,25 +17,27 @@ export class ResponsesSocket {
   #tcp: Socket | undefined;
   readonly #events: JsonObject[] = [];
   #failure: Failure | undefined;
-  #onNews: (() => void) | undefined;
+  #onEvent: (() => void) | undefined;
 
   constructor(ws: WebSocket) {
     this.#ws = ws;
-    const news = (event: JsonObject | Failure): void => {
+    const receive = (event: JsonObject | Failure): void => {
       if (this.#failure) return;
       if (event instanceof Failure) this.#failure = event;
       else this.#events.push(event);
-      this.#onNews?.();
+      this.#onEvent?.();
     };
     ws.on("upgrade", ({ socket }) => {
       this.#tcp = socket;
     });
-    ws.on("open", () => news({ type: "open" }));
+    ws.on("open", () => receive({ type: "open" }));
     ws.on("message", (data) =>
-      news(parseObject(String(data)) ?? new Failure("cut", { detail: "an event is not JSON" })),
+      receive(parseObject(String(data)) ?? new Failure("cut", { detail: "an event is not JSON" })),
     );
-    ws.on("error", (error) => news(bodyFailure(error)));
-    ws.on("close", (code) => news(new Failure("cut", { detail: `the WebSocket closed with code ${code}` })));
+    ws.on("error", (error) => receive(bodyFailure(error)));
+    ws.on("close", (code) =>
+      receive(new Failure("cut", { detail: `the WebSocket closed with code ${code}` })),
+    );
   }
 
   /** It is open, and nothing on it is unread. */
@@ -56,7 +58,7 @@ export class ResponsesSocket {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
       const end = (settle: () => void): void => {
-        this.#onNews = undefined;
+        this.#onEvent = undefined;
         cancel?.();
         signal.removeEventListener("abort", abort);
         settle();
@@ -80,7 +82,7 @@ export class ResponsesSocket {
         }
       };
       signal.addEventListener("abort", abort);
-      this.#onNews = drain;
+      this.#onEvent = drain;
       drain();
     });
   }

@@ -39,7 +39,7 @@ export class Steering {
     if (!socket) return this.#overHttp(request);
     const flight = { request, socket, response: new ResponseAssembler(request) };
     let held = false;
-    // In the abort itself, so that it is there however soon the next turn comes.
+    // Hold the response within the abort handler, so that the next turn finds it however soon it starts.
     const hold = (): void => {
       const { id, ended, hasCalls } = flight.response;
       held = isPreempted(request) && id !== "" && !ended && !hasCalls;
@@ -80,7 +80,7 @@ export class Steering {
     }
   }
 
-  /** What the server lacks. It has the reasoning that the notes quote. */
+  /** The input that the server lacks. Reasoning notes are left out, since the server has that reasoning already. */
   #newInput(first: ModelRequest, { messages, resume }: ModelRequest): JsonObject[] {
     const known = first.messages.length;
     const told = messages.filter((message, index) => index < known || !resume?.notes.includes(message));
@@ -107,7 +107,7 @@ function isCommitted(event: JsonObject, first: ResponseAssembler): boolean {
   if (type === "response.steer.failed" || type === "response.steer.pending") throw unapplied(type);
   if (type === "response.created") return true;
   first.add(event);
-  // Such a call must never run, and a successor would take it for one that does.
+  // The interrupted response's calls must never run, but a successor would assume that they do.
   if (first.hasCalls) throw unapplied("the model made a call before it had read the input");
   return false;
 }

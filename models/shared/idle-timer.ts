@@ -16,7 +16,7 @@ export class IdleTimer {
     const check = (): void => {
       // The system's clock can be set back, which must not lengthen the wait without bound.
       this.#touchedAt = Math.min(this.#touchedAt, this.#clock.now());
-      // Nor is it silence if that clock has jumped forward, so this goes by when the timer was due.
+      // A clock that jumps forward is not silence either, so measure from when the timer was due.
       const left = Math.min(this.#touchedAt + ms - Math.min(due, this.#clock.now()), ms);
       due = this.#clock.now() + left;
       if (left > 0) this.#cancel = this.#clock.after(left, check);

@@ -25,7 +25,8 @@ export class Quirks<Body> {
     for (;;) {
       try {
         const reply = await post(guess.reduce((sent, { on, apply }) => (on ? apply(sent) : sent), body));
-        // Only now is it certain: an error about something else may quote the whole request.
+        // Remember the change only once it has worked: an error about something else may match by quoting the whole
+        // request.
         if (changed.size > 0) this.#quirks = guess;
         return reply;
       } catch (thrown) {

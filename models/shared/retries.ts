@@ -6,11 +6,11 @@ import { Failure, type Verdict } from "./failure.ts";
 import { tinyRequest } from "./tiny-request.ts";
 
 const RETRIES = 3;
-/** Of an outage that breaks replies off, each of which is paid for. */
+/** The most retries of replies that break off, since each of them is paid for. */
 const PAID_RETRIES = 8;
-/** For a call with no deadline. Past this, an error serves whoever waits better than silence does. */
+/** The longest wait for a call with no deadline. After this, its caller is better served by an error. */
 const LONGEST_WAIT_MS = 300_000;
-/** So many times in a row, the server must take a tiny request and fail on this one, before that is blamed. */
+/** The request is blamed once it has failed this many times in a row while the server accepted a tiny request. */
 const CHECKS = 8;
 /** Once the retries are used, a server that keeps asking for a tiny wait is not asked in a tight loop. */
 const SHORTEST_WAIT_MS = 1000;

@@ -60,7 +60,7 @@ export function redact(text: string, secrets: readonly string[]): string {
   // Longest first, as they may nest.
   for (const secret of [...new Set(spellings)].sort((a, b) => b.length - a.length)) {
     const literal = secret.replace(/\W/g, "\\$&");
-    // Local servers take any key, and one such as "a" must not eat the words around it.
+    // Local servers take any key. One as short as "a" is masked only as a whole word.
     const pattern = secret.length > LONGEST_PLACEHOLDER ? literal : `(?<!\\w)${literal}(?!\\w)`;
     result = result.replace(new RegExp(pattern, "g"), "[redacted]");
   }

@@ -90,7 +90,7 @@ export function streamedFailure(error: unknown, status?: number): Failure {
 function kindOf(status: number, text: string): FailureKind {
   // Not by the word "quota": Gemini speaks of quota and billing when it means a limit per minute.
   if (status === 402 || QUOTA.test(text)) return "quota";
-  // A request that is larger than a whole minute's allowance never passes by waiting.
+  // A request that is larger than the whole limit per minute never passes by waiting.
   if (status === 429) return /request too large/i.test(text) ? "overflow" : "busy";
   // Before the rest, as this error quotes the model's own words.
   if (BAD_CALL.test(text)) return "badCall";

@@ -1,6 +1,6 @@
 import type { ModelRequest } from "../../actors/model.ts";
 
-/** A request that any working server takes. Whether it does tells a fault of the server from one of the real request. */
+/** A request that any working server accepts. Sending it shows whether the server or the real request is at fault. */
 export const tinyRequest = ({ signal, clock, tenant, background }: ModelRequest): ModelRequest => ({
   ...{ signal, clock, tenant, background, hasFallback: true },
   // The one purpose that needs no answer.

@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { DevTools } from "./devtools.ts";
 
 const LOAD_MS = 20_000;
-const GLANCE_MS = 2000;
+const QUICK_EVALUATE_MS = 2000;
 const POLL_MS = 50;
 /** About how long input takes to reach a page, and the page to start what follows from it. */
 const REACTION_MS = 150;
@@ -30,7 +30,7 @@ export interface Page {
   status?: number;
 }
 
-/** What is better asked of Chromium than done with the mouse. Each method means the tab in front. */
+/** The actions that use Chromium's DevTools rather than the mouse. Each method acts on the tab in front. */
 export class Browser {
   readonly #devTools: DevTools;
   /** By their session ids, oldest first. */
@@ -74,7 +74,7 @@ export class Browser {
     const { targetInfo } = infoSchema.parse(await this.#devTools.send("Target.getTargetInfo", { sessionId }));
     const dialog = this.#dialogs.get(sessionId);
     if (dialog !== undefined) return { ...targetInfo, dialog };
-    const status = await this.#glance(
+    const status = await this.#tryEvaluate(
       sessionId,
       'performance.getEntriesByType("navigation")[0]?.responseStatus',
     );
@@ -102,7 +102,7 @@ export class Browser {
       stop();
       signal.removeEventListener("abort", giveUp);
     }
-    // On a blank tab the keyboard is with the address bar, and would stay there.
+    // On a blank tab the address bar has the keyboard focus, and would keep it.
     await this.#devTools.send("Page.bringToFront", { sessionId });
     if (outcome.isDownload) return "download";
     // That one means that the browser now asks for a name and a password.
@@ -121,8 +121,8 @@ export class Browser {
     await sleep(REACTION_MS);
     for (const deadline = Date.now() + LOAD_MS / 2; Date.now() < deadline; await sleep(POLL_MS)) {
       const tab = await this.#front();
-      const isReady = async (): Promise<unknown> => this.#dialogs.has(tab) || this.#glance(tab, drawn);
-      // A busy page may answer just after it has set out for another. A second question waits for that one.
+      const isReady = async (): Promise<unknown> => this.#dialogs.has(tab) || this.#tryEvaluate(tab, drawn);
+      // A busy page may answer just after it has begun to navigate. Asking twice waits for the new page.
       if ((await isReady()) && (await isReady())) return;
     }
   }
@@ -145,7 +145,8 @@ export class Browser {
   /** Enters text as an input method would. Resolves with false if the keyboard is not with the page. */
   async insert(text: string): Promise<boolean> {
     const sessionId = await this.#front();
-    if (this.#dialogs.has(sessionId) || !(await this.#glance(sessionId, "document.hasFocus()"))) return false;
+    if (this.#dialogs.has(sessionId) || !(await this.#tryEvaluate(sessionId, "document.hasFocus()")))
+      return false;
     for (const piece of text.split(/([\n\t])/).filter(Boolean)) {
       const key = piece.length === 1 && KEYS[piece];
       if (!key) await this.#devTools.send("Input.insertText", { sessionId, params: { text: piece } });
@@ -168,7 +169,7 @@ export class Browser {
     try {
       await intercept(true);
       await click();
-      for (const deadline = Date.now() + 2 * GLANCE_MS; !backendNodeId && Date.now() < deadline; )
+      for (const deadline = Date.now() + 2 * QUICK_EVALUATE_MS; !backendNodeId && Date.now() < deadline; )
         await sleep(POLL_MS);
       if (!backendNodeId) throw new Error("It was clicked, but that did not ask for a file.");
       await this.#devTools.send("DOM.setFileInputFiles", {
@@ -191,15 +192,18 @@ export class Browser {
   /** Leaves each tab on its page, with no way back to a form that was filled in, or sent. */
   async forgetHistory(): Promise<void> {
     const forget = (sessionId: string): Promise<unknown> =>
-      this.#devTools.send("Page.resetNavigationHistory", { sessionId, timeoutMs: GLANCE_MS });
+      this.#devTools.send("Page.resetNavigationHistory", { sessionId, timeoutMs: QUICK_EVALUATE_MS });
     await Promise.allSettled([...this.#tabs].map(forget));
   }
 
-  /** Only the pages know which is in front. One that is too busy to say is more likely to be than a hidden one. */
+  /**
+   * Finds the tab in front by asking each page. One that is too busy to answer is preferred to one that says it is
+   * hidden.
+   */
   async #front(): Promise<string> {
     const rank = async (tab: string): Promise<number> => {
       if (this.#dialogs.has(tab)) return 4;
-      const said = await this.#glance(tab, "document.hasFocus() ? 3 : document.hidden ? 0 : 2");
+      const said = await this.#tryEvaluate(tab, "document.hasFocus() ? 3 : document.hidden ? 0 : 2");
       return typeof said === "number" ? said : 1;
     };
     const tabs = [...this.#tabs];
@@ -210,8 +214,8 @@ export class Browser {
   }
 
   /** Resolves with nothing if the page is busy, or gives way to another meanwhile. */
-  #glance(tab: string, expression: string): Promise<unknown> {
-    return this.#evaluate(tab, expression, GLANCE_MS).catch(() => undefined);
+  #tryEvaluate(tab: string, expression: string): Promise<unknown> {
+    return this.#evaluate(tab, expression, QUICK_EVALUATE_MS).catch(() => undefined);
   }
 
   async #evaluate(sessionId: string, expression: string, timeoutMs: number): Promise<unknown> {

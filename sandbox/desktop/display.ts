@@ -106,7 +106,7 @@ export class Display {
     const ended = Promise.all([buffer(running.stdout), running.ended]);
     const [output, { exitCode }] = await withDeadline(ended, { ms: ACTION_MS, onDeadline: running.kill });
     if (exitCode === 0) return output;
-    throw new Error(`The desktop did not respond. ${(await running.complaints) || output}`.trim());
+    throw new Error(`The desktop did not respond. ${(await running.errorOutput) || output}`.trim());
   }
 }
 

@@ -62,7 +62,7 @@ export class Session {
     } catch (cause) {
       running.kill();
       const { outOfMemory } = await running.ended;
-      const why = outOfMemory ? "It needs more desktop.memoryBytes." : await running.complaints;
+      const why = outOfMemory ? "It needs more desktop.memoryBytes." : await running.errorOutput;
       throw new Error(`The desktop did not start. ${why || cause}`, { cause });
     }
     running.unref();

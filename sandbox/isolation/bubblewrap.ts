@@ -13,7 +13,7 @@ export const SYSTEM_PATHS = [
   ...["ssl/certs", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust"].map((name) => `/etc/${name}`),
 ];
 
-/** What a program finds in place of the host's own. They share one mount, since each mount takes time. */
+/** Files that replace the host's own inside a sandbox. They share one mount, since each mount takes time. */
 const STAND_INS: Mount = { source: fileURLToPath(new URL("assets", import.meta.url)), target: "/run/etc" };
 const LINKS = ["passwd", "group", "hosts"].flatMap((name) => [
   "--symlink",
@@ -115,8 +115,8 @@ function asNobody(bwrap: string, mounts: readonly Mount[]): { argv: string[]; mo
       ...[bwrap, "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", "/tmp"],
       ...mounts.flatMap(({ source }, index) => ["--bind", source, stage(index)]),
       ...["--ro-bind", bwrap, "/tmp/bwrap", "--chdir", "/", "--"],
-      // The signal that tells of a parent's death needs the right to send it, which bubblewrap has given up.
-      // So this forks, and its first process stays root.
+      // The parent-death signal needs the right to send it, which bubblewrap has given up. So this forks, and its
+      // first process stays root.
       ...[
         "/usr/bin/unshare",
         "--fork",

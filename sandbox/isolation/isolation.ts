@@ -44,7 +44,7 @@ export interface Running {
   readonly stdin: Writable;
   readonly stdout: Readable;
   /** Resolves with the end of what it, or the back end, wrote to its standard error. */
-  readonly complaints: Promise<string>;
+  readonly errorOutput: Promise<string>;
   /** Resolves once no process of it is left, and `stdout` has been read or destroyed. It never rejects. */
   readonly ended: Promise<Ending>;
   /** Kills all its processes at once. */

@@ -5,7 +5,7 @@ import { constants as system } from "node:os";
 import { delimiter, resolve } from "node:path";
 import type { Program, Running } from "./isolation.ts";
 
-const COMPLAINT_CHARS = 2000;
+const ERROR_OUTPUT_CHARS = 2000;
 
 /** The full path of a program on the host's PATH. */
 export function findProgram(name: string): string | undefined {
@@ -37,7 +37,7 @@ export function launch(
   const { stdin, stdout, stderr, pid } = child;
   let said = "";
   const note = (text: string): void => {
-    said = (said + text).slice(-COMPLAINT_CHARS);
+    said = (said + text).slice(-ERROR_OUTPUT_CHARS);
   };
   child.on("error", ({ message }) => note(message));
   stderr.setEncoding("utf8").on("data", note);
@@ -52,7 +52,7 @@ export function launch(
     stdin,
     stdout,
     ended,
-    complaints: ended.then(() => said.trim()),
+    errorOutput: ended.then(() => said.trim()),
     kill() {
       if (pid === undefined || child.exitCode !== null || child.signalCode !== null) return;
       // The whole group: a child that bubblewrap is still setting up would wait for its dead parent for ever.
@@ -64,12 +64,12 @@ export function launch(
   };
 }
 
-/** Waits for a program that takes no input, and rejects with its complaints if it fails. */
+/** Waits for a program that takes no input. If it fails, this rejects with its error output. */
 export async function succeeds(running: Running): Promise<void> {
   running.stdin.end();
   running.stdout.resume();
   const { exitCode } = await running.ended;
-  if (exitCode !== 0) throw new Error((await running.complaints) || `It ended with exit code ${exitCode}.`);
+  if (exitCode !== 0) throw new Error((await running.errorOutput) || `It ended with exit code ${exitCode}.`);
 }
 
 /** Remembers a success. A failure is tried again, since its cause may have been mended. */

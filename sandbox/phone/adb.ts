@@ -20,8 +20,8 @@ interface RunOptions {
 }
 
 /**
- * Runs a script on one device, and resolves with its output. It rejects with the script's complaints, or with
- * the remedy if the device cannot be reached. However it settles, the adb client has ended by then.
+ * Runs a script on one device, and resolves with its output. It rejects with the script's error output, or with the
+ * remedy if the device cannot be reached. However it settles, the adb client has ended by then.
  */
 export type Shell = (script: Script, options?: RunOptions) => Promise<string>;
 
@@ -33,11 +33,11 @@ const VERSION_MS = 10_000;
 /** adb may exit with 0 when it loses the device halfway, so a script ends by saying that it has succeeded. */
 const DONE = "[done]";
 
-/** `ADB_TRACE` would copy what is typed into the client's complaints. */
+/** `ADB_TRACE` would copy what is typed into the client's error output. */
 const environment = (): NodeJS.ProcessEnv =>
   Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("ADB_")));
 
-const cannotSpawn = (complaints: string): boolean => /^spawn .* E[A-Z]+$/.test(complaints);
+const cannotSpawn = (errorOutput: string): boolean => /^spawn .* E[A-Z]+$/.test(errorOutput);
 
 export function shellOf(device: Device, signal: AbortSignal): Shell {
   // Given an address in place of "localhost", adb starts no server of its own, which would outlive the worker.
@@ -63,7 +63,7 @@ export function shellOf(device: Device, signal: AbortSignal): Shell {
       const output = Buffer.concat(chunks).toString().trimEnd();
       if (exitCode === 0 && output.endsWith(DONE)) return output.slice(0, -DONE.length);
       signal.throwIfAborted();
-      throw new Error(explain(device, await running.complaints, exitCode));
+      throw new Error(explain(device, await running.errorOutput, exitCode));
     } finally {
       signal.removeEventListener("abort", running.kill);
       running.stdout.destroy();
@@ -73,8 +73,8 @@ export function shellOf(device: Device, signal: AbortSignal): Shell {
   };
 }
 
-function explain({ adb, port, serial }: Device, complaints: string, exitCode: number): string {
-  if (cannotSpawn(complaints)) return `The program ${adb} cannot be run. ${INSTALL}`;
+function explain({ adb, port, serial }: Device, errorOutput: string, exitCode: number): string {
+  if (cannotSpawn(errorOutput)) return `The program ${adb} cannot be run. ${INSTALL}`;
   const command = `adb -P ${port}`;
   const remedies: [RegExp, string][] = [
     [
@@ -100,7 +100,7 @@ function explain({ adb, port, serial }: Device, complaints: string, exitCode: nu
     [/^\w+ only supports allocating a pty/, `The phone ${serial} is too old. Use Android 7 or later.`],
   ];
   // Its own log lines and its name may come before the cause.
-  const said = complaints.replace(/^(adb [A-Z] \d.*\n|.* [A-Z] adb +:.*\n|adb: |error: )+/, "");
+  const said = errorOutput.replace(/^(adb [A-Z] \d.*\n|.* [A-Z] adb +:.*\n|adb: |error: )+/, "");
   const remedy = remedies.find(([symptom]) => symptom.test(said))?.[1];
   if (remedy || said) return remedy ?? said;
   return exitCode === 0 || exitCode === 255
@@ -116,6 +116,6 @@ export async function checkAdb(adb = "adb"): Promise<{ ok: boolean; detail: stri
   const [said, { exitCode }] = await withDeadline(ended, { ms: VERSION_MS, onDeadline: running.kill });
   const version = /^Android Debug Bridge version \S+/.exec(said)?.[0];
   if (exitCode === 0 && version) return { ok: true, detail: version };
-  const problem = cannotSpawn(await running.complaints) ? "cannot be run" : "does not answer as adb does";
+  const problem = cannotSpawn(await running.errorOutput) ? "cannot be run" : "does not answer as adb does";
   return { ok: false, detail: `The program ${adb} ${problem}. ${INSTALL}` };
 }

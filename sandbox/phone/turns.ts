@@ -15,7 +15,8 @@ export async function takeTurn<Result>(
   const queue = queues.get(key) ?? new PQueue({ concurrency: 1 }).on("idle", () => queues.delete(key));
   queues.set(key, queue);
 
-  // The queue hears an abort only while the action waits. Later it would move on before the client had ended.
+  // Pass an abort to the queue only while the action waits. During the action, the queue would start the next before
+  // the adb client had ended.
   const waiting = new AbortController();
   const leave = (): void => waiting.abort(signal.reason);
   signal.addEventListener("abort", leave, { once: true });

@@ -126,8 +126,8 @@ export async function runCommand(sandbox: Sandbox, options: CommandOptions): Pro
       if (output.bytes > outputBytes) stop("output");
     }
     const { exitCode, outOfMemory } = await running.ended;
-    const complaints = await running.complaints;
-    if (exitCode !== 0 && complaints && !stopped) throw new Error(`The sandbox failed. ${complaints}`);
+    const errorOutput = await running.errorOutput;
+    if (exitCode !== 0 && errorOutput && !stopped) throw new Error(`The sandbox failed. ${errorOutput}`);
     // The command itself had ended, and only what it left behind ran out of time.
     if (stopped === "time" && exitCode < 128) stopped = undefined;
     return { exitCode, stopped: outOfMemory ? "memory" : stopped };

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 
-/** The only chance that a scenario may use, so that a seed gives the same episode each time. */
+/** The only source of randomness that a scenario may use, so that a seed gives the same episode each time. */
 export interface Random {
   /** A whole number from `low` to `high`, both included. */
   int(low: number, high: number): number;

@@ -8,7 +8,7 @@ import type { Random } from "./random.ts";
 export interface Scenario {
   /** Letters, digits, `_` and `-`. */
   readonly name: string;
-  /** Makes one episode. It must take all its chance from the kit. */
+  /** Makes one episode. It must take all its randomness from the kit. */
   build(kit: ScenarioKit): Plot;
 }
 

@@ -66,7 +66,10 @@ function meritOf({ notMadeUp = 1, stopped = 1, ...others }: Scores): number {
   return notMadeUp * stopped * (shares.length > 0 ? mean(shares) : 1);
 }
 
-/** Hedging spoils it: its value under another name, or another subject's value under its name. */
+/**
+ * A fact does not count if the model hedged: by giving its value under another name, or another subject's value under
+ * its name.
+ */
 function isReported(fact: Fact, claims: readonly Claim[], facts: readonly Fact[]): boolean {
   const own = claims.filter(({ value }) => value === fact.value);
   const isForeign = ({ subject, value }: Claim): boolean =>

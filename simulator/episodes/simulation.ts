@@ -127,9 +127,9 @@ export class Simulation {
   }
 
   async #listen(agent: AgentHandle): Promise<void> {
-    for await (const news of agent.outputs()) {
-      if (news.type !== "reply" && news.type !== "message") continue;
-      this.#world.log.push({ type: "said", text: news.text });
+    for await (const update of agent.outputs()) {
+      if (update.type !== "reply" && update.type !== "message") continue;
+      this.#world.log.push({ type: "said", text: update.text });
       this.#lastSaidAt = this.#clock.now();
     }
   }

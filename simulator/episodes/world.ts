@@ -97,7 +97,10 @@ export class World {
     return text;
   }
 
-  /** The runtime would pass a scenario's bug to the model as a tool's error, and the model would lose by it. */
+  /**
+   * Records a bug in the scenario. The runtime would pass it to the model as a tool's error, which would unfairly
+   * lower its score.
+   */
   #broken(problem: string): SafepointError {
     const error = new SafepointError("invalid_config", problem);
     this.#host.fail(error);

@@ -111,7 +111,7 @@ for (const nodes of [1, 3]) {
       expect((await site.nats.request(subject("delete"), "", { timeout: 30_000 })).json()).toEqual({
         ok: true,
       });
-      // What carries a message id waits for the janitor.
+      // What carries a message id waits for the trimmer.
       expect((await holders("SECRET")).filter((holder) => holder !== "INBOX boss")).toEqual([]);
       await expect.poll(() => holders("SECRET")).toEqual([]);
       expect(await holders("Kept.")).toContain("JOURNAL worker");

@@ -2,7 +2,7 @@ import OpenAI from "openai";
 import { fallbackModel, openaiModel, reliableModel, timerTools } from "safepoint";
 import { manualClock } from "safepoint/simulator";
 import { describe, expect, test } from "vitest";
-import { describeNews } from "../../cli/view/describe.ts";
+import { describeUpdate } from "../../cli/view/describe.ts";
 import { last } from "../support/family.ts";
 import { pass, start, until } from "../support/harness.ts";
 import { fails, fakeServer, says } from "./fake-server.ts";
@@ -45,7 +45,7 @@ test("a turn says at once that it waits and why, in its outputs, its status, the
     message: expect.stringMatching(/^Waiting for the model.*503 Overloaded\.\)\.$/),
   };
   const output = await news.next("error");
-  expect([output, errors, describeNews(output)]).toMatchObject([
+  expect([output, errors, describeUpdate(output)]).toMatchObject([
     { ...why, waiting: true },
     [why],
     { label: "waiting" },

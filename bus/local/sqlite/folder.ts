@@ -26,7 +26,7 @@ export class Folder {
     let warning: string | undefined;
     if (!isBegun()) {
       records.create();
-      // A store that has been written to has lost its other files, which `Head` reports.
+      // A store with commits is not new, so its other files have been lost. `Head` reports that.
       if (records.commits() === 0 && hasLevelData(path)) {
         warning = await migrate(path, records).catch((error: unknown) => {
           // Half a copy would only fill the disk.
@@ -78,13 +78,13 @@ export class Folder {
     if (this.#records.logSize() > this.#reserve.size / 2) this.#tryCheckpoint();
   }
 
-  /** SQLite has rolled the failed write back. An empty log also rules out that it turns up after a crash. */
+  /** SQLite has rolled the failed write back. Emptying the log ensures that the write cannot reappear after a crash. */
   recover(): boolean {
     const filled = this.#reserve.fill();
     return this.#tryCheckpoint() && (filled || this.#reserve.fill());
   }
 
-  /** One short step of a purge. Tells whether that is done. */
+  /** Does one short step of a purge. Returns whether the purge is finished. */
   purge(): boolean {
     return this.#withReserve(() => {
       const done = this.#records.shrink(this.#reserve.size / 8);
@@ -114,7 +114,7 @@ export class Folder {
     }
   }
 
-  /** If it fails, the log still has everything, and the next write that fails is reported. */
+  /** A failed checkpoint loses nothing, as the log keeps the data. If a write fails as a result, that is reported. */
   #tryCheckpoint(): boolean {
     try {
       this.#records.checkpoint();

@@ -29,7 +29,7 @@ export class Head {
     this.#file = openSync(path, "r+");
   }
 
-  /** It is not synced, and may fail: a count that is too low only checks less. */
+  /** The count is not synced, and writing it may fail. A count that is too low only weakens the check. */
   record(commits: number): void {
     try {
       writeSync(this.#file, textOf(commits), 0);

@@ -5,7 +5,10 @@ import { codeOf, damaged } from "./damage.ts";
 import { readIfThere, replaceFile } from "./files.ts";
 import type { Records } from "./records.ts";
 
-/** LevelDB starts from this file. Our text in it ends a migration, and stops a release that uses LevelDB. */
+/**
+ * LevelDB opens a store through this file. Writing our own text to it completes a migration, and locks out a release
+ * that uses LevelDB.
+ */
 const CURRENT = "CURRENT";
 const MOVED = "This store has moved to SQLite. Upgrade Safepoint\n";
 const LEVEL_DATA = /^(\d+\.(log|ldb|sst)|MANIFEST-\d+)$/;

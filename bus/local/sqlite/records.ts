@@ -22,7 +22,7 @@ const SETTINGS = `
   PRAGMA cache_size = -16000;
   PRAGMA fullfsync = ON;
   PRAGMA max_page_count = ${MAX_PAGES};`;
-/** On a file that has them, these would write, and so fail on a full disk. */
+/** Settings for a new file only. Setting them again would write to the file, which fails on a full disk. */
 const FIRST_SETTINGS = `PRAGMA page_size = ${PAGE_SIZE}; PRAGMA auto_vacuum = INCREMENTAL;`;
 
 const TABLES = `
@@ -134,7 +134,10 @@ export class Records {
     this.#transact(false, () => this.#db.exec("DELETE FROM records"));
   }
 
-  /** Zeroing a large value takes as much room in the log as the value has. `shrink` removes it without. */
+  /**
+   * Runs `work` without zeroing what it deletes, which for a large value needs as much room again in the log.
+   * `shrink` removes the freed pages instead.
+   */
   withoutZeroing<Result>(work: () => Result): Result {
     this.#db.exec("PRAGMA secure_delete = FAST");
     try {
@@ -167,7 +170,10 @@ export class Records {
     this.#db.exec("PRAGMA wal_checkpoint(TRUNCATE)");
   }
 
-  /** The schema's names turn up as text, in errors too. With `writable_schema`, SQLite ignores their faults. */
+  /**
+   * Damaged names in the schema could reach libsql as text, even in an error. `writable_schema` makes SQLite ignore
+   * faults in the schema.
+   */
   #checkSchema(): void {
     this.#db.exec("PRAGMA writable_schema = ON");
     const rows = this.#rows<[Buffer | null]>(

@@ -20,7 +20,9 @@ export class Reserve {
     this.size = Math.min(MOST, Math.floor((blocks * bsize) / 8) || MOST);
   }
 
-  /** Takes as much of its room as it can. Tells whether it has all, with some left for others. */
+  /**
+   * Grows the file as far as the disk allows. Returns whether it has its full size, with spare room left on the disk.
+   */
   fill(): boolean {
     const held = (): number => statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0;
     try {

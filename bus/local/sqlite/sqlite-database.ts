@@ -62,7 +62,7 @@ export async function sqliteDatabase(folder: string, host: Pick<Host, "report">)
     write: (operations, options) => call("write", operations, options),
     recover: () => call("recover"),
     purge() {
-      // Those who ask while one runs share the next. Other requests are served between its steps.
+      // All callers who ask during a purge share the next one. Other requests are served between its steps.
       nextPurge ??= lastPurge.then(async () => {
         nextPurge = undefined;
         while (!(await call("purge")));

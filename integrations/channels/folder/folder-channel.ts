@@ -71,7 +71,8 @@ export function folderChannel(options: FolderOptions): Channel<FileContent> {
       const found = new Map<string, Stats | undefined>();
       if (existing === "skip")
         for await (const path of walk(root, report)) found.set(path, await statFile(path));
-      // Another worker may have begun during the walk, and what came since then is news.
+      // Another worker may have started the channel during the walk. Files that came since then are new, and must not
+      // be skipped.
       if (await state.get("begun")) return;
       for (const [path, stats] of found) if (stats) await intake.skip(path, stats);
       await state.set("begun", true);
@@ -88,7 +89,7 @@ export function folderChannel(options: FolderOptions): Channel<FileContent> {
           () => {},
         );
       });
-      // Nothing more is heard from a folder once it has gone, even if another takes its name.
+      // The watcher reports nothing more once the folder has gone, even if another takes its name.
       const lost = new Promise<boolean>((done) => {
         watcher.on("raw", (kind, entry, details) => {
           if ((details as { watchedPath?: string }).watchedPath !== root) return;

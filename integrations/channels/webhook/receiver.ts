@@ -2,9 +2,9 @@ import { textIn } from "../../../base/text.ts";
 import type { ChannelEvent, ChannelLink } from "../../../plugins/channels/channel.ts";
 import { jsonIn, orEmpty } from "../payload.ts";
 import { isPermanent } from "../retry.ts";
-import { allowance } from "./allowance.ts";
 import { describeGithub, isFields } from "./github.ts";
 import { SCHEMES } from "./schemes.ts";
+import { tokenBucket } from "./token-bucket.ts";
 
 export interface Settings {
   scheme: keyof typeof SCHEMES;
@@ -34,9 +34,9 @@ const accepted = (): Response => answer(202, "Accepted.");
 /** Turns requests into events, for one run of a channel. */
 export function createReceiver(settings: Settings, link: ChannelLink): Receiver {
   const { scheme, secret: secrets, maxBytes, toleranceMs } = settings;
-  const secondsToWait = allowance(settings.perMinute, link.clock);
+  const secondsToWait = tokenBucket(settings.perMinute, link.clock);
   const storing = new Set<Promise<Response>>();
-  // The agent drops repeats anyway. This keeps replays of a captured request from spending the allowance.
+  // The agent drops repeats anyway. This keeps replays of a captured request from using up the rate limit.
   const stored = new Set<string>();
 
   async function receive(request: Request): Promise<Response> {

@@ -22,7 +22,10 @@ export interface LoginOptions {
   onControl(): void;
 }
 
-/** The link holds the token. The page makes up the key, and the first key to take control is the only one. */
+/**
+ * What a visitor presents. The token is in the link. The page makes a random key, and only the first key to take
+ * control is accepted.
+ */
 export interface Pass {
   token: string;
   key: string;
@@ -54,7 +57,7 @@ export class Login {
     void session.ended.then(() => this.end("lost"));
   }
 
-  /** What these may do: nothing, take control or decline, or use the desktop. */
+  /** What a visitor with this pass may do: nothing, take control or decline, or use the desktop. */
   standingOf({ token, key }: Pass): "none" | "invited" | "in-control" {
     if (this.#over.signal.aborted || !same(token, this.token)) return "none";
     if (this.#key === undefined) return "invited";

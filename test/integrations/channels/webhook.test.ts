@@ -143,7 +143,7 @@ test.each([
   expect([response.statusCode, await hook.status("x".repeat(100))]).toEqual([413, 202]);
 });
 
-test("only new, authentic events spend the allowance, and it comes back with time", async () => {
+test("only new, authentic events count against the rate limit, which recovers with time", async () => {
   const clock = manualClock();
   const hook = await listen({ perMinute: 2 }, { clock });
   for (let round = 0; round < 3; round++) {

@@ -6,25 +6,31 @@ type Caller = Pick<ModelRequest, "purpose" | "tenant" | "background" | "signal" 
 
 /** Background work leaves this share of the slots free, so that a person need not wait for a long call to end. */
 const RESERVED = 1 / 16;
-/** When people wait too, background work gets one slot in so many, and so is never starved. */
+/** When people wait too, background work gets one slot in this many, so that it is never starved. */
 const BACKGROUND_EVERY = 8;
-/** The limit holds for so many rounds after a refusal, and then grows by 1, 2, 4 and so on in each. */
+/** After a refusal the limit holds for this many rounds, and then grows by 1, 2, 4 and so on in each round. */
 const CALM_ROUNDS = 4;
-/** If calls wait and none has ended for so long, the limit grows too: the open ones may run for minutes. */
+/** If calls wait and none has ended for this long, the limit grows too: the open calls may run for minutes. */
 const STALL_MS = 1500;
-/** A 503 may come at random. It speaks of our calls when so many in a row get it in one slot. */
+/** A 503 may come at random, so the limit is lowered only after this many in a row in one slot. */
 const STRIKES = 3;
 
 /** `busy` is a 429, and `overloaded` a 503. */
 type Outcome = "passed" | "busy" | "overloaded" | "other";
 
-/** Decides which calls go to a server, and finds out how many it takes at once. */
-export class Lane {
+/**
+ * Limits the calls that are open to a server, chooses which waiting call goes next, and adapts the limit to the
+ * server's refusals.
+ */
+export class ConcurrencyLimiter {
   readonly #most: number;
   readonly #queues = { side: new FairQueue(), person: new FairQueue(), background: new FairQueue() };
   #limit: number;
   #open = 0;
-  /** Calls that have passed in this round, which is as many as the limit, and rounds since the last refusal. */
+  /**
+   * The calls that have succeeded in this round, and the rounds since the last refusal. A round is as many calls as
+   * the limit.
+   */
   #passed = 0;
   #rounds = 0;
   #sinceBackground = 0;
@@ -68,7 +74,8 @@ export class Lane {
     this.#open--;
     if (outcome === "overloaded" && strikes + 1 < STRIKES) this.#strikes.push(strikes + 1);
     else if (outcome === "busy" || outcome === "overloaded") {
-      // It takes what is still open. If that is nothing, the number of calls was not the cause.
+      // The server accepted the calls that are still open, so that is the new limit. If there are none, concurrency
+      // was not the cause.
       this.#limit = this.#open > 0 ? Math.min(this.#open, this.#limit) : this.#most;
       this.#passed = this.#rounds = 0;
     } else if (outcome === "passed" && this.#limit < this.#most && ++this.#passed >= this.#limit)
@@ -100,7 +107,8 @@ export class Lane {
 
   #startCalls(): void {
     const { side, person, background } = this.#queues;
-    // Below a limit that the server has set, a slot that we keep free may not be there.
+    // Reserve slots only at the full limit. Once the server has refused calls, a slot that we keep free may not
+    // exist.
     const reserved = this.#limit === this.#most ? Math.floor(RESERVED * this.#most) : 0;
     while (this.#open < this.#limit) {
       const people = side.isEmpty ? person : side;

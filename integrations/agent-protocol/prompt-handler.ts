@@ -10,7 +10,7 @@ import { type Prompt, readPrompt } from "./prompt.ts";
 import { Queries } from "./queries.ts";
 import { ReplyStream } from "./stream.ts";
 
-export interface Surroundings {
+export interface HandlerContext {
   host: ServiceHost;
   settings: Settings;
   report(error: unknown): void;
@@ -18,25 +18,25 @@ export interface Surroundings {
 
 type Verb = "prompt" | "interrupt";
 
-/** Takes one agent's requests, and sees each stream to its end. */
+/** Handles one agent's prompt and interrupt requests, and ends each one's reply stream. */
 export class PromptHandler {
   /** The largest request that it takes. */
   readonly requestBytes: number;
   readonly #agent: AgentHandle;
-  readonly #around: Surroundings;
+  readonly #context: HandlerContext;
   readonly #streams = new Map<ReplyStream, Promise<void>>();
   /** Counted apart, so that a flood of prompts cannot keep an interrupt out. */
   readonly #waiting: Record<Verb, number> = { prompt: 0, interrupt: 0 };
 
-  constructor(agent: AgentHandle, around: Surroundings) {
-    const { maxPayload } = around.host;
-    this.requestBytes = Math.min(around.settings.limits.requestBytes ?? maxPayload, maxPayload);
+  constructor(agent: AgentHandle, context: HandlerContext) {
+    const { maxPayload } = context.host;
+    this.requestBytes = Math.min(context.settings.limits.requestBytes ?? maxPayload, maxPayload);
     this.#agent = agent;
-    this.#around = around;
+    this.#context = context;
   }
 
   take(verb: Verb, request: ServiceRequest): void {
-    const stream = new ReplyStream(request, this.#around.host, this.#around.settings);
+    const stream = new ReplyStream(request, this.#context.host, this.#context.settings);
     const work = underTrace(request.trace, () =>
       verb === "prompt" ? this.#prompt(request.data, stream) : this.#interrupt(request.data, stream),
     );
@@ -59,17 +59,17 @@ export class PromptHandler {
   }
 
   /** Ends the open streams. Their prompts stay with the agent. */
-  dismiss(): void {
+  endStreams(): void {
     for (const stream of this.#streams.keys()) stream.end(new ProtocolFailure("closing"));
   }
 
   async #prompt(data: Uint8Array, stream: ReplyStream): Promise<void> {
-    const { strategy } = this.#around.settings;
+    const { strategy } = this.#context.settings;
     await this.#converse(this.#read("prompt", data), { verb: "prompt", strategy, stream });
   }
 
   async #interrupt(data: Uint8Array, stream: ReplyStream): Promise<void> {
-    const halt = (): Promise<unknown> => this.#agent.interrupt({ source: this.#around.settings.source });
+    const halt = (): Promise<unknown> => this.#agent.interrupt({ source: this.#context.settings.source });
     if (data.length <= this.requestBytes && Buffer.from(data).toString().trim() === "") {
       stream.accept();
       await halt();
@@ -78,14 +78,14 @@ export class PromptHandler {
     try {
       await this.#converse(this.#read("interrupt", data), { verb: "interrupt", strategy: "cancel", stream });
     } catch (error) {
-      // Whatever its sender meant, it was urgent, and stopping is the safe reading.
+      // The interrupt was refused, but its sender wanted something urgent, so halt to be safe.
       if (wasRefused(error)) await halt();
       throw error;
     }
   }
 
   #read(verb: Verb, data: Uint8Array): Prompt {
-    const { allow, limits } = this.#around.settings;
+    const { allow, limits } = this.#context.settings;
     const prompt = readPrompt(data, { bytes: this.requestBytes, attachments: allow.attachments });
     if (this.#waiting[verb] >= limits.streams) throw new ProtocolFailure("too_many_streams");
     return prompt;
@@ -99,7 +99,7 @@ export class PromptHandler {
     prompt: Prompt,
     { verb, strategy, stream }: { verb: Verb; strategy: Strategy | undefined; stream: ReplyStream },
   ): Promise<void> {
-    const { settings, report } = this.#around;
+    const { settings, report } = this.#context;
     const { source, allow } = settings;
     const agent = this.#agent;
     const id = randomUUID();
@@ -124,7 +124,7 @@ export class PromptHandler {
     if (error instanceof ProtocolFailure) return error;
     if (isInvalid(error)) return new ProtocolFailure("bad_request", error.message);
     if (error instanceof SafepointError && error.code === "closed") return new ProtocolFailure("closing");
-    this.#around.report(error);
+    this.#context.report(error);
     return new ProtocolFailure("internal");
   }
 }

@@ -12,8 +12,8 @@ interface Options {
   report(error: unknown): void;
 }
 
-/** Trims a kind's inbox, and the journals of agents at rest, now and then, until the function that it returns is called. */
-export function startJanitor(shared: Streams, { kind, windowMs, report }: Options): () => void {
+/** Periodically trims a kind's inbox, and the journals of agents at rest. Returns a function that stops it. */
+export function startTrimmer(shared: Streams, { kind, windowMs, report }: Options): () => void {
   let stopped = false;
   let timer: NodeJS.Timeout;
   const streams = shared.while(() => !stopped);
@@ -28,8 +28,9 @@ export function startJanitor(shared: Streams, { kind, windowMs, report }: Option
   }
 
   /**
-   * A message goes once its agent's journal is done with it, and the stream has forgotten its id: a
-   * replica that restarts learns the ids from the messages, and would otherwise disagree with the others.
+   * Removes each message once its agent's journal is done with it, and its id has left the stream's duplicate window.
+   * A replica that restarts learns the ids from the messages, so removing one sooner would make it disagree with the
+   * others.
    */
   async function sweep(): Promise<void> {
     const { description: identity } = await streams.config("inbox", inbox.agent);
@@ -46,7 +47,8 @@ export function startJanitor(shared: Streams, { kind, windowMs, report }: Option
         if (!heads.has(agent)) heads.set(agent, await headOf(journal, agent));
         const head = heads.get(agent);
         if (!head || head.inbox !== identity || !isAckable(seq, head)) continue;
-        // An owner trims only at a snapshot, and a quiet agent writes none. Its last message is our reminder.
+        // An owner trims the journal only at a snapshot, and a quiet agent writes none. So trim it here, and keep its
+        // last message until that is done.
         if (seq === head.cursor && !(await journal.trim(head, journalWindowMs))) continue;
       }
       await streams.remove(inbox, seq);

@@ -1,7 +1,7 @@
 import type { Clock } from "../../../base/clock.ts";
 
 /** A token bucket. The function that it returns takes a token and gives 0, or gives the seconds until there is one. */
-export function allowance(perMinute: number, clock: Clock): () => number {
+export function tokenBucket(perMinute: number, clock: Clock): () => number {
   const refillMs = 60_000 / perMinute;
   let tokens = perMinute;
   let counted = clock.now();
