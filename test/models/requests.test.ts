@@ -107,7 +107,9 @@ describe("a request", () => {
 
   test("converts a message and a tool's schema only once", async () => {
     let reads = 0;
-    const counted = (object) => new Proxy(object, { get: (...args) => ++reads && Reflect.get(...args) });
+    // Each request reads a call's `native`, to choose its id.
+    const get = (object, key) => (key === "native" || ++reads) && object[key];
+    const counted = (object) => new Proxy(object, { get });
     const request = {
       messages: [user("Hi"), calls(counted(call(A))), result(A)],
       tools: [{ ...tool, parameters: counted(tool.parameters) }],
