@@ -5,14 +5,11 @@ import { jsonSchemaOf } from "../base/schema/input-schema.ts";
 import { functionSchema, passes, readOptions } from "../base/validation.ts";
 import type { Budget } from "../machines/budget.ts";
 import type { Metadata } from "../machines/event.ts";
-import { type Heartbeat, heartbeatSchema } from "../plugins/heartbeat/index.ts";
-import { type Hooks, hooksSchema } from "../plugins/hooks/index.ts";
-import type { Identity } from "../plugins/identity/identity.ts";
-import { type Messaging, messagingSchema } from "../plugins/messaging/messaging.ts";
-import { type Schedule, schedulesSchema } from "../plugins/schedules/schedules.ts";
+import { outputSchema } from "../machines/output.ts";
 import { dynamicOptionsSchema } from "./dynamic-options.ts";
 import { type Limits, limitsSchema } from "./limits.ts";
 import { type Model, modelSchema } from "./model.ts";
+import type { Lifecycle, Plugin } from "./plugin/plugin.ts";
 import type { Tool } from "./tools/tool.ts";
 
 /** Which agent it is. */
@@ -32,8 +29,6 @@ export interface AgentDefinition {
   readonly name: string;
   /** The system prompt. */
   readonly instructions?: PerAgent<string>;
-  /** Its name and mail address. The model, tools and transports are told, and mail to the address finds it. */
-  readonly identity?: PerAgent<Identity>;
   readonly model: PerAgent<Model>;
   /** Decides what a user's message does to a busy agent. Default: `model`. With `false`, the message queues. */
   readonly router?: PerAgent<Model> | false;
@@ -53,27 +48,54 @@ export interface AgentDefinition {
   readonly budget?: PerAgent<Budget>;
   /** Whom it works for. Tenants share a busy model fairly. Default: the agent at the top of its tree. */
   readonly tenant?: PerAgent<string>;
-  readonly schedules?: readonly Schedule[];
-  readonly heartbeat?: Heartbeat;
-  readonly hooks?: Hooks;
-  /** The names of the channels that it may subscribe itself to. */
-  readonly channels?: readonly string[] | ((agent: AgentRef) => readonly string[]);
-  /** With this it gets `reply_to_user`, `send_card`, `send_notification` and `ask_user`. */
-  readonly messaging?: Messaging;
+  /** Features of your own, or of a library. */
+  readonly plugins?: readonly Plugin<unknown>[];
   readonly limits?: Partial<Limits>;
 }
 
+const handlersSchema = z.record(z.string(), functionSchema, "expected an object of functions").optional();
+const LIFECYCLE = [
+  "created",
+  "loaded",
+  "metadataChanged",
+  "turnStarted",
+  "turnEnded",
+  "interrupted",
+  "callEnded",
+  "deleting",
+] satisfies Lifecycle["type"][];
+const EVENT_TYPES = [...LIFECYCLE, ...outputSchema.options.map(({ shape }) => shape.type.value)];
+const METHODS = [
+  "start",
+  "beforeModel",
+  "tools",
+  "prompt",
+  "admit",
+  "beforeTool",
+  "alarm",
+  "afterFailure",
+  "cleanup",
+];
+
+const pluginSchema = z.object({
+  ...Object.fromEntries(METHODS.map((name) => [name, functionSchema.optional()])),
+  name: kindSchema,
+  schema: z
+    .custom((schema) => "~standard" in Object(schema), "expected a Standard Schema, such as zod's")
+    .optional(),
+  on: z.partialRecord(z.enum(EVENT_TYPES), functionSchema.optional()).optional(),
+  toolContext: handlersSchema,
+  commands: handlersSchema,
+  queries: handlersSchema,
+});
+
 const definitionSchema = z.strictObject({
   ...Object.fromEntries(
-    Object.keys(dynamicOptionsSchema.shape).map((part) => [part, z.unknown().optional()]),
+    Object.keys(dynamicOptionsSchema.shape).map((name) => [name, z.unknown().optional()]),
   ),
   name: kindSchema,
   thinking: z.enum(["discard", "continuous"]).optional(),
-  schedules: schedulesSchema.optional(),
-  heartbeat: heartbeatSchema.optional(),
-  hooks: hooksSchema.optional(),
-  channels: z.union([z.array(kindSchema), functionSchema]).optional(),
-  messaging: messagingSchema.optional(),
+  plugins: z.array(pluginSchema).optional(),
   subagents: z.array(kindSchema).optional(),
   output: z
     .custom<z.ZodType>((output) => output instanceof z.ZodType, "expected a zod 4 schema")
@@ -83,16 +105,10 @@ const definitionSchema = z.strictObject({
   limits: limitsSchema.optional(),
 });
 
-/**
- * Defines a kind of agent. Any number of agents of that kind exist, each as soon as it is addressed.
- *
- * @example
- * const assistant = defineAgent({ name: "assistant", instructions: "You are a secretary.", model, tools });
- */
-export function defineAgent(definition: AgentDefinition): AgentDefinition {
+/** Throws unless the definition is valid. `more` has the schemas of the keys that plugins add. */
+export function checkDefinition(definition: AgentDefinition, more: z.ZodRawShape): void {
   const subject = `the agent ${definition?.name}`;
-  readOptions(subject, definitionSchema, definition);
+  readOptions(subject, definitionSchema.extend(more), definition);
   const fixed = Object.entries(definition).filter(([, value]) => typeof value !== "function");
   readOptions(subject, dynamicOptionsSchema, Object.fromEntries(fixed));
-  return definition;
 }

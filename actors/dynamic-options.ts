@@ -1,20 +1,22 @@
 import { z } from "zod";
 import { type Address, addressSchema, keyOf } from "../base/address.ts";
-import { messageOf, SafepointError } from "../base/error.ts";
-import { passes, readOptions } from "../base/validation.ts";
+import { callOption, passes, readOptions } from "../base/validation.ts";
 import { type Budget, budgetSchema } from "../machines/budget.ts";
-import { type Identity, identitySchema } from "../plugins/identity/identity.ts";
 import type { AgentDefinition, AgentRef } from "./definition.ts";
 import { type Model, modelSchema } from "./model.ts";
 import type { Tool } from "./tools/tool.ts";
 
-/** The tools that the runtime adds by itself. */
-export const RESERVED = new Set([
-  ...["list_tasks", "wait_tasks", "cancel_task", "hand_back", "spawn_agent", "message_agent"],
-  ...["connect_channel", "disconnect_channel"],
+/** The tools that the kernel adds by itself. */
+const RESERVED = new Set([
+  "list_tasks",
+  "wait_tasks",
+  "cancel_task",
+  "hand_back",
+  "spawn_agent",
+  "message_agent",
 ]);
 
-const toolsSchema = z
+export const toolsSchema = z
   .array(z.custom<Tool>((tool) => (tool as Partial<Tool> | null)?.spec, "expected a tool made by defineTool"))
   .superRefine((tools, context) => {
     const names = new Set<string>();
@@ -25,9 +27,9 @@ const toolsSchema = z
     }
   });
 
+/** The options of a definition that may be functions of the agent. */
 export const dynamicOptionsSchema = z.object({
   instructions: z.string().optional(),
-  identity: identitySchema.optional(),
   model: modelSchema.optional(),
   router: z.union([z.literal(false), modelSchema], "expected a model, or false").optional(),
   tools: toolsSchema.optional(),
@@ -36,9 +38,8 @@ export const dynamicOptionsSchema = z.object({
   tenant: z.string().optional(),
 });
 
-type Parts = {
+type DynamicOptions = {
   instructions: string;
-  identity: Identity;
   model: Model;
   router: Model;
   tools: readonly Tool[];
@@ -47,15 +48,14 @@ type Parts = {
   tenant: string;
 };
 
-/** One part of a definition, for one agent. */
-export async function resolveOption<Part extends keyof Parts>(
+/** The value of one of these options for one agent. */
+export async function resolveOption<Name extends keyof DynamicOptions>(
   definition: AgentDefinition,
-  part: Part,
+  name: Name,
   ref: () => AgentRef,
-): Promise<Parts[Part]> {
+): Promise<DynamicOptions[Name]> {
   const defaults = {
     instructions: "",
-    identity: {},
     tools: [],
     peers: [],
     budget: undefined,
@@ -63,15 +63,10 @@ export async function resolveOption<Part extends keyof Parts>(
     model: definition.model,
     router: definition.model,
   };
-  const source = definition[part] || defaults[part];
-  if (typeof source !== "function") return source as Parts[Part];
-  const subject = `the ${part} function of ${definition.name}`;
-  let value: unknown;
-  try {
-    value = await source(ref());
-  } catch (cause) {
-    throw new SafepointError("invalid_config", `Failure in ${subject}: ${messageOf(cause)}`, { cause });
-  }
-  readOptions(subject, dynamicOptionsSchema, { [part]: value ?? null });
-  return value as Parts[Part];
+  const source = definition[name] || defaults[name];
+  if (typeof source !== "function") return source as DynamicOptions[Name];
+  const subject = `the ${name} function of ${definition.name}`;
+  const value: unknown = await callOption<unknown>(subject, () => source(ref()));
+  readOptions(subject, dynamicOptionsSchema, { [name]: value ?? null });
+  return value as DynamicOptions[Name];
 }

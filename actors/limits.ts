@@ -38,6 +38,8 @@ export interface Limits {
   hops: number;
   /** Times in a row that an agent is resumed after its worker died. Then it is parked. Default: 5. */
   recoveries: number;
+  /** The records that one plugin may keep for one agent. Default: 10,000. */
+  records: number;
   /** The timers that one agent may set. Default: 100. */
   timers: number;
   /** The newest messages to its person that an agent's in-app inbox keeps. Default: 100. */
@@ -86,6 +88,7 @@ const DEFAULT_LIMITS: Limits = {
   children: 10,
   hops: 10,
   recoveries: 5,
+  records: 10_000,
   timers: 100,
   inboxItems: 100,
   hookMs: 30 * SECOND,

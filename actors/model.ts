@@ -4,6 +4,7 @@ import { type ErrorCode, SafepointError } from "../base/error.ts";
 import { isDeeperThan } from "../base/json.ts";
 import { explain } from "../base/validation.ts";
 import type { CancelMode } from "../machines/context.ts";
+import type { ToolSpec } from "../machines/message.ts";
 import { type Message, type Native, nativeSchema } from "../machines/message.ts";
 
 /** A chat model. `openaiModel` and `scriptedModel` are two; implement it to add another provider. */
@@ -29,7 +30,7 @@ export const modelSchema = z.custom<Model>(
 /** One call of a model, in no provider's format. */
 export interface ModelRequest {
   /** `router` calls hold up tools, so a model must never make them wait behind the others, nor any wait behind `ahead`. */
-  purpose: "turn" | "side" | "router" | "summary" | "heartbeat" | "ahead";
+  purpose: "turn" | "side" | "router" | "summary" | "heartbeat" | "ahead" | "plugin";
   /** The system prompt. It may be empty. */
   instructions: string;
   /** A legal transcript: each call is followed by exactly one result, in call order. */
@@ -101,15 +102,8 @@ export class ModelError extends SafepointError {
   }
 }
 
+/** What is at fault, if the error knows. */
 export const blameOf = (error: SafepointError): Blame | undefined => (error as Partial<ModelError>).blames;
-
-/** What a model is told about a tool. The same object comes with each request. */
-export interface ToolSpec {
-  name: string;
-  description: string;
-  /** The JSON Schema of an object. */
-  parameters: Record<string, unknown>;
-}
 
 /** A model's finished message: its text, reasoning and calls. */
 export interface ModelReply {

@@ -5,24 +5,24 @@ import { type Address, addressOf, keyOf } from "../base/address.ts";
 import type { Clock } from "../base/clock.ts";
 import { clockSchema, systemClock } from "../base/clock.ts";
 import { SafepointError } from "../base/error.ts";
-import { Log, type Logger, loggerSchema } from "../base/log.ts";
+import { type Log, type Logger, loggerSchema } from "../base/log.ts";
 import { KnownSecrets } from "../base/masking/known-secrets.ts";
-import { functionSchema, readOptions } from "../base/validation.ts";
+import { functionSchema } from "../base/validation.ts";
 import type { Bus } from "../bus/bus.ts";
 import { busSchema } from "../bus/bus.ts";
-import { untraced } from "../integrations/telemetry/propagation.ts";
-import { Telemetry, type TelemetryOptions } from "../integrations/telemetry/telemetry.ts";
-import type { Channel } from "../plugins/channels/channel.ts";
-import { channelsSchema, runChannel } from "../plugins/channels/host.ts";
-import { Declaration } from "../plugins/schedules/declaration.ts";
 import type { Kind } from "./agent/agent.ts";
 import { Client } from "./client/client.ts";
+import { command } from "./client/commands.ts";
 import { type AgentHandle, createHandle } from "./client/handle.ts";
-import { answerRequest } from "./client/requests.ts";
-import { type AgentDefinition, defineAgent } from "./definition.ts";
+import type { RequestHandler } from "./client/requests.ts";
+import { requestsFor } from "./client/requests.ts";
+import type { AgentDefinition } from "./definition.ts";
 import { type Limits, limitsSchema, resolveLimits } from "./limits.ts";
+import type { Telemetry } from "./observer.ts";
+import type { Plugin, PluginHost } from "./plugin/plugin.ts";
 import { CrashLoopGuard } from "./worker/crash-loop-guard.ts";
 import { IdleCache } from "./worker/idle-cache.ts";
+import type { WorkerKind } from "./worker/owner.ts";
 import { AgentOwner, checkJournal } from "./worker/owner.ts";
 
 /** The options of `createRuntime`. */
@@ -30,13 +30,10 @@ export interface RuntimeOptions {
   /** The kinds that this process runs. With none, it is a client. */
   agents?: readonly AgentDefinition[];
   bus: Bus;
-  /** Sources of events. Give each worker the same ones: an event is stored once, however many see it. */
-  channels?: readonly Channel[];
   /** For every kind. A definition's own `limits` win. */
   limits?: Partial<Limits>;
   /** Any pino-style logger. Default: the console, for the errors that no caller and no output would show. */
   logger?: Logger;
-  telemetry?: TelemetryOptions;
   clock?: Clock;
   /** XState's own inspection events, for statechart tools. They hold each agent's whole context. */
   inspect?(event: InspectionEvent): void;
@@ -52,43 +49,47 @@ export interface Runtime {
   close(): Promise<void>;
 }
 
-const optionsSchema = z.strictObject({
+export const runtimeOptionsSchema = z.strictObject({
   agents: z.array(z.unknown()).optional(),
   bus: busSchema,
-  channels: channelsSchema.optional(),
   limits: limitsSchema.optional(),
   logger: loggerSchema.optional(),
-  telemetry: z.strictObject({ content: z.boolean().optional() }).optional(),
   clock: clockSchema.optional(),
   inspect: functionSchema.optional(),
 });
 
-/**
- * Connects to the bus, and resolves once its kinds can receive events.
- *
- * @example
- * const runtime = await createRuntime({ agents: [assistant], bus: memoryBus() });
- * const { text } = await runtime.agent("assistant", "alice").ask("Hello.");
- * await runtime.close();
- */
-export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
-  readOptions("createRuntime", optionsSchema, options);
-  return untraced(() => startRuntime(options));
+/** What the package adds to the kernel, which imports none of it. */
+export interface Extensions {
+  log: Log;
+  telemetry: Telemetry;
+  /** The built-in plugins for a kind. */
+  pluginsFor(definition: AgentDefinition): readonly Plugin<unknown>[];
+  /** Adds the methods that those plugins give a handle, and the requests that they take from plain clients. */
+  extendHandle(handle: AgentHandle): AgentHandle;
+  requests: Record<string, RequestHandler>;
+  /** Starts what belongs to no kind, once the kinds are served. */
+  startServices(host: RuntimeHost): { started: Promise<void>; stop(): Promise<unknown> }[];
 }
 
-async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
-  const { agents = [], channels = [], clock = systemClock } = options;
-  const kindLimits = new Map<string, Limits>();
-  for (const { name, limits } of agents.map(defineAgent)) {
-    if (kindLimits.has(name)) throw new SafepointError("invalid_config", `Two agents are named ${name}.`);
-    kindLimits.set(name, resolveLimits(options.limits, limits));
-  }
-  const limitsOf = (kind: string): Limits => kindLimits.get(kind) ?? resolveLimits(options.limits);
+/** The part of a plugin's host that is the same for all kinds. */
+type RuntimeHost = Omit<PluginHost, "kind" | "create" | "activeAgents" | "onServing">;
 
-  const log = new Log(options.logger);
+/** It takes options and definitions that have been checked. */
+export async function startRuntime(options: RuntimeOptions, extensions: Extensions): Promise<Runtime> {
+  const { agents = [], clock = systemClock } = options;
+  const { log, telemetry } = extensions;
   const { report, inform } = log;
-  const telemetry = new Telemetry(log, options.telemetry);
-
+  refuseRepeats("agents", agents);
+  const kinds = agents.map((definition) => {
+    const plugins = [...extensions.pluginsFor(definition), ...(definition.plugins ?? [])];
+    refuseRepeats(`plugins of ${definition.name}, counting the built-in ones,`, [
+      { name: "clean-up" },
+      ...plugins,
+    ]);
+    return { definition, plugins, limits: resolveLimits(options.limits, definition.limits) };
+  });
+  const limitsOf = (name: string): Limits =>
+    kinds.find(({ definition }) => definition.name === name)?.limits ?? resolveLimits(options.limits);
   // A throw in an inspector would kill the actor.
   const inspect: Kind["inspect"] =
     options.inspect &&
@@ -101,54 +102,68 @@ async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
     });
 
   const bus = await options.bus.connect({ clock, report, inform });
-  const client = new Client(bus);
-  const crashLoopGuard = new CrashLoopGuard();
-  const idleCache = new IdleCache();
-  const knownSecrets = new KnownSecrets();
+  const client = new Client(bus, telemetry);
+  const worker = {
+    clock,
+    bus,
+    inspect,
+    telemetry,
+    report,
+    crashLoopGuard: new CrashLoopGuard(),
+    idleCache: new IdleCache(),
+    knownSecrets: new KnownSecrets(),
+  };
   const owners = new Set<AgentOwner>();
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const handleOf = (address: Address): AgentHandle =>
+    extensions.extendHandle(createHandle(client, address, limitsOf(address.kind)));
+  const directory: Omit<Runtime, "close"> = {
+    agent: (kind, name) => handleOf({ kind, name }),
+    async list({ kind }) {
+      keyOf({ kind, name: "any" });
+      return (await client.bus.list(kind)).sort().map(addressOf);
+    },
+  };
+  const host: RuntimeHost = {
+    ...directory,
+    clock,
+    signal: closing.signal,
+    shared: bus.shared,
+    groups: bus.groups,
+    limitsOf,
+    report,
+  };
+  const whenServing: (() => Promise<void>)[] = [];
 
-  const declarations = new Map(
-    agents.map((each) => {
-      const onChange = (): void => {
-        for (const owner of owners) owner.follow(each);
-      };
-      return [each, new Declaration(client, each, { clock, report, onChange })];
-    }),
-  );
+  const hostFor = (kind: string): PluginHost => ({
+    ...host,
+    kind,
+    onServing: (callback) => void whenServing.push(callback),
+    create: async (name) => command(client, keyOf({ kind, name }), { command: "create" }),
+    activeAgents: (plugin) =>
+      [...owners].flatMap(({ activeAgent: agent }) =>
+        agent?.address.kind === kind ? agent.plugins.viewFor(plugin) : [],
+      ),
+  });
 
-  function serve([definition, editions]: [AgentDefinition, Declaration]): Promise<void> {
-    const kind: Kind = {
-      definition,
-      limits: limitsOf(definition.name),
-      clock,
-      bus,
-      editions,
-      channels,
-      crashLoopGuard,
-      idleCache,
-      knownSecrets,
-      inspect,
-      telemetry,
-      report,
-    };
-    return bus.serve(definition.name, {
+  function serve(kind: WorkerKind): Promise<void> {
+    const { name, plugins = [] } = kind.definition;
+    return bus.serve(name, {
       own(lease) {
         const owner: AgentOwner = new AgentOwner(kind, lease, () => owners.delete(owner));
         owners.add(owner);
         return owner;
       },
       check: checkJournal,
-      request: (verb, agent, body, trace) => answerRequest(client, { verb, agent, body, trace }),
+      ...requestsFor({ client, handleOf, plugins, more: extensions.requests }),
     });
   }
 
-  const listening = new AbortController();
-  const running: ReturnType<typeof runChannel>[] = [];
-
+  let services: ReturnType<Extensions["startServices"]> = [];
   async function shutDown(): Promise<void> {
-    listening.abort();
-    for (const each of declarations.values()) each.stop();
-    await Promise.all(running.map(({ stop }) => stop()));
+    closing.abort();
+    await Promise.all(services.map(({ stop }) => stop()));
     await bus.drain();
     await Promise.all([...owners].map((owner) => owner.close()));
     client.close();
@@ -159,28 +174,28 @@ async function startRuntime(options: RuntimeOptions): Promise<Runtime> {
   }
 
   try {
-    await allOf([...declarations.values()].map((each) => each.join()));
+    await allOf(
+      kinds.flatMap(({ definition, plugins }) =>
+        plugins.map(async (each) => each.start?.(hostFor(definition.name))),
+      ),
+    );
     // Together, so that an agent which resumes at once finds the kinds that it may spawn.
-    await allOf([...declarations].map(serve));
-    await allOf([...declarations.values()].map((each) => each.announce()));
-    setMaxListeners(0, listening.signal);
-    const host = { client, clock, limitsOf, report, signal: listening.signal };
-    running.push(...channels.map((channel) => runChannel(channel, host)));
-    await allOf(running.map(({ started }) => started));
+    await allOf(kinds.map((kind) => serve({ ...worker, ...kind })));
+    await allOf(whenServing.map(async (callback) => callback()));
+    services = extensions.startServices(host);
+    await allOf(services.map(({ started }) => started));
   } catch (error) {
     await shutDown();
     throw error;
   }
 
   let closed: Promise<void> | undefined;
-  return {
-    agent: (kind, name) => createHandle(client, { kind, name }, limitsOf(kind)),
-    async list({ kind }) {
-      keyOf({ kind, name: "any" });
-      return (await client.bus.list(kind)).sort().map(addressOf);
-    },
-    close: () => (closed ??= shutDown()),
-  };
+  return { ...directory, close: () => (closed ??= shutDown()) };
+}
+
+function refuseRepeats(what: string, all: readonly { name: string }[]): void {
+  const repeat = all.find(({ name }, index) => all.findIndex((other) => other.name === name) < index);
+  if (repeat) throw new SafepointError("invalid_config", `Two ${what} are named ${repeat.name}.`);
 }
 
 /** Like `Promise.all`, but it lets all end before it rejects, so that a shutdown finds nothing under way. */

@@ -57,3 +57,20 @@ export const wildcardError = (key: AgentKey): SafepointError =>
 export const addressSchema = z.object({ kind: z.string(), name: z.string() });
 
 export const kindSchema = z.string().regex(PLAIN_NAME, 'expected 1 to 64 letters, digits, "_" and "-"');
+
+/** As `addressOf`, but it throws if the key is misspelt, since the address would then be another agent's. */
+export function exactAddressOf(key: AgentKey): Address {
+  const address = addressOf(key);
+  if (keyOf(address) === key) return address;
+  throw new SafepointError(
+    "invalid_address",
+    `The agent's name is not encoded as it must be. Write it as ${keyOf(address)}.`,
+  );
+}
+
+/** Only the fields that say which agent it is, for a developer's function. */
+export const refOf = <Metadata>(agent: { address: Address; root: Address; metadata: Metadata }) => ({
+  address: { ...agent.address },
+  root: agent.root,
+  metadata: agent.metadata,
+});

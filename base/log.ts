@@ -1,5 +1,4 @@
 import { z } from "zod";
-import type { OutputBody } from "../machines/output.ts";
 import { messageOf } from "./error.ts";
 import { functionSchema } from "./validation.ts";
 
@@ -44,12 +43,11 @@ export class Log {
 
   readonly inform = (message: string): void => attempt(() => this.#logger.info?.({}, message));
 
-  output(output: OutputBody, about: () => Record<string, unknown>): void {
-    const level = isTrouble(output) ? "warn" : "debug";
-    attempt(() => {
-      if (this.#logger.isLevelEnabled?.(level) === false) return undefined;
-      return this.#logger[level]?.({ ...about(), ...factsOf(output) }, `agent ${output.type}`);
-    });
+  /** `build` is not called for a level that is off. */
+  write(level: "warn" | "debug", build: () => Parameters<Line>): void {
+    attempt(() =>
+      this.#logger.isLevelEnabled?.(level) === false ? undefined : this.#logger[level]?.(...build()),
+    );
   }
 }
 
@@ -59,45 +57,6 @@ function attempt(write: () => unknown, instead = (): void => {}): void {
     if (written instanceof Promise) written.catch(instead);
   } catch {
     instead();
-  }
-}
-
-const isTrouble = (output: OutputBody): boolean =>
-  output.type === "error" ||
-  (output.type === "settled" && output.status === "rejected") ||
-  (output.type === "stopped" && output.unconfirmed.length > 0);
-
-/** Fields are named one by one, so that a new one with content in it cannot reach a log by default. */
-function factsOf(output: OutputBody): Record<string, unknown> {
-  switch (output.type) {
-    case "input":
-      return { event: output.id, type: output.event.type, strategy: output.strategy, rule: output.rule };
-    case "verdict":
-      return { event: output.id, verdict: output.verdict };
-    case "settled":
-      return { event: output.id, status: output.status };
-    case "tool":
-      // Until a call has started, its name is only what the model wrote.
-      return {
-        call: output.callId,
-        status: output.status,
-        tool: output.status === "started" ? output.name : undefined,
-      };
-    case "approval":
-      return { call: output.callId, tool: output.name };
-    case "usage":
-      return {
-        purpose: output.purpose,
-        model: output.model,
-        inputTokens: output.inputTokens,
-        outputTokens: output.outputTokens,
-      };
-    case "stopped":
-      return { confirmed: [...output.confirmed], unconfirmed: [...output.unconfirmed] };
-    case "error":
-      return { code: output.code, waiting: output.waiting };
-    default:
-      return {};
   }
 }
 

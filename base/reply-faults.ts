@@ -1,5 +1,3 @@
-import type { ModelReply, ToolSpec } from "../actors/model.ts";
-
 /** How chat templates open a call. The text has one when the server's parser missed it. */
 const CALL_TAG = new RegExp(
   [
@@ -26,8 +24,8 @@ const ACTING = /\b(?:I['’]ll|I will|let me|I['’]m going to) (?!show|explain|
 
 /** Why a finished reply is no answer, if it is none. One that the output limit has cut says so itself. */
 export function faultInReply(
-  { text, calls, truncated }: ModelReply,
-  tools: readonly ToolSpec[],
+  { text, calls, truncated }: { text: string; calls: readonly unknown[]; truncated?: boolean },
+  tools: readonly { name: string }[],
 ): "empty" | "callAsText" | undefined {
   if (calls.length > 0) return undefined;
   if (!text.trim()) return truncated ? undefined : "empty";
@@ -45,7 +43,7 @@ function withoutExamples(text: string): string {
   return `${prose.replace(INLINE_CODE, "")}${isAct ? block.replace(/^\w*\n/, "") : ""}`.trim();
 }
 
-function isCall(text: string, tools: readonly ToolSpec[]): boolean {
+function isCall(text: string, tools: readonly { name: string }[]): boolean {
   const isTool = (word: string | undefined): boolean => tools.some(({ name }) => name === word);
   const at = text.search(CALL_TAG);
   if (

@@ -45,3 +45,16 @@ export function readRequest<Schema extends z.ZodType>(schema: Schema, request: u
   if (parsed.success) return parsed.data;
   throw new SafepointError("invalid_request", `Bad request. ${explain(parsed.error)}`);
 }
+
+/** An option that is a value, or a function that gives one. The schema checks a fixed value. */
+export const orFunction = <Schema extends z.ZodType>(schema: Schema) =>
+  z.preprocess((value) => (typeof value === "function" ? undefined : value), schema.optional());
+
+/** Calls an option that a developer wrote as a function. `subject` names it in the error if it throws. */
+export async function callOption<Value>(subject: string, call: () => Value): Promise<Awaited<Value>> {
+  try {
+    return await call();
+  } catch (cause) {
+    throw new SafepointError("invalid_config", `Failure in ${subject}: ${messageOf(cause)}`, { cause });
+  }
+}

@@ -134,28 +134,15 @@ export interface Groups {
   call(group: Group): Promise<boolean>;
 }
 
-export const VERBS = [
-  "ask",
-  "partial",
-  "status",
-  "history",
-  "delete",
-  "resume",
-  "reset",
-  "approve",
-  "inbox",
-  "mark",
-  "answer",
-] as const;
-export type Verb = (typeof VERBS)[number];
-
 export interface Worker {
   /** The worker owns this agent until it releases the lease or is evicted. */
   own(lease: Lease): Owner;
   /** Throws if the agent must wait for a newer worker, unless it is to be deleted. */
   check(agent: AgentKey, journal: readonly JournalEntry[]): void;
+  /** The requests that it answers, each by the word in its subject. */
+  readonly verbs: readonly string[];
   /** Answers a plain client's request with JSON. It never rejects. */
-  request(verb: Verb, agent: AgentKey, body: Uint8Array, trace?: TraceHeaders): Promise<unknown>;
+  request(verb: string, agent: AgentKey, body: Uint8Array, trace?: TraceHeaders): Promise<unknown>;
 }
 
 /** The bus's view of a running agent. No method throws. */
@@ -206,3 +193,11 @@ export const busSchema = z.custom<Bus>(
   (bus) => typeof (bus as Partial<Bus> | undefined)?.connect === "function",
   "expected memoryBus(), embeddedBus({ dir }) or natsBus({ servers })",
 );
+
+/** Looks through the messages after `cursor`, a page at a time, and leaves them unread. */
+export async function* unreadMessages(lease: Lease, cursor: number): AsyncGenerator<StoredMessage> {
+  for (let page = await lease.read(cursor); page.length > 0; ) {
+    yield* page;
+    page = await lease.read(page.at(-1)?.seq ?? cursor);
+  }
+}

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Json } from "../base/json.ts";
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
@@ -10,18 +11,30 @@ const commandSchema = z.union([
     approved: z.boolean(),
     reason: z.string().optional(),
   }),
-  z.object({ command: z.literal("mark"), message: z.string(), state: z.enum(["delivered", "read"]) }),
-  z.object({ command: z.literal("answer"), message: z.string(), text: z.string() }),
   z.object({ command: z.literal("partial"), text: z.string() }),
-  z.object({ command: z.literal("follow"), edition: z.int() }),
   z.object({ command: z.literal("wake"), at: z.number() }),
 ]);
-/** The body of a letter on the `control` lane. Only the runtime writes there. */
+/** A command of the kernel's: the body of a message on the `control` lane. Only the runtime writes there. */
 export type Command = z.infer<typeof commandSchema>;
 
-export function decodeCommand(body: Uint8Array): Command | undefined {
+/** Without `plugin`, it is for whichever plugin has a command of that name. */
+export interface PluginCommand {
+  command: string;
+  plugin?: string | undefined;
+  body: Json;
+}
+
+const pluginCommandSchema = z
+  .object({ command: z.string(), plugin: z.string().optional() })
+  .catchall(z.json());
+
+export function decodeCommand(bytes: Uint8Array): Command | PluginCommand | undefined {
   try {
-    return commandSchema.parse(JSON.parse(utf8.decode(body)));
+    const json: unknown = JSON.parse(utf8.decode(bytes));
+    const { command, plugin, ...rest } = pluginCommandSchema.parse(json);
+    const own = plugin === undefined ? commandSchema.safeParse(json).data : undefined;
+    // A stored command may also have the fields of its body beside its name.
+    return own ?? { command, plugin, body: "body" in rest ? (rest.body ?? null) : rest };
   } catch {
     return undefined;
   }

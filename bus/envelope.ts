@@ -129,8 +129,10 @@ export const envelopeSchema = tolerant(
   }),
 );
 
-/** A decoded event, or the reason why the body is not a valid one. */
-export type Decoded = { id: string } & ({ event: AgentEvent; metadata?: Metadata } | { problem: string });
+export type DecodedEvent = { id: string; event: AgentEvent; metadata?: Metadata };
+
+/** An event, or the reason that a body is none. */
+export type Decoded = DecodedEvent | { id: string; problem: string };
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
@@ -206,3 +208,9 @@ function typeFor(source: string, lane: Lane): EventType {
   if (source === "timer") return "timer.trigger";
   return source === "tool" ? "tool.result" : "external.trigger";
 }
+
+export const tooLarge = (bytes: number, limit: number): string =>
+  `The event takes ${bytes} bytes, and the limit is ${limit} (limits.eventBytes). Send large data as an attachment.`;
+
+/** The ids of letters from agents start so. Their sender has checked their size, and waits for an answer. */
+export const AGENT_MESSAGE_ID = "agent:";

@@ -19,7 +19,7 @@ export async function withAgent<Result>(target: Target, use: Use<Result>): Promi
 }
 
 export async function withClient<Result>(bus: Bus, address: Address, use: Use<Result>): Promise<Result> {
-  const { createRuntime } = await import("../actors/runtime.ts");
+  const { createRuntime } = await import("../runtime.ts");
   const runtime = await createRuntime({ bus, logger });
   try {
     return await use(runtime.agent(address.kind, address.name));

@@ -1,6 +1,7 @@
-import { createRuntime, type Runtime } from "../actors/runtime.ts";
+import type { Runtime } from "../actors/runtime.ts";
 import { withDeadline } from "../base/clock.ts";
 import type { Bus } from "../bus/bus.ts";
+import { createRuntime } from "../runtime.ts";
 import { CommandError } from "./failure.ts";
 import { loadModule } from "./module.ts";
 import { busAt, describePlace, type PlaceFlags, placeOf } from "./place.ts";

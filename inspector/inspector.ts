@@ -4,7 +4,7 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { z } from "zod";
-import { createRuntime, type RuntimeOptions } from "../actors/runtime.ts";
+import type { RuntimeOptions } from "../actors/runtime.ts";
 import type { AgentKey } from "../base/address.ts";
 import { systemClock } from "../base/clock.ts";
 import { messageOf, SafepointError } from "../base/error.ts";
@@ -12,6 +12,7 @@ import { Log, loggerSchema } from "../base/log.ts";
 import { readOptions } from "../base/validation.ts";
 import type { Bus } from "../bus/bus.ts";
 import { busSchema } from "../bus/bus.ts";
+import { createRuntime } from "../runtime.ts";
 import { loadAssets } from "./http/assets.ts";
 import { createApp } from "./http/routes.ts";
 import { Chronicles } from "./past/chronicle.ts";

@@ -116,7 +116,10 @@ export type Call = z.infer<typeof callSchema>;
 
 const choreSchema = z.object({
   id: z.string(),
+  /** The name of its plugin. */
   type: z.string(),
+  /** The id that its plugin knows it by, if another plugin had taken that. */
+  key: z.string().optional(),
   data: z.json(),
   /** When it runs: at this time, or `now` while it does. With `never` it is only a record. */
   when: z.union([z.number(), z.enum(["now", "never"])]),
@@ -128,6 +131,8 @@ const choreSchema = z.object({
   suspended: z.boolean().optional(),
   /** A worker could not read it, and has reported that. It keeps its `due` until another runs it. */
   unreadable: z.boolean().optional(),
+  /** Runs in a row that have failed. */
+  failures: z.int().optional(),
   outlivesTask: z.boolean().optional(),
 });
 /** Something that an extension keeps with the agent, and does when it is due. */

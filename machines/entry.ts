@@ -75,8 +75,8 @@ export const entrySchema = z.discriminatedUnion("type", [
     message: z.string(),
     omitted: z.array(omissionSchema).optional(),
   }),
-  // The time at which the model first read the events before it.
-  z.object({ type: z.literal("time"), text: z.string() }),
+  // It goes behind the events before it: the time when they were first read, or `verbatim` text from tools and plugins.
+  z.object({ type: z.literal("time"), text: z.string(), verbatim: z.boolean().optional() }),
   // The model forgets all before it.
   z.object({ type: z.literal("reset") }),
   // It stands for the first `replaces` entries. `tasks` were running when it was written.

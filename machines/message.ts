@@ -34,3 +34,21 @@ export interface LateResults {
   /** All else that the message says. It may be empty. */
   rest: string;
 }
+
+/** What a model is told about a tool. The same object comes with each request. */
+export interface ToolSpec {
+  name: string;
+  description: string;
+  /** The JSON Schema of an object. */
+  parameters: Record<string, unknown>;
+}
+
+/** What the pure logic knows of a tool. */
+export interface OfferedTool {
+  readonly name: string;
+  readonly spec: ToolSpec;
+  /** Changes with its schema and its flags. */
+  readonly fingerprint: string;
+  /** About how much of the window its spec takes. */
+  readonly tokens: number;
+}

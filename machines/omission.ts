@@ -32,6 +32,7 @@ function omit(entry: Entry, { part, item = 0, image }: Omission): Entry {
       if (part === "text") return { ...entry, text: OMITTED.text, reads: [] };
       return { ...entry, reads: change(entry.reads ?? [], item, (read) => withoutImage(read, image)) };
     case "summary":
+    case "time":
       return { ...entry, text: OMITTED.text };
     default:
       return entry;

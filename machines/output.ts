@@ -16,6 +16,16 @@ const output = <Type extends string, Shape extends z.ZodRawShape>(type: Type, sh
 
 const said = { messageId: z.string(), text: z.string() };
 
+const pluginShape = { plugin: z.string(), name: z.string(), data: z.json() };
+const errorShape = { code: z.string(), message: z.string() };
+
+/** The outputs that a plugin may emit. */
+export const pluginOutputSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("plugin"), ...pluginShape }),
+  z.object({ type: z.literal("error"), ...errorShape }),
+  z.object({ type: z.literal("outgoing"), message: inboxItemSchema }),
+]);
+
 export const outputSchema = z.discriminatedUnion("type", [
   output("input", {
     id: z.string(),
@@ -62,8 +72,9 @@ export const outputSchema = z.discriminatedUnion("type", [
   output("outgoing", { message: inboxItemSchema }).describe(
     "A message to the person is new, or has changed.",
   ),
+  output("plugin", pluginShape).describe("An output that a plugin defines."),
   output("reset", {}).describe("The model has forgotten all before this."),
-  output("error", { code: z.string(), message: z.string(), waiting: z.boolean().optional() }).describe(
+  output("error", { ...errorShape, waiting: z.boolean().optional() }).describe(
     "Something failed. With `waiting`, it is a model's server, and the call waits for that.",
   ),
   output("settled", { id: z.string(), ...outcomeSchema.shape }).describe("The one end of an inbound event."),

@@ -1,4 +1,3 @@
-import type { ModelRequest } from "../actors/model.ts";
 import { SafepointError } from "../base/error.ts";
 import { clip, quote } from "../base/text.ts";
 import type { Strategy } from "./event.ts";
@@ -24,7 +23,9 @@ export interface Work {
   calls: readonly { name: string; arguments: string; running: boolean }[];
 }
 
-type Prompt = Pick<ModelRequest, "purpose" | "instructions"> & {
+type Prompt = {
+  purpose: "router";
+  instructions: string;
   messages: [{ role: "user"; text: string }];
   tools: [];
 };

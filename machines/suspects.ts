@@ -1,17 +1,17 @@
 // The parts of a request that a server may have refused, and the search for those that it did.
 
-import type { Tool } from "../actors/tools/tool.ts";
 import type { Attachment } from "../base/attachment.ts";
 import { isImage } from "../base/attachment.ts";
 import type { Entry, Omission } from "./entry.ts";
 import { isFirstParty } from "./event.ts";
+import type { OfferedTool } from "./message.ts";
 
 /** Something that a request can do without. */
 export interface Suspect {
   /** What the user is told that it is. */
   label: string;
   omissions?: Omission[];
-  tool?: Tool;
+  tool?: OfferedTool;
   /** The event that the model will not read. */
   event?: string;
 }
@@ -57,7 +57,7 @@ export function suspectsIn(entries: readonly Entry[]): Suspects {
   };
 }
 
-export const toolSuspect = (tool: Tool): Suspect => ({ label: `the tool ${tool.name}`, tool });
+export const toolSuspect = (tool: OfferedTool): Suspect => ({ label: `the tool ${tool.name}`, tool });
 
 /** The older half, the older half of the rest, and so on. So room is made for many more at once. */
 function halves(omissions: Omission[]): Suspect[] {
@@ -91,6 +91,7 @@ function textsIn(each: Entry, entry: number): Suspect[] {
   if (each.type === "result") return whole(`the result of call ${each.callId}`);
   if (each.type === "assistant" || each.type === "thought" || each.type === "summary")
     return whole("text that the model wrote");
+  if (each.type === "time" && each.verbatim) return whole("text that a tool or a plugin added");
   if (each.type !== "events") return [];
   return each.items.map(({ event }, item) => ({
     label: `event ${event.id}`,

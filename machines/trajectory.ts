@@ -145,7 +145,7 @@ export class Trajectory {
         this.#addGroup({ role: "user", text: renderSummary(entry.text, entry.tasks) });
         break;
       case "time":
-        this.#addTime(entry.text);
+        this.#addToEvents(entry.verbatim ? entry.text : `[Time] ${entry.text}`);
         break;
       case "clip":
         this.#clip(entry.tokens);
@@ -199,9 +199,9 @@ export class Trajectory {
     this.#replace(this.#messages.length, imagesOf(callId, images));
   }
 
-  #addTime(time: string): void {
+  #addToEvents(text: string): void {
     const last = this.#messages.at(-1);
-    if (last?.role === "user") this.#replace(this.#messages.length - 1, withLine(last, `\n\n[Time] ${time}`));
+    if (last?.role === "user") this.#replace(this.#messages.length - 1, withLine(last, `\n\n${text}`));
   }
 
   #clip(limit: number): void {

@@ -1,12 +1,6 @@
 import { z } from "zod";
-import {
-  blameOf,
-  type Model,
-  ModelError,
-  type ModelReply,
-  type ModelRequest,
-  modelSchema,
-} from "../actors/model.ts";
+import { type Model, ModelError, type ModelReply, type ModelRequest } from "../actors/index.ts";
+import { blameOf, modelSchema } from "../actors/model.ts";
 import { sleep } from "../base/clock.ts";
 import { asSafepointError, type SafepointError } from "../base/error.ts";
 import { readOptions } from "../base/validation.ts";

@@ -1,11 +1,6 @@
 import { z } from "zod";
-import {
-  type Model,
-  type ModelError,
-  type ModelReply,
-  type ModelRequest,
-  modelSchema,
-} from "../actors/model.ts";
+import type { Model, ModelError, ModelReply, ModelRequest } from "../actors/index.ts";
+import { modelSchema } from "../actors/model.ts";
 import { functionSchema, readOptions } from "../base/validation.ts";
 import { attempt } from "./shared/attempt.ts";
 import { askedWait, LONGEST_BACKOFF_MS } from "./shared/backoff.ts";

@@ -1,21 +1,20 @@
 import type { SafepointError } from "../../base/error.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import type { Effects } from "../../machines/step.ts";
-import { callHook } from "../../plugins/hooks/index.ts";
-import { noteTaskEnd } from "../../plugins/messaging/task-notice.ts";
 import { commandTo, haltChild, report, startChild } from "../calls/agent-messages.ts";
 import { Interruption } from "../model.ts";
-import { abortChore, runChore } from "../plugin/alarms.ts";
+import { lifecycleOf } from "../observer.ts";
+import { abortAlarm, runAlarm } from "../plugin/alarms.ts";
 import { runSideSession } from "../thinking/side-session.ts";
 import { stopThinking, think } from "../thinking/think.ts";
 import { takeTurn } from "../thinking/turn.ts";
 import type { Agent } from "./agent.ts";
-import { emitError } from "./complain.ts";
+import { emitError } from "./agent.ts";
 
 /** What each of the chart's effects does for one agent. Every outcome goes back to the chart as an event. */
 export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[Name]) => void } = {
-  append: ({ journal }, entry) => journal.append(entry),
-  publish: ({ journal }, output) => journal.publish(output),
+  append: ({ write }, entry) => write({ entry }),
+  publish: ({ write }, output) => write({ output }),
 
   callModel(agent, { turn }) {
     const { damage } = agent.journal;
@@ -32,14 +31,14 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[
     });
   },
   abortModel(agent, { mode }) {
-    const reason = agent.preemption ?? new Interruption(mode);
+    const reason = agent.thinking.preemption ?? new Interruption(mode);
     reason.mode = mode;
-    agent.preemption = mode === "preempt" ? reason : undefined;
+    agent.thinking.preemption = mode === "preempt" ? reason : undefined;
     stopThinking(agent, "turn", reason);
   },
 
-  askRouter: ({ router }, event) => router.ask(event),
-  abortRouter: ({ router }, { id }) => router.abort(id),
+  askRouter: ({ thinking }, event) => thinking.router.ask(event),
+  abortRouter: ({ thinking }, { id }) => thinking.router.abort(id),
 
   startSide: (agent, event) =>
     think(agent, `side ${event.id}`, {
@@ -47,7 +46,7 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[
       work: (signal) => runSideSession(agent, { event, signal }),
       done(answer) {
         if (!answer?.text.trim()) return requeue(agent, event);
-        agent.journal.publish({ type: "reply", ...answer, parallel: true });
+        agent.write({ output: { type: "reply", ...answer, parallel: true } });
         agent.send({ type: "record", event, note: { type: "answered", answer: answer.text } });
       },
       failed: (error) => requeue(agent, event, error),
@@ -58,22 +57,21 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[
   startTool: ({ runner }, call) => runner.start(call),
   abortTool: ({ runner }, { id }) => runner.abort(id),
 
-  runChore: (agent, { id }) => runChore(agent, id),
-  abortChore: (agent, { id }) => abortChore(agent, id),
-  hook: (agent, { name, details }) => callHook(agent, name, details),
-  callEnded(agent, ended) {
-    const { call, status, text } = ended;
-    callHook(agent, "afterTool", { callId: call.id, name: call.name, status, text });
-    noteTaskEnd(agent, ended);
+  runChore: (agent, { id }) => runAlarm(agent, id),
+  abortChore: (agent, { id }) => abortAlarm(agent, id),
+  hook: ({ plugins }, params) => plugins.notify(lifecycleOf(params)),
+  callEnded({ plugins }, { call, status, text }) {
+    const taskStartedAt = call.task === "running" && !call.remote?.owner ? call.startedAt : undefined;
+    plugins.notify({ type: "callEnded", callId: call.id, name: call.name, status, text, taskStartedAt });
   },
 
   startChild,
   stopRemote: (agent, call) =>
     call.remote?.child ? haltChild(agent, call, call.remote.child) : agent.runner.cancelDeferred(call),
-  childEnded: ({ awaited }, ended) => awaited.end(ended),
+  childEnded: ({ runner }, ended) => runner.children.end(ended),
   report,
-  setAlarm: ({ journal, key }, { at }) =>
-    journal.post({ ...commandTo(key, `alarm:${at}`, { command: "wake", at }), at }),
+  setAlarm: ({ write, key }, { at }) =>
+    write({ message: { ...commandTo(key, `alarm:${at}`, { command: "wake", at }), at } }),
 
   readInbox: ({ inbox, send }) => inbox.whenCurrent(() => send({ type: "inbox.done" })),
   watchExpiry: ({ jobs, clock, send }, event) =>
@@ -93,7 +91,10 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[
 
   erase: ({ jobs, journal, send }, { id }) =>
     jobs.watch(journal.flush().then(() => send({ type: "erased", id }))),
-  forget: ({ journal }, { id }) => journal.forget((child) => commandTo(child, id, { command: "delete" })),
+  forget({ journal, plugins }, { id }) {
+    plugins.revokeViews();
+    journal.forget((child) => commandTo(child, id, { command: "delete" }));
+  },
 };
 
 function requeue(agent: Agent, event: AgentEvent, error?: SafepointError): void {

@@ -15,7 +15,7 @@ export const secretReference = (task: string): string => `secret:${task}`;
 interface Options {
   jobs: Jobs;
   known: KnownSecrets;
-  memory: Pick<RestoredState, "fingerprints">;
+  restored: Pick<RestoredState, "fingerprints">;
   /** The key of the top of the agent's tree. */
   root(): string;
 }
@@ -47,12 +47,12 @@ export class Secrets {
   }
 
   keep(task: string, value: string): void {
-    const { jobs, known, memory, root } = this.#options;
+    const { jobs, known, restored, root } = this.#options;
     const reference = secretReference(task);
     this.#values.set(reference, value);
     known.add(root(), { reference, value });
     const prints = fingerprintsOf(reference, value);
-    if (prints.length > 0) memory.fingerprints = [...memory.fingerprints, ...prints].slice(-FINGERPRINTS);
+    if (prints.length > 0) restored.fingerprints = [...restored.fingerprints, ...prints].slice(-FINGERPRINTS);
     jobs.after(reference, LIFETIME_MS, () => {});
   }
 
@@ -67,8 +67,8 @@ export class Secrets {
 
   /** The text with each secret's reference in place of its value. */
   mask(text: string): string {
-    const { known, memory, root } = this.#options;
-    for (const print of memory.fingerprints) {
+    const { known, restored, root } = this.#options;
+    for (const print of restored.fingerprints) {
       const value = findSecret(text, print);
       if (value) known.add(root(), { reference: print.reference, value });
     }
@@ -77,7 +77,8 @@ export class Secrets {
 
   /** The same for each text and number in a value, and if its shape is free, for its `keys`. */
   maskJson<Value>(value: Value, { keys = false } = {}): Value {
-    if (value === undefined || (!this.#known && this.#options.memory.fingerprints.length === 0)) return value;
+    if (value === undefined || (!this.#known && this.#options.restored.fingerprints.length === 0))
+      return value;
     const maskPart = (_: string, part: unknown): unknown => {
       if (typeof part === "string" || typeof part === "number") {
         const masked = this.mask(`${part}`);

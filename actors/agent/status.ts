@@ -1,16 +1,13 @@
 import { z } from "zod";
 import type { Address, AgentKey } from "../../base/address.ts";
-import type { InboxItem } from "../../base/inbox-item.ts";
+import type { Call, Chore, StoredContext } from "../../machines/context.ts";
 import { type AgentState, awaitsApproval, isForeground } from "../../machines/context.ts";
 import { isInbound, type Metadata } from "../../machines/event.ts";
-import { messageChore } from "../../plugins/messaging/delivery.ts";
-import { listTasks } from "../calls/tool-context.ts";
 import type { RestoredState } from "../journal/replay.ts";
-import { choresOf } from "../plugin/records.ts";
 import type { ModelWait } from "../thinking/model-waits.ts";
 import { describeTask } from "../tools/task-tools.ts";
 import type { Task } from "../tools/tool.ts";
-import type { Agent, Draft } from "./agent.ts";
+import type { Draft, Thinking } from "./agent.ts";
 import type { Secrets } from "./secrets.ts";
 
 /** What an agent is doing now, as `status()` reports it. */
@@ -36,7 +33,8 @@ export interface AgentStatus {
 export interface Answer {
   status: AgentStatus;
   drafts: Draft[];
-  inbox?: InboxItem[] | undefined;
+  /** Those of the plugin that the question named. */
+  records?: Chore[] | undefined;
   /** The `seq` of the `settled` output of the event that the question named. */
   settledAt?: number | undefined;
   /** Every child that it has had, if the question asked. */
@@ -48,7 +46,7 @@ export interface Answer {
 const questionSchema = z.object({
   event: z.string().optional(),
   children: z.boolean().optional(),
-  inbox: z.boolean().optional(),
+  records: z.string().optional(),
   /** Stops the running work, in place of a halt that the store has no room for. */
   halt: z.boolean().optional(),
   secret: z.object({ task: z.string(), value: z.string().min(1) }).optional(),
@@ -59,18 +57,16 @@ export const asksToHalt = (question: unknown): boolean =>
   questionSchema.safeParse(question).data?.halt === true;
 
 type Known = Pick<RestoredState, "state" | "context" | "seen" | "spent" | "children" | "damage"> &
-  Partial<Pick<Agent, "modelWaits">>;
+  Partial<Pick<Thinking, "modelWaits">>;
 
 export function answerQuestion(
   question: unknown,
   agent: Known & { drafts?: Iterable<Draft>; secrets?: Secrets },
 ): Answer {
-  const { event, children, inbox, secret } = questionSchema.safeParse(question).data ?? {};
+  const { event, children, records, secret } = questionSchema.safeParse(question).data ?? {};
   if (secret) agent.secrets?.keep(secret.task, secret.value);
   return {
-    inbox: inbox
-      ? choresOf({ context: () => agent.context }, messageChore).map(({ data }) => data)
-      : undefined,
+    records: records === undefined ? undefined : agent.context.chores.filter(({ type }) => type === records),
     status: statusOf(agent),
     drafts: [...(agent.drafts ?? [])],
     settledAt: event === undefined ? undefined : agent.seen.settledAt(event),
@@ -79,7 +75,7 @@ export function answerQuestion(
   };
 }
 
-function statusOf({ state, context, spent, modelWaits }: Known): AgentStatus {
+export function statusOf({ state, context, spent, modelWaits }: Known): AgentStatus {
   const [waitingForModel] = modelWaits?.values() ?? [];
   const { parent, parked } = context;
   return {
@@ -100,3 +96,18 @@ function statusOf({ state, context, spent, modelWaits }: Known): AgentStatus {
     ...(parent && { parent: { kind: parent.kind, name: parent.name } }),
   };
 }
+
+export const listTasks = ({ calls }: StoredContext): Task[] =>
+  calls.flatMap(({ id, name, arguments: input, task, phase, remote, ...call }: Call) => {
+    if (!task) return [];
+    const progress = remote?.child && phase === "held" ? "waiting for its turn to start" : call.progress;
+    const agent = remote?.child && { kind: remote.child.kind, name: remote.child.name };
+    return {
+      id,
+      name,
+      arguments: input,
+      state: task,
+      ...(progress !== undefined && { progress }),
+      ...(agent && { agent }),
+    };
+  });

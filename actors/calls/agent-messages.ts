@@ -6,20 +6,18 @@ import type { Json } from "../../base/json.ts";
 import { writeJson } from "../../base/json.ts";
 import type { Lane } from "../../bus/bus.ts";
 import type { Command } from "../../bus/command.ts";
-import { decodeBody } from "../../bus/envelope.ts";
+import { AGENT_MESSAGE_ID, decodeBody } from "../../bus/envelope.ts";
 import type { Call } from "../../machines/context.ts";
 import { type AgentEvent, textOf } from "../../machines/event.ts";
 import { isBackground } from "../../machines/open-events.ts";
 import type { Effects } from "../../machines/step.ts";
 import type { Agent } from "../agent/agent.ts";
+import { emitError } from "../agent/agent.ts";
 import { resolveOption } from "../dynamic-options.ts";
 import type { OutboxMessage } from "../journal/outbox.ts";
 
 /** However it is escaped, so much fits in one NATS message. */
 export const MESSAGE_CHARS = 150_000;
-
-/** The ids of letters from agents start so. Their sender has checked their size, and waits for an answer. */
-export const AGENT_MESSAGE_ID = "agent:";
 
 /** Returns content as it will arrive, or throws if it could not. */
 export function checkMessage(content: unknown): Json {
@@ -39,7 +37,9 @@ function post(
   const { lane = "input", spawns, call } = letter;
   const body = JSON.stringify({ source: { type: "agent", ...agent.address }, ...envelope });
   const trace = agent.observer?.traceFor(call?.id, call?.remote?.owner);
-  agent.journal.post({ to: keyOf(letter.to), lane, id: AGENT_MESSAGE_ID + letter.id, body, spawns, trace });
+  agent.write({
+    message: { to: keyOf(letter.to), lane, id: AGENT_MESSAGE_ID + letter.id, body, spawns, trace },
+  });
 }
 
 export const commandTo = (to: AgentKey, id: string, command: Command): OutboxMessage => ({
@@ -120,7 +120,16 @@ export async function sendMessage(
 function endChain(agent: Agent): SafepointError {
   const message = `Not sent: ${agent.limits.hops} messages between agents have led here, which is the limit (limits.hops).`;
   const chain = agent.trajectory.entries.findLast(({ type }) => type === "events") ?? agent;
-  if (!reportedChains.has(chain)) agent.journal.publish({ type: "error", code: "hop_limit", message });
+  if (!reportedChains.has(chain)) agent.write({ output: { type: "error", code: "hop_limit", message } });
   reportedChains.add(chain);
   return new SafepointError("hop_limit", message);
+}
+
+export function reportUndeliverable(
+  agent: Agent,
+  { to, spawns }: OutboxMessage,
+  error: SafepointError,
+): void {
+  if (spawns) agent.send({ type: "tool.done", id: spawns, status: "error", text: `Error: ${error.message}` });
+  else emitError(agent, error, `A message to ${to} could not be delivered.`);
 }

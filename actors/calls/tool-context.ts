@@ -1,36 +1,20 @@
 import { z } from "zod";
+import type { Attachment } from "../../base/attachment.ts";
 import { BLOB_NAME, isImage, Shown } from "../../base/attachment.ts";
 import { SafepointError } from "../../base/error.ts";
 import { clip, toText } from "../../base/text.ts";
 import { readOptions } from "../../base/validation.ts";
-import { type Call, isForeground, type StoredContext, wakes } from "../../machines/context.ts";
+import { isForeground, wakes } from "../../machines/context.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import { PROGRESS_CHARS } from "../../machines/markers.ts";
 import { isQueueFull } from "../../machines/rules/queue.ts";
-import { identityOf } from "../../plugins/identity/addresses.ts";
-import { readDraft, tell } from "../../plugins/messaging/delivery.ts";
-import { subscriptionsOf } from "../../plugins/subscriptions/subscriptions.ts";
-import { timersOf } from "../../plugins/timers/timers.ts";
 import type { Agent } from "../agent/agent.ts";
+import { listTasks } from "../agent/status.ts";
+import type { PluginCall } from "../plugin/plugin.ts";
 import { Deferral } from "../tools/execute.ts";
-import type { Task, Tasks, ToolContext } from "../tools/tool.ts";
+import type { Tasks, ToolContext } from "../tools/tool.ts";
 import { sendMessage } from "./agent-messages.ts";
 import { childFor } from "./children.ts";
-
-export const listTasks = ({ calls }: StoredContext): Task[] =>
-  calls.flatMap(({ id, name, arguments: input, task, phase, remote, ...call }: Call) => {
-    if (!task) return [];
-    const progress = remote?.child && phase === "held" ? "waiting for its turn to start" : call.progress;
-    const agent = remote?.child && { kind: remote.child.kind, name: remote.child.name };
-    return {
-      id,
-      name,
-      arguments: input,
-      state: task,
-      ...(progress !== undefined && { progress }),
-      ...(agent && { agent }),
-    };
-  });
 
 export function toolContext(
   agent: Agent,
@@ -39,20 +23,19 @@ export function toolContext(
   // A call that runs again counts in the same way, and so finds its children, and repeats no message.
   let spawns = 0;
   let messages = 0;
-  let tellings = 0;
   // Once its call has ended the agent may be at rest, out of memory or deleted, and a change would be lost or worse.
   function checkLive(): void {
     const call = agent.context().calls.find(({ id }) => id === callId);
     if (!signal.aborted && !call?.remote && call?.phase === "running") return;
     throw new SafepointError("invalid_request", "Only a running call of the main turn can do that.");
   }
-  return {
+  const context: Partial<ToolContext> = {
     ...agent.ref(),
     signal,
     callId,
     spawn(assignment) {
       const child = { id: `${callId}-${++spawns}`, owner: callId, checkLive };
-      return agent.awaited.spawn(agent, { ...child, assignment: agent.secrets.maskJson(assignment) });
+      return agent.runner.children.spawn(agent, { ...child, assignment: agent.secrets.maskJson(assignment) });
     },
     message: (to, content) =>
       sendMessage(agent, {
@@ -70,18 +53,17 @@ export function toolContext(
         deadline: options && agent.clock.now() + readOptions("defer", z.int().positive(), options.timeoutMs),
       });
     },
-    identity: () => identityOf(agent),
     now: () => agent.clock.now(),
     reveal: (reference) => agent.secrets.reveal(reference),
     get mask() {
       return agent.secrets.current;
     },
-    async attach({ data, ...about }) {
+    async attach(file) {
       checkLive();
-      return { ...about, blob: await agent.bus.putBlob(agent.key, data, { waits: true }) };
+      return attachFile(agent, file);
     },
     async open({ blob }) {
-      const data = BLOB_NAME.test(blob) && (await agent.bus.getBlob(agent.key, blob));
+      const data = await openFile(agent, blob);
       if (data) return data;
       throw new SafepointError(
         "invalid_request",
@@ -92,28 +74,9 @@ export function toolContext(
       const stored = images.map(async ({ mediaType, data }) => {
         checkImage(agent, { mediaType, data });
         signal.throwIfAborted();
-        return { mediaType, blob: await agent.bus.putBlob(agent.key, data, { waits: true }) };
+        return attachFile(agent, { mediaType, data });
       });
       return images.length > 0 ? new Shown(value, await Promise.all(stored)) : value;
-    },
-    async tell(message) {
-      const id = tellings++ === 0 ? callId : `${callId}-${tellings}`;
-      const draft = await readDraft(agent, agent.secrets.maskJson(message));
-      checkLive();
-      if (draft.question && !(background && id === callId)) {
-        throw new SafepointError(
-          "invalid_request",
-          "A question must be a background tool's first message, and it must defer.",
-        );
-      }
-      tell(agent, id, draft);
-      return id;
-    },
-    get timers() {
-      return timersOf(agent, checkLive);
-    },
-    get subscriptions() {
-      return subscriptionsOf(agent, checkLive);
     },
     notify(content) {
       agent.send({
@@ -134,6 +97,32 @@ export function toolContext(
       wait: (options) => waitForTasks(agent, { ...options, callId, signal }),
     },
   };
+  return withPluginMembers(agent, context, { id: callId, background, checkLive });
+}
+
+/** Each member is made when it is first read, so a tool that does not use a plugin runs none of its code. */
+function withPluginMembers({ plugins }: Agent, context: Partial<ToolContext>, call: PluginCall): ToolContext {
+  for (const plugin of plugins.all) {
+    for (const name in plugin.toolContext) {
+      const make = plugin.toolContext[name as keyof ToolContext];
+      let member: unknown;
+      const get = (): unknown => (member ??= make?.(plugins.viewFor(plugin), call));
+      Object.defineProperty(context, name, { get, enumerable: true, configurable: true });
+    }
+  }
+  return context as ToolContext;
+}
+
+export const attachFile = async (
+  { bus, key }: Agent,
+  { data, ...about }: { name?: string; mediaType: string; data: Uint8Array },
+): Promise<Attachment> => ({
+  ...about,
+  blob: await bus.putBlob(key, data, { waits: true }),
+});
+
+export async function openFile({ bus, key }: Agent, blob: string): Promise<Uint8Array | undefined> {
+  return BLOB_NAME.test(blob) ? bus.getBlob(key, blob) : undefined;
 }
 
 function checkImage({ limits }: Agent, image: { mediaType: string; data: Uint8Array }): void {
@@ -143,8 +132,8 @@ function checkImage({ limits }: Agent, image: { mediaType: string; data: Uint8Ar
   throw new SafepointError("invalid_request", problem);
 }
 
-function waitForTasks(
-  { actor, clock, context }: Agent,
+async function waitForTasks(
+  { jobs, context, until: waitUntil }: Agent,
   options: Parameters<Tasks["wait"]>[0] & { callId: string; signal: AbortSignal },
 ): Promise<void> {
   const { ids, until, timeoutMs, callId, signal } = options;
@@ -159,18 +148,7 @@ function waitForTasks(
     if (blocksTurn && isQueueFull(context())) return true;
     return blocksTurn && queue.some((item) => wakes(item) && item.stage !== "routing" && isNews(item.event));
   };
-  return new Promise((resolve, reject) => {
-    signal.throwIfAborted();
-    if (isOver()) return resolve();
-    const end = (): void => {
-      subscription.unsubscribe();
-      cancelTimer();
-      signal.removeEventListener("abort", end);
-      if (signal.aborted) reject(signal.reason);
-      else resolve();
-    };
-    const subscription = actor.subscribe({ next: () => isOver() && end(), error: end });
-    const cancelTimer = clock.after(timeoutMs, end);
-    signal.addEventListener("abort", end);
-  });
+  await jobs
+    .withTimeout({ ms: timeoutMs, signal }, (own) => waitUntil(isOver, own))
+    .catch(() => signal.throwIfAborted());
 }

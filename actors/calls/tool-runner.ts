@@ -1,110 +1,68 @@
 import { asSafepointError, messageOf } from "../../base/error.ts";
-import { clip } from "../../base/text.ts";
 import type { Call } from "../../machines/context.ts";
 import { PLACEHOLDERS } from "../../machines/markers.ts";
-import { objectionTo, type ToolDecision } from "../../plugins/hooks/index.ts";
-import { tell } from "../../plugins/messaging/delivery.ts";
 import type { Agent } from "../agent/agent.ts";
-import { emitError } from "../agent/complain.ts";
-import { type Checked, checkCall, Deferral, execute, type Result, refusal } from "../tools/execute.ts";
+import { emitError } from "../agent/agent.ts";
+import { checkCall } from "../tools/execute.ts";
 import type { Tool } from "../tools/tool.ts";
-import { toolContext } from "./tool-context.ts";
+import { AwaitedChildren } from "./children.ts";
+import type { ReadyCall, ToolResult } from "./run-tool.ts";
+import { prepareCall, refuseCall, runTool } from "./run-tool.ts";
 import { toolsOf } from "./toolset.ts";
+
+const LOST = { status: "unknown", text: PLACEHOLDERS.unknown } as const;
 
 /** Takes the main turn's calls from the chart's release to their outcome. */
 export class ToolRunner {
-  readonly #agent: () => Agent;
+  readonly children = new AwaitedChildren();
   /** The tools that the model was last offered. After a restart there are none, and they are looked up. */
   offered: readonly Tool[] | undefined;
-  readonly #ready = new Map<string, Extract<Checked, { tool: Tool }>>();
-  /** The tools that the chart has just let through the gate. */
-  readonly #passed: (() => void)[] = [];
+  readonly #agent: Agent;
+  /** The calls that the chart has just let through the gate. */
+  readonly #passed = new Set<string>();
+  /** The calls whose tools have started and not returned. */
+  readonly #running = new Set<string>();
 
-  constructor(agent: () => Agent) {
+  constructor(agent: Agent) {
     this.#agent = agent;
   }
 
   /** Does all that takes time, so that nothing is awaited between the last check of the gate and the start. */
   async prepare(calls: readonly Call[]): Promise<void> {
-    const agent = this.#agent();
-    const [checks] = await Promise.all([
+    const agent = this.#agent;
+    const [prepared] = await Promise.all([
       Promise.all(calls.map((call) => this.#check(call))),
       agent.journal.sync(),
     ]);
     // A "stop" that is stored by now must win, even if it has not been read.
     await agent.inbox.caughtUp();
-
-    let starting = startingCalls(agent);
-    // A message behind a full queue can get no verdict, so it is given the one for doubt.
-    if (calls.some(({ id, readOnly }) => !readOnly && starting.has(id)) && agent.inbox.reachUnjudged()) {
+    // The router cannot see a message behind a full queue, so preempt to be safe.
+    if (
+      calls.some(({ id, readOnly }) => !readOnly && this.#phaseOf(id) === "starting") &&
+      agent.inbox.readToUnrouted()
+    )
       agent.send({ type: "cancel", mode: "preempt" });
-      starting = startingCalls(agent);
-    }
-    const now = agent.clock.now();
-    for (const { call, checked, objection } of checks.filter(({ call }) => starting.has(call.id))) {
-      const { id } = call;
-      if (objection && "deny" in objection) {
-        agent.send({
-          type: "tool.done",
-          id,
-          ...(call.attempted
-            ? LOST
-            : { status: "skipped", text: PLACEHOLDERS.denied(agent.secrets.mask(objection.deny)) }),
-        });
-      } else if (objection && !call.approval?.granted) {
-        const reason = agent.secrets.mask(objection.ask);
-        agent.send({
-          type: "approval.needed",
-          id,
-          reason,
-          deadline: now + agent.limits.approvalMs,
-        });
-        const text = `Your approval is needed for ${call.name}. ${reason}`;
-        if (agent.definition.messaging) tell(agent, `approval-${id}`, { text, urgency: "normal" });
-      } else if ("tool" in checked) this.#ready.set(id, checked);
-      else if (call.attempted) agent.send({ type: "tool.done", id: call.id, ...LOST });
-      else this.#report(call.id, refusal(checked.fault));
-    }
-    agent.send({ type: "journal.done", calls: calls.map(({ id }) => id), now });
-    for (const { id } of calls) this.#ready.delete(id);
+    const ready = calls.flatMap((call, index) => {
+      const each = prepared[index];
+      return each && this.#phaseOf(call.id) === "starting" ? (this.#clear(call, each) ?? []) : [];
+    });
+    agent.send({ type: "journal.done", calls: calls.map(({ id }) => id), now: agent.clock.now() });
     // Not within the transition, where a tool would see the context from before it, and none of its own writes.
-    for (const run of this.#passed.splice(0)) run();
+    for (const each of ready) if (this.#passed.delete(each.call.id)) this.#run(each);
   }
 
-  /** Sets up a call's job. `prepare` runs the tool as soon as the transition has ended. */
-  start(call: Call): void {
-    const { id, background } = call;
-    const agent = this.#agent();
-    const ready = this.#ready.get(id);
-    if (!ready) throw new Error(`Call ${id} was started before it was prepared.`);
-    const { tool, input } = ready;
-    const ms = tool.timeoutMs ?? (background ? agent.limits.taskMs : agent.limits.toolMs);
-    const deadline = agent.clock.now() + ms;
-    agent.jobs.after(`deadline ${id}`, ms, () =>
-      agent.send({ type: "tool.done", id, status: "timeout", text: PLACEHOLDERS.timeout(ms) }),
-    );
-    agent.jobs.start(`tool ${id}`, async (signal) => {
-      const run = (): Promise<Result> =>
-        execute(tool, input, toolContext(agent, { callId: id, signal, background }));
-      // Its outcome is reported even after an abort: what a tool has done, the model must hear.
-      const result = await new Promise<Result | undefined>((resolve) =>
-        // A tool that started just before it may have cancelled it.
-        this.#passed.push(() =>
-          resolve(signal.aborted ? undefined : (agent.observer?.tool({ call, signal }, run) ?? run())),
-        ),
-      );
-      agent.jobs.abort(`deadline ${id}`);
-      if (!result) agent.send({ type: "tool.done", id, status: "skipped", text: PLACEHOLDERS.skipped });
-      else if (result.value instanceof Deferral) {
-        const { child, deadline: own = deadline } = result.value;
-        agent.send({ type: "tool.deferred", id, remote: { deadline: own, child } });
-      } else this.#report(id, result);
-    });
+  /** `prepare` runs the tool as soon as the transition has ended. */
+  start({ id }: Call): void {
+    this.#passed.add(id);
+  }
+
+  stop(): void {
+    this.#passed.clear();
   }
 
   /** Runs the `cancel` of a tool whose task was deferred. Without one, nothing confirms the stop. */
   cancelDeferred(call: Call): void {
-    const agent = this.#agent();
+    const agent = this.#agent;
     agent.jobs.start(`cancel ${call.id}`, async (signal) => {
       try {
         const checked = await checkCall(call, await toolsOf(agent));
@@ -112,44 +70,73 @@ export class ToolRunner {
         await checked.tool.cancel(checked.input, { ...agent.ref(), callId: call.id, signal });
         agent.send({ type: "task.news", id: call.id, status: "cancelled", content: "Cancelled." });
       } catch (error) {
-        // Once it has been given up the agent may be at rest, which only its inbox may end.
+        // After the grace period the agent may be at rest, and must not write.
         if (agent.context().stop)
           emitError(agent, asSafepointError(error, "cancel_failed"), `Task ${call.id} may still run.`);
       }
     });
   }
 
-  /** Aborts a call's tool, and gives up on hearing from it after a while. */
+  /** Aborts a call's tool, and stops waiting for it after a while. */
   abort(id: string): void {
-    const { jobs, limits, send } = this.#agent();
-    if (!jobs.has(`tool ${id}`)) return;
-    jobs.after(`deadline ${id}`, Math.max(limits.toolMs, 2 * limits.graceMs), () =>
+    const { jobs, limits, send } = this.#agent;
+    if (!this.#running.has(id)) return;
+    jobs.after(`lost ${id}`, Math.max(limits.toolMs, 2 * limits.graceMs), () =>
       send({ type: "tool.done", id, ...LOST }),
     );
     jobs.abort(`tool ${id}`);
   }
 
-  async #check(call: Call): Promise<{ call: Call; checked: Checked; objection?: ToolDecision | undefined }> {
-    if (call.fault) return { call, checked: { fault: call.fault } };
+  #phaseOf(id: string): Call["phase"] | undefined {
+    return this.#agent.context().calls.find((call) => call.id === id)?.phase;
+  }
+
+  async #check(call: Call): Promise<ReadyCall | { fault: string }> {
     try {
-      const checked = await checkCall(call, this.offered ?? (await toolsOf(this.#agent())));
-      if ("fault" in checked) return { call, checked };
-      if (checked.tool.fingerprint !== call.fingerprint) {
-        return { call, checked: { fault: "The tool has changed since you called it." } };
-      }
-      return { call, checked, objection: await objectionTo(this.#agent(), { callId: call.id, ...checked }) };
+      const tools = call.fault ? [] : (this.offered ?? (await toolsOf(this.#agent)));
+      const tool = tools.find(({ name }) => name === call.name);
+      if (tool && tool.fingerprint !== call.fingerprint)
+        return { fault: "The tool has changed since you called it." };
+      return await prepareCall(this.#agent, call, tools);
     } catch (error) {
-      return { call, checked: { fault: messageOf(error) } };
+      return { fault: messageOf(error) };
     }
   }
 
-  #report(id: string, { status, text, images }: Result): void {
-    const { send, secrets, limits } = this.#agent();
-    send({ type: "tool.done", id, status, text: clip(secrets.mask(text), limits.resultChars), images });
+  /** Returns the call if it may run. Otherwise it closes the call, or holds it for approval. */
+  #clear({ id, attempted, approval }: Call, prepared: ReadyCall | { fault: string }): ReadyCall | undefined {
+    const agent = this.#agent;
+    const close = (result: ToolResult | { status: "skipped"; text: string }): undefined =>
+      void agent.send({ type: "tool.done", id, ...(attempted ? LOST : result) });
+    if ("fault" in prepared) return close(refuseCall(agent, prepared.fault));
+    const { decision } = prepared;
+    if (decision && "deny" in decision)
+      return close({ status: "skipped", text: PLACEHOLDERS.denied(agent.secrets.mask(decision.deny)) });
+    if (!decision || approval?.granted) return prepared;
+    const deadline = agent.clock.now() + agent.limits.approvalMs;
+    return void agent.send({
+      type: "approval.needed",
+      id,
+      reason: agent.secrets.mask(decision.ask),
+      deadline,
+    });
+  }
+
+  #run(ready: ReadyCall): void {
+    const { jobs, send } = this.#agent;
+    const { id } = ready.call;
+    // A tool that started just before it may have cancelled it.
+    if (this.#phaseOf(id) !== "running")
+      return send({ type: "tool.done", id, status: "skipped", text: PLACEHOLDERS.skipped });
+    this.#running.add(id);
+    runTool(this.#agent, ready, {
+      ended: ({ deferred, ...result }) => {
+        if (result.status !== "timeout") this.#running.delete(id);
+        jobs.abort(`lost ${id}`);
+        send(
+          deferred ? { type: "tool.deferred", id, remote: deferred } : { type: "tool.done", id, ...result },
+        );
+      },
+    });
   }
 }
-
-const LOST = { status: "unknown", text: PLACEHOLDERS.unknown } as const;
-
-const startingCalls = (agent: Agent): Set<string> =>
-  new Set(agent.context().calls.flatMap(({ id, phase }) => (phase === "starting" ? id : [])));

@@ -1,11 +1,11 @@
 import type { AgentKey } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
 import type { BusConnection } from "../../bus/bus.ts";
-import { activeTrace, untraced } from "../../integrations/telemetry/propagation.ts";
 import type { Outcome } from "../../machines/output.ts";
 import { type Answer, answerQuestion, type Question } from "../agent/status.ts";
 import { replayOrSalvage } from "../journal/salvage.ts";
 import { upload } from "../journal/uploads.ts";
+import type { Telemetry } from "../observer.ts";
 import type { MessageWithBlobs } from "./envelope.ts";
 import { Feed } from "./feed.ts";
 
@@ -25,6 +25,7 @@ const closedError = (more = "Make a new one."): SafepointError =>
 
 /** Talks to agents through the bus alone, so it is the same whichever worker has them. */
 export class Client {
+  readonly telemetry: Telemetry;
   readonly #bus: BusConnection;
   readonly #feeds = new Set<Feed>();
   readonly #watches = new Map<AgentKey, Watch>();
@@ -32,7 +33,8 @@ export class Client {
   readonly #posts = new Set<Promise<unknown>>();
   #closed = false;
 
-  constructor(bus: BusConnection) {
+  constructor(bus: BusConnection, telemetry: Telemetry) {
+    this.telemetry = telemetry;
     this.#bus = bus;
   }
 
@@ -50,13 +52,13 @@ export class Client {
     write: (bus: BusConnection) => MessageWithBlobs | Promise<MessageWithBlobs>,
   ): Promise<void> {
     const { bus } = this;
-    const trace = activeTrace();
+    const trace = this.telemetry.activeTrace();
     const sent = Promise.resolve(this.#lines.get(agent)).then(async () => {
       const { blobs, ...letter } = await write(bus);
       const endUpload = blobs?.length ? await upload(bus, agent, blobs) : undefined;
       // An embedded bus loads the agent from within this call.
       const stored = trace
-        ? untraced(() => bus.publish(agent, { ...letter, trace: letter.trace ?? trace }))
+        ? this.telemetry.untraced(() => bus.publish(agent, { ...letter, trace: letter.trace ?? trace }))
         : bus.publish(agent, letter);
       // A delete that is next in line must not find the note of this event's upload.
       if (endUpload) await stored.finally(endUpload);

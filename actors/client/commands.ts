@@ -1,37 +1,31 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout } from "node:timers/promises";
 import PQueue from "p-queue";
 import { z } from "zod";
 import { type AgentKey, kindOf } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
+import type { Json } from "../../base/json.ts";
+import { writeJson } from "../../base/json.ts";
 import type { BusConnection, BusMessage } from "../../bus/bus.ts";
-import type { Command } from "../../bus/command.ts";
-import { activeTrace, untraced } from "../../integrations/telemetry/propagation.ts";
-import type { Question } from "../agent/status.ts";
+import type { Command, PluginCommand } from "../../bus/command.ts";
+import { secretReference } from "../agent/secrets.ts";
+import type { Answer, Question } from "../agent/status.ts";
+import type { Plugin } from "../plugin/plugin.ts";
+import { recordsIn } from "../plugin/records.ts";
 import type { Client } from "./client.ts";
 
 const AT_ONCE = 32;
 
-const commandMessage = ({ id, ...body }: Command & { id: string }): BusMessage => ({
+const commandMessage = (body: Command | PluginCommand, id: string = randomUUID()): BusMessage => ({
   lane: "control",
   id,
-  body: Buffer.from(JSON.stringify(body)),
+  body: Buffer.from(writeJson(body)),
 });
 
-export const command = (client: Client, agent: AgentKey, order: Command & { id: string }): Promise<void> =>
-  client.post(agent, () => commandMessage(order));
-
-export const resumeAgent = (client: Client, agent: AgentKey): Promise<void> =>
-  command(client, agent, { command: "resume", id: randomUUID() });
+export const command = (client: Client, agent: AgentKey, body: Command | PluginCommand): Promise<void> =>
+  client.post(agent, () => commandMessage(body));
 
 export const partialSchema = z.string().max(20_000);
-
-export async function sendPartial(client: Client, agent: AgentKey, text: string): Promise<void> {
-  if (text.trim()) await command(client, agent, { command: "partial", text, id: randomUUID() });
-}
-
-export async function resetAgent(client: Client, agent: AgentKey): Promise<void> {
-  await haltAnd(client, agent, { command: "reset" });
-}
 
 const isFull = (error: unknown): error is SafepointError =>
   error instanceof SafepointError && error.code === "bus_full";
@@ -76,7 +70,7 @@ async function deleteTree(client: Client, agent: AgentKey): Promise<void> {
     descendants = await descendantsOf(client, agent);
     // If the bus can take nothing for one of their kinds, that must show before the list of them is erased.
     for (const each of new Map(descendants.map((key) => [kindOf(key), key])).values()) {
-      await bus.publish(each, commandMessage({ command: "wake", at: 0, id: randomUUID() }));
+      await bus.publish(each, commandMessage({ command: "wake", at: 0 }));
     }
   });
   // Each gets a command of its own, since another delete may have erased the outcome of the one that was passed on.
@@ -86,12 +80,12 @@ async function deleteTree(client: Client, agent: AgentKey): Promise<void> {
 
 /**
  * Sends a command, and waits until it is done. A halt goes first, which overtakes a backlog.
- * The two take one place among this client's letters, so an event that is sent after this call comes after both.
+ * The two take one place among this client's messages, so an event that is sent after this call comes after both.
  */
-async function haltAnd(
+export async function haltAnd(
   client: Client,
   agent: AgentKey,
-  order: Command,
+  given: Command,
   between?: (bus: BusConnection) => Promise<void>,
 ): Promise<void> {
   const id = randomUUID();
@@ -100,13 +94,13 @@ async function haltAnd(
       lane: "interrupt",
       id: randomUUID(),
       body: new Uint8Array(),
-      trace: activeTrace(),
+      trace: client.telemetry.activeTrace(),
     } as const;
-    await untraced(() => bus.publish(agent, halt)).catch((error: unknown) =>
-      haltUnstored(client, agent, error),
-    );
+    await client.telemetry
+      .untraced(() => bus.publish(agent, halt))
+      .catch((error: unknown) => haltUnstored(client, agent, error));
     await between?.(bus);
-    return commandMessage({ ...order, id });
+    return commandMessage(given, id);
   };
   await client.ask(agent, { id, mayRepeat: false, post: () => client.post(agent, write) });
 }
@@ -125,4 +119,59 @@ async function descendantsOf(client: Client, agent: AgentKey, question: Question
   }
   found.delete(agent);
   return [...found];
+}
+
+export const approvalSchema = z.strictObject({
+  callId: z.string(),
+  approved: z.boolean(),
+  reason: z.string().max(2000).optional(),
+});
+
+export async function approve(
+  client: Client,
+  agent: AgentKey,
+  decision: z.infer<typeof approvalSchema>,
+): Promise<void> {
+  const { calls } = (await client.inspectWhole(agent)).status;
+  if (!calls.some(({ id, approval }) => id === decision.callId && approval)) {
+    const problem = `Call ${decision.callId} is not waiting for approval. It may have been decided, or interrupted.`;
+    throw new SafepointError("invalid_request", problem);
+  }
+  await command(client, agent, { command: "approve", ...decision });
+}
+
+/** How long a worker has to load an agent that is to get a secret. */
+const LOADING_MS = 10_000;
+
+/** Gives a secret straight to the agent's owner, by a way that nothing stores. */
+export async function giveSecret(
+  client: Client,
+  agent: AgentKey,
+  secret: { task: string; value: string },
+): Promise<string> {
+  await command(client, agent, { command: "expect" });
+  for (const end = Date.now() + LOADING_MS; Date.now() < end; await setTimeout(20)) {
+    if (((await client.bus.askOwner(agent, { secret })) as Answer | undefined)?.status)
+      return secretReference(secret.task);
+  }
+  throw new SafepointError(
+    "bus_unreachable",
+    "No worker has taken the agent, and a secret is never stored. Try again.",
+  );
+}
+
+export async function query(
+  client: Client,
+  agent: AgentKey,
+  asked: { plugin: Plugin<unknown>; name: string; body: Json },
+): Promise<Json> {
+  const { plugin, name, body } = asked;
+  const { queries = {} } = plugin;
+  if (!Object.hasOwn(queries, name))
+    throw new SafepointError(
+      "invalid_request",
+      `The plugin ${plugin.name} has no query ${JSON.stringify(name)}.`,
+    );
+  const { records = [] } = await client.inspectWhole(agent, { records: plugin.name });
+  return queries[name]?.(body, recordsIn(records, plugin)) ?? null;
 }

@@ -4,10 +4,8 @@ import { blobName } from "../../base/attachment.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import { writeJson } from "../../base/json.ts";
 import type { BusMessage, Lane } from "../../bus/bus.ts";
-import { decodeBody } from "../../bus/envelope.ts";
+import { AGENT_MESSAGE_ID, decodeBody, tooLarge } from "../../bus/envelope.ts";
 import type { EventType, Strategy } from "../../machines/event.ts";
-import { AGENT_MESSAGE_ID } from "../calls/agent-messages.ts";
-import { tooLarge } from "../inbox/admission.ts";
 import type { Limits } from "../limits.ts";
 
 /** An event as its sender writes it. On the wire it is the same object, as JSON. */

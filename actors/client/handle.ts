@@ -1,23 +1,28 @@
 import { z } from "zod";
-import { type Address, keyOf } from "../../base/address.ts";
-import type { InboxItem } from "../../base/inbox-item.ts";
+import { type Address, keyOf, kindSchema } from "../../base/address.ts";
+import { SafepointError } from "../../base/error.ts";
+import type { Json } from "../../base/json.ts";
+import { writeJson } from "../../base/json.ts";
 import { readRequest } from "../../base/validation.ts";
 import type { Lane } from "../../bus/bus.ts";
 import type { Delta, Outcome, Output } from "../../machines/output.ts";
 import type { AgentStatus } from "../agent/status.ts";
 import type { Limits } from "../limits.ts";
+import type { Plugin } from "../plugin/plugin.ts";
 import type { Client } from "./client.ts";
 import {
+  approvalSchema,
+  approve,
+  command,
   deleteAgent,
+  giveSecret,
+  haltAnd,
   haltUnstored,
   partialSchema,
-  resetAgent,
-  resumeAgent,
-  sendPartial,
+  query,
 } from "./commands.ts";
 import { type Envelope, type PreparedMessage, prepareMessage } from "./envelope.ts";
 import { type HistoryMessage, type HistoryOptions, historyOptionsSchema, readHistory } from "./history.ts";
-import { answer, answerSchema, approvalSchema, approve, inboxOf, markMessage, markSchema } from "./person.ts";
 
 /** The keys of an envelope that may go with a text. */
 export type SendOptions = Omit<Envelope, "content">;
@@ -52,16 +57,23 @@ export interface AgentHandle {
   reset(): Promise<void>;
   /** Decides on a call that waits for approval. A `reason` for refusing goes to the model. */
   approve(decision: { callId: string; approved: boolean; reason?: string }): Promise<void>;
-  /** The in-app inbox: the agent's newest messages to its person, oldest first. */
-  inbox(): Promise<InboxItem[]>;
-  /** Moves a message's state forward, by default to `read`, which ends its delivery on every transport. */
-  mark(receipt: { id: string; state?: "delivered" | "read" }): Promise<void>;
-  /** Answers a question in the inbox. A secret answer goes to the agent's worker, and is never stored. */
-  answer(answer: { id: string; text: string }): Promise<void>;
+  /** Stores a command for one of the agent's plugins. It resolves once that is stored, which may be before it has run. */
+  command(plugin: string | Pick<Plugin, "name">, name: string, body?: Json): Promise<void>;
+  /** Runs one of a plugin's queries on the agent's records, in this process. */
+  query(plugin: Plugin<unknown>, name: string, body?: Json): Promise<Json>;
+  /** Gives the agent's worker a secret, which is never stored. Resolves with the reference that a tool can `reveal`. */
+  keepSecret(secret: { id: string; value: string }): Promise<string>;
 }
 
+export const pluginRequestSchema = z.strictObject({
+  plugin: kindSchema,
+  name: z.string().min(1),
+  body: z.json().default(null),
+});
+const secretSchema = z.strictObject({ id: z.string().min(1).max(256), value: z.string().min(1).max(20_000) });
 const rangeSchema = z.object({ after: z.int().min(0).optional() });
 
+/** The methods that plugins add are put in by `Extensions.extendHandle`. */
 export function createHandle(client: Client, address: Address, limits: Limits): AgentHandle {
   const agent = keyOf(address);
 
@@ -82,7 +94,7 @@ export function createHandle(client: Client, address: Address, limits: Limits): 
     return { id };
   }
 
-  return {
+  const handle: Partial<AgentHandle> = {
     address,
     send: async (event, options) => post(prepare("input", event, options)),
     async interrupt(event, options) {
@@ -95,17 +107,34 @@ export function createHandle(client: Client, address: Address, limits: Limits): 
       const { write, ...posting } = prepare("input", event, options);
       return client.ask(agent, { ...posting, signal, post: () => client.post(agent, write) });
     },
-    partial: async (text) => sendPartial(client, agent, readRequest(partialSchema, text)),
+    async partial(text) {
+      if (readRequest(partialSchema, text).trim()) await command(client, agent, { command: "partial", text });
+    },
     status: async () => (await client.inspectWhole(agent)).status,
     history: async (options = {}) =>
       readHistory(client.bus, agent, readRequest(historyOptionsSchema, options)),
     delete: async () => deleteAgent(client, agent),
-    resume: async () => resumeAgent(client, agent),
-    reset: async () => resetAgent(client, agent),
+    resume: async () => command(client, agent, { command: "resume" }),
+    reset: async () => haltAnd(client, agent, { command: "reset" }),
     approve: async (decision) => approve(client, agent, readRequest(approvalSchema, decision)),
-    inbox: async () => inboxOf(client, agent),
-    mark: async (receipt) => markMessage(client, agent, readRequest(markSchema, receipt)),
-    answer: async (given) => answer(client, agent, readRequest(answerSchema, given)),
+    async command(plugin, name, body = null) {
+      const given = readRequest(pluginRequestSchema, {
+        plugin: Object(plugin).name ?? plugin,
+        name,
+        body: JSON.parse(writeJson(body) ?? "null"),
+      });
+      if (Buffer.byteLength(writeJson(given.body)) > limits.eventBytes)
+        throw new SafepointError(
+          "invalid_request",
+          `A command's body may take ${limits.eventBytes} bytes (limits.eventBytes).`,
+        );
+      await command(client, agent, { command: given.name, plugin: given.plugin, body: given.body });
+    },
+    query: async (plugin, name, body = null) => query(client, agent, { plugin, name, body }),
+    async keepSecret(secret) {
+      const { id, value } = readRequest(secretSchema, secret);
+      return giveSecret(client, agent, { task: id, value });
+    },
     outputs({ after, signal } = {}) {
       readRequest(rangeSchema, { after });
       const abort = (): void => feed.abort();
@@ -116,4 +145,5 @@ export function createHandle(client: Client, address: Address, limits: Limits): 
       return feed;
     },
   };
+  return handle as AgentHandle;
 }

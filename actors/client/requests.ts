@@ -1,64 +1,87 @@
 import { randomUUID } from "node:crypto";
-import { type AgentKey, isWildcard, wildcardError } from "../../base/address.ts";
+import type { Address } from "../../base/address.ts";
+import { type AgentKey, exactAddressOf, isWildcard, wildcardError } from "../../base/address.ts";
 import { asSafepointError, SafepointError } from "../../base/error.ts";
 import { textIn } from "../../base/text.ts";
-import type { TraceHeaders } from "../../base/trace.ts";
 import { readRequest } from "../../base/validation.ts";
-import type { Verb } from "../../bus/bus.ts";
+import type { BusMessage, Worker } from "../../bus/bus.ts";
 import { decodeBody } from "../../bus/envelope.ts";
+import type { Outcome } from "../../machines/output.ts";
+import type { Plugin } from "../plugin/plugin.ts";
 import type { Client } from "./client.ts";
-import { deleteAgent, partialSchema, resetAgent, resumeAgent, sendPartial } from "./commands.ts";
 import { withIdHeader } from "./envelope.ts";
-import { historyOptionsSchema, readHistory } from "./history.ts";
-import { answer, answerSchema, approvalSchema, approve, inboxOf, markMessage, markSchema } from "./person.ts";
+import type { AgentHandle } from "./handle.ts";
+import { pluginRequestSchema } from "./handle.ts";
 
-type Handler = (client: Client, agent: AgentKey, body: Uint8Array, trace?: TraceHeaders) => Promise<unknown>;
+/** Answers a plain client's request, whose body is empty or JSON. With no result, the answer is `{ ok: true }`. */
+export type RequestHandler = (handle: AgentHandle, options: never) => Promise<unknown>;
 
-const done = (): object => ({ ok: true });
-
-const HANDLERS: Record<Verb, Handler> = {
-  async ask(client, agent, body, trace) {
-    const fallback = randomUUID();
-    // A bad body is stored like any other, so that it settles as rejected for every listener.
-    const { id } = decodeBody(body, { lane: "input", id: fallback });
-    const post = (): Promise<void> =>
-      client.post(agent, () => withIdHeader({ lane: "input", body, trace }, id));
-    return client.ask(agent, { id, mayRepeat: id !== fallback, post });
-  },
-  partial: (client, agent, body) =>
-    sendPartial(client, agent, readRequest(partialSchema, textOf(body))).then(done),
-  delete: (client, agent) => deleteAgent(client, agent).then(done),
-  resume: (client, agent) => resumeAgent(client, agent).then(done),
-  reset: (client, agent) => resetAgent(client, agent).then(done),
-  approve: (client, agent, body) =>
-    approve(client, agent, readRequest(approvalSchema, optionsIn(body))).then(done),
-  inbox: inboxOf,
-  mark: (client, agent, body) =>
-    markMessage(client, agent, readRequest(markSchema, optionsIn(body))).then(done),
-  answer: (client, agent, body) =>
-    answer(client, agent, readRequest(answerSchema, optionsIn(body))).then(done),
-  status: async (client, agent) => (await client.inspectWhole(agent)).status,
-  history: async (client, agent, body) =>
-    readHistory(client.bus, agent, readRequest(historyOptionsSchema, optionsIn(body))),
+const HANDLERS: Record<string, RequestHandler> = {
+  delete: (handle) => handle.delete(),
+  resume: (handle) => handle.resume(),
+  reset: (handle) => handle.reset(),
+  status: (handle) => handle.status(),
+  approve: (handle, decision) => handle.approve(decision),
+  history: (handle, options) => handle.history(options),
 };
 
-/** Answers a plain client as the handle's method of the same name would. A failure is `{ error }`. */
-export async function answerRequest(
-  client: Client,
-  {
-    verb,
-    agent,
-    body,
-    trace,
-  }: { verb: Verb; agent: AgentKey; body: Uint8Array; trace?: TraceHeaders | undefined },
-): Promise<unknown> {
-  try {
-    if (isWildcard(agent)) throw wildcardError(agent);
-    return await HANDLERS[verb](client, agent, body, trace);
-  } catch (error) {
-    const { code, message } = asSafepointError(error, "bus_failed");
-    return { error: { code, message } };
-  }
+/** A plain client reaches only the definition's own plugins. A kind with none takes no such requests. */
+function pluginHandlers(plugins: readonly Plugin<unknown>[]): Record<string, RequestHandler> {
+  const handler =
+    (method: "command" | "query"): RequestHandler =>
+    (handle, options) => {
+      const { plugin: wanted, name, body } = readRequest(pluginRequestSchema, options);
+      const plugin = plugins.find((each) => each.name === wanted);
+      if (plugin && (method === "query" || Object.hasOwn(plugin.commands ?? {}, name)))
+        return handle[method](plugin, name, body);
+      throw new SafepointError(
+        "invalid_request",
+        `This kind has no plugin ${wanted} with the ${method} ${JSON.stringify(name)}.`,
+      );
+    };
+  return {
+    ...(plugins.some(({ commands }) => commands) && { command: handler("command") }),
+    ...(plugins.some(({ queries }) => queries) && { query: handler("query") }),
+  };
+}
+
+interface Options {
+  client: Client;
+  handleOf(address: Address): AgentHandle;
+  plugins: readonly Plugin<unknown>[];
+  more: Record<string, RequestHandler>;
+}
+
+/** Answers plain clients as the handle's methods of the same names would. A failure is `{ error }`. */
+export function requestsFor({ client, handleOf, plugins, more }: Options): Pick<Worker, "verbs" | "request"> {
+  const handlers = { ...HANDLERS, ...more, ...pluginHandlers(plugins) };
+  return {
+    verbs: ["ask", "partial", ...Object.keys(handlers)],
+    async request(verb, agent, body, trace) {
+      try {
+        if (isWildcard(agent)) throw wildcardError(agent);
+        if (verb === "ask") return await ask(client, agent, { lane: "input", body, trace });
+        const handle = handleOf(exactAddressOf(agent));
+        const handler = handlers[verb];
+        // A handler with one parameter takes no options, so any body will do.
+        const result = await (handler
+          ? handler(handle, (handler.length > 1 && optionsIn(body)) as never)
+          : handle.partial(textOf(body)));
+        return result === undefined ? { ok: true } : result;
+      } catch (error) {
+        const { code, message } = asSafepointError(error, "bus_failed");
+        return { error: { code, message } };
+      }
+    },
+  };
+}
+
+/** A bad body is stored like any other, so that it settles as rejected for every listener. */
+function ask(client: Client, agent: AgentKey, message: BusMessage): Promise<Outcome> {
+  const fallback = randomUUID();
+  const { id } = decodeBody(message.body, { lane: "input", id: fallback });
+  const post = (): Promise<void> => client.post(agent, () => withIdHeader(message, id));
+  return client.ask(agent, { id, mayRepeat: id !== fallback, post });
 }
 
 function textOf(body: Uint8Array): string {

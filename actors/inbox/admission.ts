@@ -1,56 +1,86 @@
 import { isDeepStrictEqual } from "node:util";
-import { addressSchema, keyOf } from "../../base/address.ts";
-import { messageOf } from "../../base/error.ts";
+import { addressSchema, exactAddressOf, keyOf } from "../../base/address.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
 import { clip } from "../../base/text.ts";
 import type { StoredMessage } from "../../bus/bus.ts";
-import { type Decoded, decodeBody } from "../../bus/envelope.ts";
+import type { DecodedEvent } from "../../bus/envelope.ts";
+import { AGENT_MESSAGE_ID, type Decoded, decodeBody, tooLarge } from "../../bus/envelope.ts";
 import { type CancelMode, cancelModeSchema } from "../../machines/context.ts";
 import { type AgentEvent, isFirstParty, type Metadata, type Route, textOf } from "../../machines/event.ts";
+import type { Outcome } from "../../machines/output.ts";
 import { refusalOf, route } from "../../machines/routing.ts";
 import { isQueueFull } from "../../machines/rules/queue.ts";
 import type { ChartEvent } from "../../machines/step.ts";
-import { followIdentity } from "../../plugins/identity/addresses.ts";
-import { isSubscribed, stillSubscribed } from "../../plugins/subscriptions/subscriptions.ts";
 import type { Agent } from "../agent/agent.ts";
-import { AGENT_MESSAGE_ID } from "../calls/agent-messages.ts";
+import { ensureCreated } from "../agent/agent.ts";
 import { childName } from "../calls/children.ts";
-import { handleCommand, welcome } from "./commands.ts";
+import { handleCommand } from "./commands.ts";
 import { fitted, isCrowdedOut } from "./excess.ts";
-import type { Preview } from "./inbox.ts";
+import type { Preview, Reader } from "./inbox.ts";
+
+export const readerFor = (agent: Agent, fail: (error: unknown) => void): Reader => ({
+  hasRoom: () => !isQueueFull(agent.context()),
+  isPaused: () => agent.plugins.isAdmitting,
+  isEnding: agent.isEnding,
+  admit: (message) => admit(agent, message),
+  preview: (message) => preview(agent, message),
+  stretchBytes: agent.limits.queueBytes / 2,
+  store: () => agent.journal.sync(),
+  fail,
+});
+
+const settle = (agent: Agent, id: string, outcome: Outcome): void =>
+  agent.write({ output: { type: "settled", id, ...outcome } });
 
 /** Turns an inbox message into events for the chart, or rejects it, or drops it as a repeat. */
-export function admit(agent: Agent, message: StoredMessage): void {
-  const { journal } = agent;
-  journal.touch();
-  if (message.lane === "control") {
-    handleCommand(agent, message);
-    return;
-  }
+function admit(agent: Agent, message: StoredMessage): "pending" | undefined {
+  // The cursor has moved.
+  agent.write();
+  if (message.lane === "control") return void handleCommand(agent, message);
   const decoded = decode(agent, message);
   const { id } = decoded;
   const ahead = aheadOf(agent, message);
   const again = ahead !== undefined;
-  if (agent.seen.has(id)) {
-    // It was answered as it overtook, and has yet to end the events that have been read since.
+  if (agent.restored.seen.has(id)) {
+    // This halt settled when it overtook. It must still end the events that have been read since.
     if (ahead?.mode === "halt") agent.send({ type: "cancel", mode: "halt", again });
-    return;
+    return undefined;
   }
   if ("problem" in decoded) {
-    journal.publish({ type: "settled", id, status: "rejected", text: decoded.problem });
-    // Whatever its sender meant, it was urgent, and stopping is the safe reading.
+    settle(agent, id, { status: "rejected", text: decoded.problem });
+    // Whatever its sender meant, it was urgent, so stop to be safe.
     if (message.lane === "interrupt") agent.send({ type: "cancel", mode: "halt", again });
-    return;
+    return undefined;
   }
-  const misdirected = whyMisdirected(agent, message, decoded.event);
-  if (misdirected) {
-    journal.publish({ type: "settled", id, status: "rejected", text: misdirected });
-    return;
-  }
-  const { metadata } = decoded;
+  const answer = isAlwaysAdmitted(decoded.event)
+    ? undefined
+    : agent.plugins.admit(decoded.event, message.seq);
+  if (answer === "pending") return answer;
   const trace = agent.observer?.isTracing && message.trace;
-  const event = withTaskName(agent, trace ? { ...decoded.event, trace } : decoded.event);
+  if (answer) settle(agent, id, { status: "rejected", text: agent.secrets.mask(answer.reject) });
+  else accept(agent, trace ? { ...decoded, event: { ...decoded.event, trace } } : decoded, ahead);
+  return undefined;
+}
+
+/** No plugin may keep an agent from being halted, or break the link between a parent and its sub-agent. */
+const isAlwaysAdmitted = ({ content, parent, task, source }: AgentEvent): boolean =>
+  content === undefined || parent !== undefined || (task !== undefined && source.type === "agent");
+
+/** Takes a plugin's event, as if it had come through the inbox. It throws if the agent cannot take it. */
+export function inject(agent: Agent, given: DecodedEvent): void {
+  // A turn that started now would outlast the delete.
+  if (agent.isEnding() || agent.restored.seen.has(given.id)) return;
+  const checked = check(agent, given, { fromAgent: false });
+  if ("problem" in checked) throw new SafepointError("invalid_event", checked.problem);
+  accept(agent, checked);
+}
+
+/** `ahead` is the route that the event had when it overtook a backlog. */
+function accept(agent: Agent, decoded: DecodedEvent, ahead?: Route): void {
+  const { id, metadata } = decoded;
+  const event = withTaskName(agent, decoded.event);
   const chosen = ahead ? { strategy: ahead.strategy, rule: ahead.rule } : routeNow(agent, event);
-  journal.publish({ type: "input", id, event, ...chosen });
+  agent.write({ output: { type: "input", id, event, ...chosen } });
   if (event.parent?.depth && !agent.context().parent) {
     const { depth } = event.parent;
     agent.send({ type: "adopted", parent: { ...addressSchema.parse(event.source), ...event.parent, depth } });
@@ -59,15 +89,21 @@ export function admit(agent: Agent, message: StoredMessage): void {
   }
   if (metadata && !isFirstParty(event)) {
     const problem = `The metadata of event ${id} was ignored: only the user, a supervisor and the system may set it.`;
-    journal.publish({ type: "error", code: "invalid_event", message: problem });
-  } else if (metadata && chosen.rule !== "expired") setMetadata(agent, metadata);
+    agent.write({ output: { type: "error", code: "invalid_event", message: problem } });
+  } else if (
+    metadata &&
+    chosen.rule !== "expired" &&
+    !isDeepStrictEqual(metadata, agent.context().metadata)
+  ) {
+    agent.plugins.notify({ type: "metadataChanged" });
+    agent.send({ type: "metadata", metadata });
+  }
 
-  if (event.content !== undefined) welcome(agent);
+  if (event.content !== undefined) ensureCreated(agent);
 
-  if (chosen.strategy === "ignore") journal.publish({ type: "settled", id, status: "answered", text: "" });
-  else if (isCrowdedOut(agent, chosen))
-    journal.publish({ type: "settled", id, status: "interrupted", text: "" });
-  else agent.send({ ...toChartEvent(fitted(agent, event, chosen), chosen), ...(again && { again }) });
+  if (chosen.strategy === "ignore") settle(agent, id, { status: "answered", text: "" });
+  else if (isCrowdedOut(agent, chosen)) settle(agent, id, { status: "interrupted", text: "" });
+  else agent.send({ ...toChartEvent(fitted(agent, event, chosen), chosen), ...(ahead && { again: true }) });
   // After the event, so that a child never seems to have nothing left to do.
   if (event.task && chosen.rule !== "expired") {
     agent.send({ type: "task.news", ...event.task, content: decoded.event.content ?? null });
@@ -77,50 +113,34 @@ export function admit(agent: Agent, message: StoredMessage): void {
 const aheadOf = (agent: Agent, { seq }: StoredMessage) =>
   agent.context().ahead.find(({ id }) => id === String(seq));
 
-/** A channel finds agents in a directory, which may be behind. */
-function whyMisdirected(agent: Agent, message: StoredMessage, event: AgentEvent): string | undefined {
-  if (event.addressedTo) return agent.addressCheck.refusalOf(message, event.addressedTo);
-  if (event.subscribed && !stillSubscribed(agent, event.channel ?? ""))
-    return "The agent is not subscribed to that channel.";
-  return undefined;
-}
-
-function setMetadata(agent: Agent, metadata: Metadata): void {
-  const before = agent.context().metadata;
-  agent.send({ type: "metadata", metadata });
-  if (agent.definition.identity && !isDeepStrictEqual(before, metadata)) followIdentity(agent);
-}
-
 /** Looks at a message that is still behind a backlog. If it will cancel the work, that is stopped now. */
-export function preview(agent: Agent, message: StoredMessage): Preview {
+function preview(agent: Agent, message: StoredMessage): Preview {
   if (message.lane === "control") {
     if (!agent.isEnding()) handleCommand(agent, message, { early: true });
     return "none";
   }
   if (aheadOf(agent, message)) return "cancel";
   const decoded = decode(agent, message);
-  if (agent.seen.has(decoded.id) || ("problem" in decoded && message.lane !== "interrupt")) return "none";
+  if (agent.restored.seen.has(decoded.id) || ("problem" in decoded && message.lane !== "interrupt"))
+    return "none";
   const event = "event" in decoded ? decoded.event : undefined;
-  if (event?.subscribed && !isSubscribed(agent, event.channel ?? "")) return "none";
-  // It may turn out not to be for this agent.
-  if (event?.addressedTo) return "none";
   // Whatever the state is now, the agent will be busy with the backlog.
   const chosen: Route = event
     ? routeNow(agent, event, "thinking")
     : { strategy: "cancel", rule: "interrupt" };
   const effect = event ? toChartEvent(event, chosen) : ({ type: "cancel", mode: "halt" } as const);
   // A tool that awaits a child holds up the turn, so the queue could never make room for the child's report.
-  if (event?.task && chosen.strategy === "ignore") {
+  if (event?.task && chosen.strategy === "ignore")
     agent.send({ type: "task.news", ...event.task, content: event.content ?? null });
-    agent.journal.touch();
-  }
   if (agent.isEnding()) return "none";
-  if (effect.type !== "cancel") return chosen.rule === "router" ? "unjudged" : "none";
+  if (event && (effect.type === "cancel" || chosen.rule === "router") && !mayOvertake(agent, event))
+    return "none";
+  if (effect.type !== "cancel") return chosen.rule === "router" ? "unrouted" : "none";
   const rank = (mode: CancelMode): number => cancelModeSchema.options.indexOf(mode);
   if (agent.context().ahead.every(({ mode }) => rank(mode) < rank(effect.mode))) {
     const { queue, limits } = agent.context();
     const isHeavy = queue.length < limits.queueSize && isQueueFull(agent.context());
-    agent.observer?.overtake(message.trace);
+    agent.observer?.on({ type: "overtaking", trace: message.trace });
     agent.send({ type: "cancel", mode: effect.mode, ahead: { id: String(message.seq), ...chosen } });
     // Hundreds of megabytes take long to read through, and the work has stopped now.
     if (
@@ -130,28 +150,32 @@ export function preview(agent: Agent, message: StoredMessage): Preview {
       !event.parent &&
       !("metadata" in decoded && decoded.metadata)
     ) {
-      agent.journal.publish({ type: "input", id: event.id, event, ...chosen });
-      agent.journal.publish({ type: "settled", id: event.id, status: "answered", text: "" });
+      agent.write({ output: { type: "input", id: event.id, event, ...chosen } });
+      settle(agent, event.id, { status: "answered", text: "" });
     }
   }
   return "cancel";
 }
 
-/** Takes an event that the runtime itself has for the agent, as if it had come through the inbox. */
-export function inject(agent: Agent, event: AgentEvent): void {
-  // A turn that started now would outlast the delete.
-  if (agent.isEnding()) return;
-  const chosen = routeNow(agent, event);
-  agent.journal.publish({ type: "input", id: event.id, event, ...chosen });
-  agent.send(toChartEvent(event, chosen));
+/** The user's own interrupt stops the work before any plugin is asked. One from the world may turn out not to be for this agent. */
+function mayOvertake({ plugins, write }: Agent, event: AgentEvent): boolean {
+  if (isAlwaysAdmitted(event) || (isFirstParty(event) && !event.channel)) return true;
+  // The plugin may change its records.
+  write();
+  return plugins.admitsAtOnce(event);
+}
+
+function decode(agent: Agent, { body, lane, seq, id = `inbox:${seq}` }: StoredMessage): Decoded {
+  const { eventBytes } = agent.limits;
+  const fromAgent = id.startsWith(AGENT_MESSAGE_ID);
+  if (body.length > eventBytes && !fromAgent) return { id, problem: tooLarge(body.length, eventBytes) };
+  return check(agent, decodeBody(body, { lane, id }), { fromAgent });
 }
 
 /** The `metadata` of what it returns is the whole of the agent's, with the event's merged in. */
-function decode(agent: Agent, { body, lane, seq, id = `inbox:${seq}` }: StoredMessage): Decoded {
-  const { eventBytes, metadataBytes } = agent.limits;
-  const fromAgent = id.startsWith(AGENT_MESSAGE_ID);
-  if (body.length > eventBytes && !fromAgent) return { id, problem: tooLarge(body.length, eventBytes) };
-  const decoded = maskSecrets(agent, decodeBody(body, { lane, id }));
+function check(agent: Agent, given: Decoded, { fromAgent }: { fromAgent: boolean }): Decoded {
+  const { metadataBytes } = agent.limits;
+  const decoded = maskSecrets(agent, given);
   const event = "event" in decoded ? decoded.event : undefined;
   const problem = checkSender(agent, event) ?? (event && refusalOf(event, agent.context()));
   if (problem) return { id: decoded.id, problem };
@@ -178,15 +202,11 @@ function maskSecrets({ secrets }: Agent, decoded: Decoded): Decoded {
   return { ...decoded, event: { ...decoded.event, ...masked } };
 }
 
-export const tooLarge = (bytes: number, limit: number): string =>
-  `The event takes ${bytes} bytes, and the limit is ${limit} (limits.eventBytes). Send large data as an attachment.`;
-
 function checkSender(agent: Agent, event: AgentEvent | undefined): string | undefined {
   const { key, address } = agent;
   try {
     // Two spellings of one name would be two agents that their tools cannot tell apart.
-    const right = keyOf(address);
-    if (right !== key) return `The agent's name is not encoded as it must be. Write it as ${right}.`;
+    exactAddressOf(key);
     if (!event?.parent) return undefined;
     const parent = addressSchema.parse(event.source);
     keyOf(parent);
@@ -208,13 +228,13 @@ function withTaskName(agent: Agent, event: AgentEvent): AgentEvent {
   return { ...event, content: shown, task: { ...task, name } };
 }
 
-function routeNow(agent: Agent, event: AgentEvent, state = agent.actor.getSnapshot().value): Route {
+function routeNow(agent: Agent, event: AgentEvent, state = agent.state()): Route {
   return route(event, {
     state,
     context: agent.context(),
     now: agent.clock.now(),
     hasRouter: agent.definition.router !== false,
-    hasSettled: (id) => agent.seen.settledAt(id) !== undefined,
+    hasSettled: (id) => agent.restored.seen.settledAt(id) !== undefined,
   });
 }
 

@@ -6,8 +6,8 @@ const OVERTAKE_AFTER = 32;
 /** Others get a turn after a page with a message of this size. */
 const LARGE_BYTES = 32 * 1024;
 
-/** An `unjudged` message is a user's, and has had no verdict. */
-export type Preview = "cancel" | "unjudged" | "none";
+/** An `unrouted` message is a user's, and the router has not seen it. */
+export type Preview = "cancel" | "unrouted" | "none";
 
 export interface Reader {
   hasRoom(): boolean;
@@ -15,10 +15,8 @@ export interface Reader {
   isPaused(): boolean;
   /** The agent is being deleted. All that is unread belongs to its next life, so no cancel there can be waited for. */
   isEnding(): boolean;
-  /** Whether it must first find something out for this message. It is then paused until it calls `resume`. */
-  holds(message: StoredMessage): boolean;
-  /** Takes each message once, in order. */
-  admit(message: StoredMessage): void;
+  /** Takes each message in order. After `pending` it is paused until it calls `resume`, and then gets that message again. */
+  admit(message: StoredMessage): "pending" | undefined;
   /** Looks at a message ahead of its turn. If it is a cancel, this stops the work now. */
   preview(message: StoredMessage): Preview;
   /** So much is read at once. Then the journal catches up, so that no entry grows without end. */
@@ -37,11 +35,11 @@ export class Inbox {
   cursor = 0;
   readonly #lease: Lease;
   #reader: Reader | undefined;
-  readonly #rung = { any: 0, interrupt: 0 };
+  readonly #announced = { any: 0, interrupt: 0 };
   readonly #previewed = { any: 0, interrupt: 0 };
   /** The last cancel that overtook. */
   #through = 0;
-  #unjudged = 0;
+  #unrouted = 0;
   /** What must be seen before the agent goes on, since a halt may be among it. */
   #inherited = 0;
   #readSinceInterrupt = 0;
@@ -63,7 +61,7 @@ export class Inbox {
 
   /** The inbox counts as behind until all that is in it now has been seen. */
   readFirst(): void {
-    this.#inherited = this.#rung.any;
+    this.#inherited = this.#announced.any;
   }
 
   stop(): void {
@@ -71,13 +69,13 @@ export class Inbox {
   }
 
   ring(seq: number, lane: Lane): void {
-    if (seq > this.#rung.any) this.#rung.any = seq;
-    if (lane === "interrupt" && seq > this.#rung.interrupt) this.#rung.interrupt = seq;
+    if (seq > this.#announced.any) this.#announced.any = seq;
+    if (lane === "interrupt" && seq > this.#announced.interrupt) this.#announced.interrupt = seq;
     this.resume();
   }
 
   get isEmpty(): boolean {
-    return this.cursor >= this.#rung.any;
+    return this.cursor >= this.#announced.any;
   }
 
   /** Whether the message at the cursor is read only because a cancel lies behind it. */
@@ -95,16 +93,16 @@ export class Inbox {
     this.#when(this.#inherited, callback);
   }
 
-  /** Resolves once every message that has been rung for so far has had its say. */
+  /** Resolves once every message that the bus has announced so far has been read or previewed. */
   caughtUp(): Promise<void> {
-    const target = this.#rung.any;
+    const target = this.#announced.any;
     return new Promise((resolve) => (this.#hasSeen(target) ? resolve() : this.#when(target, resolve)));
   }
 
   /** If a user's message is stuck in the backlog, reads through to it, and returns true. */
-  reachUnjudged(): boolean {
-    if (this.#unjudged <= this.cursor) return false;
-    this.#through = Math.max(this.#through, this.#unjudged);
+  readToUnrouted(): boolean {
+    if (this.#unrouted <= this.cursor) return false;
+    this.#through = Math.max(this.#through, this.#unrouted);
     this.resume();
     return true;
   }
@@ -124,15 +122,15 @@ export class Inbox {
 
   #hasSeen(target: number): boolean {
     const seen = Math.max(this.cursor, this.#previewed.any);
-    if (seen < Math.min(target, this.#rung.any)) return false;
-    return this.cursor >= Math.min(this.#through, this.#rung.any) || this.#reader?.isEnding() === true;
+    if (seen < Math.min(target, this.#announced.any)) return false;
+    return this.cursor >= Math.min(this.#through, this.#announced.any) || this.#reader?.isEnding() === true;
   }
 
   /** What was seen during a delete has had no effect, so the agent's next life looks at it again. */
   #followLife(reader: Reader): void {
     const isEnding = reader.isEnding();
     if (this.#wasEnding && !isEnding) {
-      this.#through = this.#unjudged = this.#previewed.any = this.#previewed.interrupt = 0;
+      this.#through = this.#unrouted = this.#previewed.any = this.#previewed.interrupt = 0;
     }
     this.#wasEnding = isEnding;
   }
@@ -141,7 +139,7 @@ export class Inbox {
     const mayAdmit = (): boolean =>
       !reader.isPaused() && !reader.isEnding() && (this.cursor < this.#through || reader.hasRoom());
     const unseen = (lane: "any" | "interrupt"): boolean =>
-      this.#rung[lane] > Math.max(this.cursor, this.#previewed[lane]);
+      this.#announced[lane] > Math.max(this.cursor, this.#previewed[lane]);
     while (this.#reader) {
       this.#followLife(reader);
       this.#callWaiters();
@@ -150,10 +148,14 @@ export class Inbox {
         await this.#preview(reader, "interrupt");
       } else if (!this.isEmpty && mayAdmit()) {
         for (const message of await this.#page("any", this.cursor)) {
-          if (!this.#reader || !mayAdmit() || reader.holds(message)) break;
+          if (!this.#reader || !mayAdmit()) break;
+          const before = this.cursor;
           this.cursor = message.seq;
+          if (reader.admit(message) === "pending") {
+            this.cursor = before;
+            break;
+          }
           this.#readSinceInterrupt++;
-          reader.admit(message);
           this.#unstoredBytes += message.body.length;
           if (this.#unstoredBytes < reader.stretchBytes) continue;
           this.#unstoredBytes = 0;
@@ -174,21 +176,21 @@ export class Inbox {
       if (message.lane === "interrupt") this.#previewed.interrupt = seq;
       const urgency = reader.preview(message);
       if (urgency === "cancel") this.#through = Math.max(this.#through, seq);
-      if (urgency === "unjudged") this.#unjudged = Math.max(this.#unjudged, seq);
+      if (urgency === "unrouted") this.#unrouted = Math.max(this.#unrouted, seq);
     }
   }
 
   async #page(lane: "any" | "interrupt", after: number): Promise<StoredMessage[]> {
     // A store in memory answers on a microtask, so a long backlog would otherwise stall the whole process.
     if (this.#lastPageWasLarge) await new Promise(setImmediate);
-    const rung = this.#rung[lane];
+    const announced = this.#announced[lane];
     const page = await this.#lease.read(after, lane === "any" ? undefined : lane);
     this.#lastPageWasLarge =
       page.length > OVERTAKE_AFTER || page.some(({ body }) => body.length > LARGE_BYTES);
     const newest = page.at(-1)?.seq;
-    if (newest !== undefined) this.#rung.any = Math.max(this.#rung.any, newest);
-    // A ring was for a message that is not there. If it ever is, the bus rings again.
-    else if (this.#rung[lane] === rung) this.#rung[lane] = after;
+    if (newest !== undefined) this.#announced.any = Math.max(this.#announced.any, newest);
+    // The announced message is not there. If it ever is, the bus announces it again.
+    else if (this.#announced[lane] === announced) this.#announced[lane] = after;
     return page;
   }
 

@@ -2,22 +2,22 @@ import type { AgentKey } from "../../base/address.ts";
 import type { Clock } from "../../base/clock.ts";
 import { isoTime } from "../../base/clock.ts";
 import { FORMAT } from "../../bus/format.ts";
-import type { AgentObserver } from "../../integrations/telemetry/observer.ts";
 import { nothingSpent } from "../../machines/budget.ts";
 import { type AgentState, isAtRest, newContext, type StoredContext } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
-import { type Delta, isOutput, type Output, type OutputBody } from "../../machines/output.ts";
+import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import { diff } from "../../machines/patch.ts";
+import type { Change } from "../agent/agent.ts";
+import type { AgentObserver } from "../observer.ts";
 import { type Outbox, type OutboxMessage, type OutboxOptions, sendOutbox } from "./outbox.ts";
-import { checkReadable } from "./read-back.ts";
-import { eventBytesIn, type RestoredState } from "./replay.ts";
+import { checkReadable, eventBytesIn, type RestoredState } from "./replay.ts";
 
 /** The fewest entries between snapshots. A long trajectory waits longer, so that their cost per entry is flat. */
 const SNAPSHOT_AFTER = 64;
 
 interface Options extends OutboxOptions {
   clock: Clock;
-  memory: RestoredState;
+  restored: RestoredState;
   observer: AgentObserver | undefined;
   /** The agent as it is now. It is never called in the middle of a transition. */
   current(): { state: AgentState; context: StoredContext; cursor: number };
@@ -27,6 +27,9 @@ interface Options extends OutboxOptions {
   snapshotBytes: number;
   /** Takes the agent's secrets out of a text. */
   mask(text: string): string;
+  /** The last chance to add to the entry. */
+  beforeCommit(): void;
+  onOutput(output: Output): void;
   /** The data of a deleted agent is gone. */
   onErased(): void;
   /** The journal says that the agent is at rest. */
@@ -45,8 +48,8 @@ export class JournalWriter {
   #seq: number;
   #length: number;
   #entries: Entry[] = [];
-  #news: (Output | Delta)[] = [];
-  #mail: OutboxMessage[] = [];
+  #updates: (Output | Delta)[] = [];
+  #messages: OutboxMessage[] = [];
   #erase: number | undefined;
   #erasing: boolean;
   /** The next entry is to be a snapshot. */
@@ -61,12 +64,12 @@ export class JournalWriter {
   #writing: Promise<void> | undefined;
 
   constructor(options: Options) {
-    const { context, seq, length, outbox } = options.memory;
+    const { context, seq, length, outbox } = options.restored;
     this.#inherited = outbox;
     this.#erasing = outbox.erase !== undefined;
     this.#options = options;
     this.#stored = context;
-    this.#fingerprints = options.memory.fingerprints;
+    this.#fingerprints = options.restored.fingerprints;
     this.#seq = seq;
     this.#length = length;
   }
@@ -87,40 +90,41 @@ export class JournalWriter {
 
   /** Why the journal cannot be read. */
   get damage(): string | undefined {
-    return this.#options.memory.damage;
+    return this.#options.restored.damage;
   }
 
-  append(entry: Entry): void {
-    this.#options.memory.trajectory.add(entry);
-    this.#entries.push(entry);
-    this.touch();
-  }
-
-  publish(body: OutputBody): void {
-    const output: Output = { v: FORMAT, seq: ++this.#seq, at: isoTime(this.#options.clock.now()), ...body };
-    // A hook or a tool's own functions may quote anything in what they throw.
-    if (output.type === "error") output.message = this.#options.mask(output.message);
-    this.#options.memory.seen.note(output);
-    this.#options.observer?.output(output);
-    this.#news.push(output);
-    this.touch();
-  }
-
-  post(mail: OutboxMessage): void {
-    if (mail.spawns) this.#options.memory.children.add(mail.to);
-    this.#mail.push(mail);
-    this.touch();
+  /** Commits soon. The wait lets a model request go out first, and gathers what happens meanwhile. */
+  write(change?: Change): void {
+    const { restored, clock, mask, observer, onOutput } = this.#options;
+    this.#dirty = true;
+    if (!this.#writing) this.#scheduled ??= setImmediate(() => this.#start());
+    if (!change) return;
+    if ("entry" in change) {
+      restored.trajectory.add(change.entry);
+      this.#entries.push(change.entry);
+    } else if ("message" in change) {
+      if (change.message.spawns) restored.children.add(change.message.to);
+      this.#messages.push(change.message);
+    } else {
+      const output: Output = { v: FORMAT, seq: ++this.#seq, at: isoTime(clock.now()), ...change.output };
+      // A hook or a tool's own functions may quote anything in what they throw.
+      if (output.type === "error") output.message = mask(output.message);
+      restored.seen.note(output);
+      observer?.output(output);
+      this.#updates.push(output);
+      onOutput(output);
+    }
   }
 
   /** Makes the next entry a snapshot of an agent with no past, which erases all else and writes to each child. */
   forget(toChild: (child: AgentKey) => OutboxMessage): void {
-    const { trajectory, seen, spent, children } = this.#options.memory;
-    for (const child of children) this.post(toChild(child));
+    const { trajectory, seen, spent, children } = this.#options.restored;
+    for (const child of children) this.write({ message: toChild(child) });
     children.clear();
     trajectory.reset();
     seen.clear();
     Object.assign(spent, nothingSpent());
-    this.#options.memory.fingerprints = [];
+    this.#options.restored.fingerprints = [];
     this.#erase = this.#seq;
     this.#erasing = true;
     this.replace();
@@ -128,20 +132,14 @@ export class JournalWriter {
 
   /** Makes the next entry a snapshot, and so puts an end to any damage. */
   replace(): void {
-    this.#options.memory.damage = undefined;
+    this.#options.restored.damage = undefined;
     this.#replaces = true;
-    this.touch();
+    this.write();
   }
 
   emitDelta(delta: Delta): void {
-    if (this.#dirty || this.#writing) this.#news.push(delta);
+    if (this.#dirty || this.#writing) this.#updates.push(delta);
     else if (!this.#stopped) this.#options.lease.emitDelta(delta);
-  }
-
-  /** Commits soon. The wait lets a model request go out first, and gathers what happens meanwhile. */
-  touch(): void {
-    this.#dirty = true;
-    if (!this.#writing) this.#scheduled ??= setImmediate(() => this.#start());
   }
 
   /** Resolves once all so far is durable. If it never will be, this never settles: no side effect may follow. */
@@ -166,15 +164,16 @@ export class JournalWriter {
     this.#scheduled = undefined;
     // It begins on a microtask, so that it never reads the agent in the middle of a transition.
     this.#writing ??= Promise.resolve()
-      .then(() => this.#write())
+      .then(() => this.#drain())
       .catch(this.#options.onFailure);
   }
 
-  async #write(): Promise<void> {
+  async #drain(): Promise<void> {
     if (this.#inherited) await this.#send(this.#inherited);
     this.#inherited = undefined;
-    while (!this.#stopped && (this.#dirty || this.#news.length > 0)) {
-      const outbox = { news: this.#news.splice(0), mail: this.#mail.splice(0), erase: this.#erase };
+    while (!this.#stopped && (this.#dirty || this.#updates.length > 0)) {
+      this.#options.beforeCommit();
+      const outbox = { updates: this.#updates.splice(0), mail: this.#messages.splice(0), erase: this.#erase };
       this.#erase = undefined;
       if (this.#dirty) await this.#commit(outbox);
       if (!this.#stopped) await this.#send(outbox);
@@ -190,23 +189,23 @@ export class JournalWriter {
     this.#options.onErased();
   }
 
-  async #commit({ news, mail, erase }: Outbox): Promise<void> {
-    const { lease, memory, observer, current } = this.#options;
-    const { trajectory, seen, children, spent, fingerprints } = memory;
+  async #commit({ updates, mail, erase }: Outbox): Promise<void> {
+    const { lease, restored, observer, current } = this.#options;
+    const { trajectory, seen, children, spent, fingerprints } = restored;
     const { state, context, cursor } = current();
-    const outputs = news.filter(isOutput);
+    const outputs = updates.filter(isOutput);
     const entries = this.#entries.splice(0);
     const waiters = this.#waiters.splice(0);
     const patch = diff(this.#stored, context);
-    memory.eventBytes += eventBytesIn(outputs);
+    restored.eventBytes += eventBytesIn(outputs);
     const isLong =
       ++this.#length > Math.max(SNAPSHOT_AFTER, trajectory.entries.length / 2) ||
-      memory.eventBytes > this.#options.snapshotBytes;
+      restored.eventBytes > this.#options.snapshotBytes;
     // A snapshot of a damaged agent would replace its journal, which only a reset or a delete may do.
-    const snapshot = this.#replaces || (isLong && !memory.damage);
+    const snapshot = this.#replaces || (isLong && !restored.damage);
     this.#replaces = false;
     if (snapshot) this.#length = 1;
-    if (snapshot) memory.eventBytes = 0;
+    if (snapshot) restored.eventBytes = 0;
     this.#stored = context;
     const withFingerprints = fingerprints.length > 0 && (snapshot || fingerprints !== this.#fingerprints);
     this.#fingerprints = fingerprints;

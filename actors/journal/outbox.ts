@@ -23,7 +23,7 @@ export type OutboxMessage = z.infer<typeof outboxMessageSchema>;
 
 /** What a journal entry sends once it is durable, and sends again if its owner dies first. */
 export interface Outbox {
-  news: readonly (Output | Delta)[];
+  updates: readonly (Output | Delta)[];
   mail: readonly OutboxMessage[];
   /** The agent has been deleted, and this is the `seq` of the last output of its old life. */
   erase?: number | undefined;
@@ -39,7 +39,7 @@ export interface OutboxOptions {
 }
 
 export async function sendOutbox(
-  { news, mail, erase }: Outbox,
+  { updates, mail, erase }: Outbox,
   { lease, bus, cursor, onUndeliverable }: OutboxOptions,
 ): Promise<void> {
   if (erase !== undefined) await lease.erase(erase, () => blobsToCome(bus, lease, cursor()));
@@ -59,5 +59,5 @@ export async function sendOutbox(
       }
     }),
   );
-  if (news.length > 0) await lease.emit(news);
+  if (updates.length > 0) await lease.emit(updates);
 }

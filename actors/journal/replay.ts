@@ -1,9 +1,11 @@
 import { z } from "zod";
 import type { AgentKey } from "../../base/address.ts";
+import { SafepointError } from "../../base/error.ts";
+import type { Json } from "../../base/json.ts";
 import { type Fingerprint, fingerprintSchema } from "../../base/masking/fingerprints.ts";
+import { explain } from "../../base/validation.ts";
 import type { JournalEntry } from "../../bus/bus.ts";
 import { FORMAT, readRecord } from "../../bus/format.ts";
-import { lineageSchema, type StoredLineage } from "../../integrations/telemetry/lineage.ts";
 import { nothingSpent, type Spent, spentSchema } from "../../machines/budget.ts";
 import {
   type AgentState,
@@ -31,8 +33,8 @@ export const commitSchema = z.object({
   mail: z.array(outboxMessageSchema).optional(),
   erase: z.int().optional(),
   spent: spentSchema,
-  /** When the agent is traced, and this has changed. */
-  lineage: lineageSchema.optional(),
+  /** The span links that telemetry keeps, when they have changed. */
+  lineage: z.json().optional(),
   /** Of the agent's long secrets: in a snapshot, and when they have changed. */
   fingerprints: z.array(fingerprintSchema).optional(),
   /** In a snapshot: every child that the agent has had. */
@@ -92,7 +94,7 @@ export interface RestoredState {
   cursor: number;
   seq: number;
   spent: Spent;
-  lineage: StoredLineage | undefined;
+  lineage: Json | undefined;
   fingerprints: readonly Fingerprint[];
   /** Every child that it has had, so that they can be deleted with it. */
   children: Set<AgentKey>;
@@ -154,8 +156,30 @@ export function replay(
     lineage: commits.findLast(({ lineage }) => lineage)?.lineage,
     fingerprints: commits.findLast(({ fingerprints }) => fingerprints)?.fingerprints ?? [],
     children,
-    outbox: { news: outputs, mail, erase },
+    outbox: { updates: outputs, mail, erase },
     length: commits.length,
     eventBytes: eventBytesIn(commits.flatMap(({ outputs = [] }) => outputs)),
   };
+}
+
+const changesSchema = commitSchema.extend({ context: storedContextSchema.partial() });
+
+/**
+ * Throws unless what an entry adds could be loaded again. Each value is checked where it comes from, so this is
+ * the last resort: the agent goes on from its last entry, as after a crash, and is parked if it keeps happening.
+ */
+export function checkReadable(commit: { context: Patch }): void {
+  const changes = Object.entries(commit.context).map(([field, change]) => [
+    field,
+    "set" in change ? change.set : change.put,
+  ]);
+  const updates = { ...commit, context: Object.fromEntries(changes) };
+  if (changesSchema.safeParse(updates).success) return;
+  // JSON mends some things, such as a key whose value is `undefined`.
+  const { error } = changesSchema.safeParse(JSON.parse(JSON.stringify(updates)));
+  if (!error) return;
+  throw new SafepointError(
+    "unreadable_journal",
+    `A change was not stored, since it could not be read back (${explain(error)}). Mend the model, tool, hook or clock that gave that value.`,
+  );
 }

@@ -5,8 +5,8 @@ import type { AgentKey } from "../../base/address.ts";
 import { blobName } from "../../base/attachment.ts";
 import { within } from "../../base/clock.ts";
 import type { BusConnection, Lease } from "../../bus/bus.ts";
+import { unreadMessages } from "../../bus/bus.ts";
 import { decodeBody } from "../../bus/envelope.ts";
-import { unreadMessages } from "../inbox/unread.ts";
 
 /** A sender whose note is older than this has died. */
 const UPLOAD_MS = 600_000;

@@ -1,123 +1,139 @@
+import { z } from "zod";
+import { backoff } from "../../base/backoff.ts";
 import { asSafepointError, SafepointError } from "../../base/error.ts";
+import { readOptions } from "../../base/validation.ts";
 import type { Chore } from "../../machines/context.ts";
-import { heartbeatChore } from "../../plugins/heartbeat/index.ts";
-import { hookChore } from "../../plugins/hooks/index.ts";
-import { addresses, identityChore } from "../../plugins/identity/addresses.ts";
-import { messageChore } from "../../plugins/messaging/delivery.ts";
-import { taskNoticeChore } from "../../plugins/messaging/task-notice.ts";
-import { declarationChore } from "../../plugins/schedules/schedules.ts";
-import { subscriptions } from "../../plugins/subscriptions/subscriptions.ts";
-import { timerChore } from "../../plugins/timers/timers.ts";
 import type { Agent } from "../agent/agent.ts";
-import { emitError } from "../agent/complain.ts";
+import { emitError } from "../agent/agent.ts";
 import { inject } from "../inbox/admission.ts";
-import { cleanUpChore } from "../tools/clean-up.ts";
-import { type ChoreType, choresOf, dropChore, putChore, type Sequel } from "./records.ts";
+import type { Plugin, PluginEvent, PluginRecord } from "./plugin.ts";
+import { decodePluginEvent } from "./plugin-agent.ts";
+import { Records, readStored } from "./records.ts";
 
-const SHORTEST_WAIT_MS = 60_000;
-const LONGEST_WAIT_MS = 3_600_000;
+const RETRY = { firstMs: 5000, maxMs: 6 * 3_600_000 };
+const UNREADABLE_RETRY = { firstMs: 60_000, maxMs: 3_600_000 };
 
-const typeNamed = (name: string | undefined): ChoreType<unknown> | undefined =>
-  (
-    [
-      timerChore,
-      declarationChore,
-      heartbeatChore,
-      hookChore,
-      cleanUpChore,
-      subscriptions.chore,
-      addresses.chore,
-      identityChore,
-      messageChore,
-      taskNoticeChore,
-    ] as ChoreType<unknown>[]
-  ).find((type) => type.name === name);
+const resultSchema = z.strictObject({
+  next: z.union([z.number(), z.enum(["keep", "delete"])], 'expected a time, "keep" or "delete"'),
+  data: z.unknown().optional(),
+  event: z.unknown().optional(),
+});
 
-export function runChore(agent: Agent, id: string): void {
-  const { jobs, journal, inbox, limits } = agent;
-  jobs.start(`chore ${id}`, async (signal) => {
+interface Run {
+  stored: Chore;
+  plugin: Plugin<unknown>;
+  record: PluginRecord<unknown>;
+}
+
+const findStored = (agent: Agent, id: string): Chore | undefined =>
+  agent.context().chores.find((each) => each.id === id);
+
+/** Runs a plugin's `alarm` or `cleanup` for one record, once the journal has it. */
+export function runAlarm(agent: Agent, id: string): void {
+  const { jobs, journal, inbox, plugins } = agent;
+  jobs.start(`record ${id}`, async (signal) => {
     await journal.sync();
-    // A receipt or a cancellation may be waiting, which would make it needless.
+    // An unread command may cancel the record.
     if (inbox.isBehind) await new Promise<void>((resolve) => inbox.whenCurrent(resolve));
-    const stored = agent.context().chores.find((chore) => chore.id === id);
-    const type = typeNamed(stored?.type);
-    const [chore] = type ? choresOf(agent, type, id) : [];
-    if (signal.aborted || !stored) return;
-    if (!type || !chore) return postpone(agent, stored);
-
-    const code = type.errorCode ?? "hook_failed";
-    const finish = (sequel: Sequel<unknown>): void => {
-      jobs.abort(`chore deadline ${id}`);
-      conclude(agent, { type, id, ended: chore.ending === true }, sequel);
-    };
-    const fail = (error: unknown): void => {
-      emitError(agent, asSafepointError(error, code), `The ${type.name} ${id} failed.`);
-      finish({ when: type.afterFailure?.(agent, chore.data) });
-    };
-    const ms = limits[type.limit ?? "toolMs"];
-    jobs.after(`chore deadline ${id}`, ms, () => {
-      jobs.expire(`chore ${id}`);
-      fail(new SafepointError(code, `It did not end within ${ms / 1000} s.`));
-    });
-    try {
-      const sequel = chore.ending
-        ? await type.end?.(agent, chore.data)
-        : await type.run(agent, chore, signal);
-      if (!signal.aborted) finish(sequel ?? {});
-    } catch (error) {
-      if (!signal.aborted) fail(error);
-    }
+    const stored = findStored(agent, id);
+    if (signal.aborted || stored?.when !== "now") return;
+    const plugin = plugins.named(stored.type);
+    const record = plugin && readStored(plugin, stored);
+    if (plugin && record && (plugin.alarm || stored.ending)) callPlugin(agent, { stored, plugin, record });
+    else postpone(agent, stored);
   });
 }
 
-/** For an agent that has just been loaded: reports the records that this worker cannot read, even if none is due. */
-export function checkChores(agent: Agent): void {
-  for (const chore of agent.context().chores) {
-    if (
-      !chore.unreadable &&
-      chore.when !== "now" &&
-      !typeNamed(chore.type)?.schema.safeParse(chore.data).success
-    )
-      setAside(agent, chore);
+export const abortAlarm = ({ jobs }: Agent, id: string): void => jobs.abort(`record ${id}`);
+
+function callPlugin(agent: Agent, run: Run): void {
+  const { stored, plugin, record } = run;
+  const view = agent.plugins.viewFor(plugin);
+
+  function failed(error: unknown): void {
+    emitError(agent, asSafepointError(error, "hook_failed"), `The ${plugin.name} ${record.id} failed.`);
+    const failures = (stored.failures ?? 0) + 1;
+    const retryAt = agent.clock.now() + backoff(failures, RETRY);
+    try {
+      conclude(agent, run, { result: { next: plugin.afterFailure?.(record, view) ?? retryAt }, failures });
+    } catch (second) {
+      agent.report(second);
+      conclude(agent, run, { result: { next: retryAt }, failures });
+    }
   }
+
+  agent.jobs.run(`record ${stored.id}`, {
+    ms: agent.limits.toolMs,
+    work: async (signal) =>
+      stored.ending
+        ? plugin.cleanup?.(record, view)
+        : plugin.alarm?.({ ...record, at: record.at ?? 0 }, view, signal),
+    done(result) {
+      try {
+        conclude(agent, run, { result });
+      } catch (error) {
+        failed(error);
+      }
+    },
+    failed,
+  });
 }
 
-/** Has a worker look at it again later, which may be one that can read it. The wait doubles. */
-function postpone(agent: Agent, chore: Chore): void {
-  const now = agent.clock.now();
-  const { due = now } = chore;
-  const wait = Math.min(Math.max(now - due, SHORTEST_WAIT_MS), LONGEST_WAIT_MS);
-  setAside(agent, { ...chore, due, when: now + wait });
-}
-
-function setAside(agent: Agent, chore: Chore): void {
-  if (!chore.unreadable) {
-    const error = new SafepointError(
-      "unreadable_journal",
-      `This worker cannot read the stored ${chore.type} ${JSON.stringify(chore.id)} of ${agent.key}. ` +
-        "It is kept until the agent is deleted. Run a worker of the release that wrote it.",
-    );
-    agent.journal.publish({ type: "error", code: error.code, message: error.message });
-    agent.report(error);
-  }
-  agent.send({ type: "chore.put", chore: { ...chore, unreadable: true } });
-  agent.journal.touch();
-}
-
-export function abortChore({ jobs }: Agent, id: string): void {
-  jobs.abort(`chore deadline ${id}`);
-  jobs.abort(`chore ${id}`);
-}
-
+/** Stores the result of a run. If the result is not valid, it throws and changes nothing. */
 function conclude(
   agent: Agent,
-  { type, id, ended }: { type: ChoreType<unknown>; id: string; ended: boolean },
-  { when, data, event }: Sequel<unknown>,
+  { stored, plugin, record }: Run,
+  ended: { result: unknown; failures?: number },
 ): void {
-  const [chore] = choresOf(agent, type, id);
-  // It has been set anew while it ran.
-  if (chore?.when !== "now") return;
+  const current = findStored(agent, stored.id);
+  if (!current) return;
+  if (stored.ending) return agent.send({ type: "chore.drop", id: stored.id });
+  const result = readOptions(`the result of ${plugin.name}'s alarm`, resultSchema, ended.result);
+  const { next, data = current.data } = result;
+  const event = result.event ? decodePluginEvent(plugin, result.event as PluginEvent) : undefined;
+  const records = new Records(agent, plugin);
+  // Otherwise the plugin has given the record another time meanwhile, and that stands.
+  if (current.when === "now") {
+    if (next === "delete") records.delete(record.id);
+    else
+      records.put(
+        { id: record.id, data, at: next === "keep" ? undefined : next },
+        { ...ended, endsRun: true },
+      );
+  }
   if (event) inject(agent, event);
-  if (when === undefined || ended) dropChore(agent, id);
-  else putChore(agent, type, { id, when, data: data ?? chore.data });
+}
+
+/** For an agent that has just been loaded: reports the records that this worker cannot read, even if none is due. */
+export function checkRecords(agent: Agent): void {
+  for (const stored of agent.context().chores) {
+    if (stored.unreadable || stored.when === "now") continue;
+    const plugin = agent.plugins.named(stored.type);
+    if (!plugin || (plugin.schema && !readStored(plugin, stored))) setAside(agent, stored);
+  }
+}
+
+/** Tries the record again later, perhaps on a worker that can read it. */
+function postpone(agent: Agent, stored: Chore): void {
+  const now = agent.clock.now();
+  const failures = (stored.failures ?? 0) + 1;
+  setAside(agent, {
+    ...stored,
+    due: stored.due ?? now,
+    failures,
+    when: now + backoff(failures, UNREADABLE_RETRY),
+  });
+}
+
+function setAside(agent: Agent, stored: Chore): void {
+  if (!stored.unreadable) {
+    const error = new SafepointError(
+      "unreadable_journal",
+      `This worker cannot read the stored ${stored.type} ${JSON.stringify(stored.key ?? stored.id)} of ${agent.key}. ` +
+        "It is kept until the agent is deleted. Run a worker with the release and the plugins that wrote it.",
+    );
+    agent.write({ output: { type: "error", code: error.code, message: error.message } });
+    agent.report(error);
+  }
+  agent.send({ type: "chore.put", chore: { ...stored, unreadable: true } });
 }

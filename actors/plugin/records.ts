@@ -1,75 +1,117 @@
-import type { z } from "zod";
-import type { ErrorCode } from "../../base/error.ts";
+// A plugin's records are kept in the chart's context, which knows only when each is due.
+
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import { SafepointError } from "../../base/error.ts";
 import type { Json } from "../../base/json.ts";
-import type { Chore, StoredContext } from "../../machines/context.ts";
-import type { AgentEvent } from "../../machines/event.ts";
+import { writeJson } from "../../base/json.ts";
+import { explain, readOptions } from "../../base/validation.ts";
+import type { Chore } from "../../machines/context.ts";
 import type { Agent } from "../agent/agent.ts";
-import { whenContext } from "../agent/when-context.ts";
+import type { Plugin, PluginRecord } from "./plugin.ts";
 
-export type ChoreOf<Data> = Omit<Chore, "data" | "type"> & { data: Data };
-
-/** One sort of chore: something that is stored with an agent, and runs when it is due. */
-export interface ChoreType<Data> {
-  readonly name: string;
-  readonly schema: z.ZodType<Data>;
-  /** For the `error` output, if it throws. Default: `hook_failed`. */
-  readonly errorCode?: ErrorCode;
-  /** The limit on one run. Default: `toolMs`. */
-  readonly limit?: "hookMs";
-  /** It goes on when a sub-agent's task has ended. */
-  readonly outlivesTask?: boolean;
-  /**
-   * It is called once the journal has the chore, and again if its owner dies first. What it returns is
-   * stored as one change: the chore's next time (without one it is dropped), its data, and an event.
-   */
-  run(agent: Agent, chore: ChoreOf<Data>, signal: AbortSignal): Promise<Sequel<Data>>;
-  /** When to try again after `run` has thrown. Default: never. */
-  afterFailure?(agent: Agent, data: Data): number | "never" | undefined;
-  /** Undoes what it has set up outside the agent. */
-  end?(agent: Agent, data: Data): Promise<void>;
+/** Throws unless the plugin's schema accepts the data. Without a schema, it returns a copy. */
+function check<Data>({ name, schema }: Plugin<Data>, data: unknown): Data {
+  if (!schema) return structuredClone(data) as Data;
+  const result = schema["~standard"].validate(structuredClone(data));
+  if (result instanceof Promise) {
+    result.catch(() => {});
+    throw new SafepointError("invalid_config", `The schema of the plugin ${name} must be synchronous.`);
+  }
+  if (!result.issues) return result.value;
+  throw new SafepointError("invalid_request", `Bad record for the plugin ${name}. ${explain(result)}`);
 }
 
-export interface Sequel<Data> {
-  when?: number | "never" | undefined;
-  data?: Data;
-  event?: AgentEvent | undefined;
+const idOf = ({ id, key }: Chore): string => key ?? id;
+
+/** A record that is running, or that was when its agent was parked, has the time that it was due. */
+function timeOf({ when, due = 0, suspended }: Chore): number | undefined {
+  if (typeof when === "number") return when;
+  return when === "now" || suspended ? due : undefined;
 }
 
-export function putChore<Data>(agent: Agent, type: ChoreType<Data>, chore: ChoreOf<Data>): void {
-  const { name, outlivesTask } = type;
-  const data = JSON.parse(JSON.stringify(type.schema.parse(chore.data))) as Json;
-  agent.send({ type: "chore.put", chore: { ...chore, type: name, data, outlivesTask } });
-  agent.journal.touch();
+/** The record as its plugin sees it, or nothing if the schema refuses it. */
+export function readStored<Data>(plugin: Plugin<Data>, stored: Chore): PluginRecord<Data> | undefined {
+  const at = timeOf(stored);
+  try {
+    return { id: idOf(stored), data: check(plugin, stored.data), ...(at !== undefined && { at }) };
+  } catch {
+    return undefined;
+  }
 }
 
-export function dropChore(agent: Agent, id: string): void {
-  agent.send({ type: "chore.drop", id });
-  agent.journal.touch();
-}
+export const recordsIn = <Data>(stored: readonly Chore[], plugin: Plugin<Data>): PluginRecord<Data>[] =>
+  stored.flatMap((each) => (each.type === plugin.name && !each.ending && readStored(plugin, each)) || []);
 
-/** It leaves out a record whose data the schema refuses, which another release has written. */
-export const choresOf = <Data>(
-  agent: { context(): StoredContext },
-  type: ChoreType<Data>,
-  id?: string,
-): ChoreOf<Data>[] =>
-  agent
-    .context()
-    .chores.filter((chore) => chore.type === type.name && (id === undefined || chore.id === id))
-    .flatMap((chore) => {
-      const parsed = type.schema.safeParse(chore.data);
-      return parsed.success ? { ...chore, data: parsed.data } : [];
-    });
+const recordSchema = z.strictObject({ id: z.string().min(1), data: z.unknown(), at: z.number().optional() });
 
-/** Resolves once no chore that `matches` is running. */
-export const choreEnded = (agent: Agent, matches: (chore: Chore) => boolean): Promise<void> | undefined =>
-  whenContext(agent, ({ chores }) => !chores.some((chore) => chore.when === "now" && matches(chore)));
+/** One plugin's records in one agent. */
+export class Records<Data> {
+  readonly #agent: Pick<Agent, "context" | "send" | "clock" | "limits">;
+  readonly #plugin: Plugin<Data>;
 
-const FIRST_RETRY_MS = 5000;
-const GIVE_UP_MS = 86_400_000;
+  constructor(agent: Agent, plugin: Plugin<Data>) {
+    this.#agent = agent;
+    this.#plugin = plugin;
+  }
 
-/** For a fault in the developer's own functions: the wait doubles, since it is as long as all before it. */
-export function retryAfter({ clock }: Agent, since: number): number | undefined {
-  const age = clock.now() - since;
-  return age < GIVE_UP_MS ? clock.now() + Math.max(age, FIRST_RETRY_MS) : undefined;
+  list(): PluginRecord<Data>[] {
+    return recordsIn(this.#agent.context().chores, this.#plugin);
+  }
+
+  get(id: string): PluginRecord<Data> | undefined {
+    const stored = this.#find(id);
+    return stored && !stored.ending ? readStored(this.#plugin, stored) : undefined;
+  }
+
+  put(
+    record: PluginRecord<Data>,
+    { endsRun, failures }: { endsRun?: boolean; failures?: number } = {},
+  ): void {
+    const { name, outlivesTask, alarm } = this.#plugin;
+    const { id, at } = readOptions(`a record of the plugin ${name}`, recordSchema, record);
+    if (at !== undefined && !alarm)
+      throw new SafepointError(
+        "invalid_config",
+        `The plugin ${name} has no alarm, so its records take no \`at\`.`,
+      );
+    const data: Json = JSON.parse(writeJson(record.data) ?? "null");
+    check(this.#plugin, data);
+    const { send, clock } = this.#agent;
+    const old = this.#find(id);
+    if (old && !old.ending && !old.unreadable && at === timeOf(old) && !endsRun)
+      return send({ type: "chore.put", chore: { ...old, data } });
+    const time =
+      at !== undefined && at <= clock.now()
+        ? { when: "now" as const, due: at }
+        : { when: at ?? ("never" as const) };
+    const keys = old ? { id: old.id, key: old.key } : this.#newKeys(id);
+    // The chart lets a run go on unless its record is dropped.
+    if (old?.when === "now" && time.when === "now") send({ type: "chore.drop", id: old.id });
+    send({ type: "chore.put", chore: { ...keys, type: name, data, ...time, outlivesTask, failures } });
+  }
+
+  delete(id: string): void {
+    const stored = this.#find(id);
+    if (!stored || stored.ending) return;
+    if (this.#plugin.cleanup)
+      this.#agent.send({ type: "chore.put", chore: { ...stored, when: "now", ending: true } });
+    else this.#agent.send({ type: "chore.drop", id: stored.id });
+  }
+
+  #find(id: string): Chore | undefined {
+    return this.#agent.context().chores.find((each) => each.type === this.#plugin.name && idOf(each) === id);
+  }
+
+  /** The journal needs ids that are unique across plugins. */
+  #newKeys(id: string): Pick<Chore, "id" | "key"> {
+    const { chores } = this.#agent.context();
+    const { records } = this.#agent.limits;
+    const { name } = this.#plugin;
+    if (chores.length >= records && chores.filter(({ type }) => type === name).length >= records) {
+      const problem = `The plugin ${name} may keep ${records} records for one agent (limits.records). Delete one first.`;
+      throw new SafepointError("invalid_request", problem);
+    }
+    return chores.some((other) => other.id === id) ? { id: randomUUID(), key: id } : { id };
+  }
 }

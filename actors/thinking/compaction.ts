@@ -2,7 +2,7 @@ import { asSafepointError, type SafepointError } from "../../base/error.ts";
 import type { Entry } from "../../machines/entry.ts";
 import type { Trajectory } from "../../machines/trajectory.ts";
 import type { Agent } from "../agent/agent.ts";
-import { emitError } from "../agent/complain.ts";
+import { emitError } from "../agent/agent.ts";
 import type { DroppedInput } from "./dropped-input.ts";
 import { summarise } from "./summary.ts";
 
@@ -80,7 +80,7 @@ export async function compaction(
       { type: "summary", text, replaces, tasks: running.map(({ id, name }) => ({ id, name })) },
     ];
   };
-  const pending = agent.pendingSummary;
+  const pending = agent.thinking.pendingSummary;
   if (
     pending &&
     whole.entries[pending.replaces - 1] === pending.last &&
@@ -92,8 +92,8 @@ export async function compaction(
   try {
     const sizes = { partTokens: PART * room, tokens: SUMMARY * room };
     const text = await summarise(agent, old.messages, { ...sizes, signal, mustFinish: !canWait });
-    agent.pendingSummary = { text, replaces: old.entries, last: whole.entries[old.entries - 1] };
-    return editsFor(agent.pendingSummary);
+    agent.thinking.pendingSummary = { text, replaces: old.entries, last: whole.entries[old.entries - 1] };
+    return editsFor(agent.thinking.pendingSummary);
   } catch (thrown) {
     if (signal.aborted || !canWait) throw thrown;
     emitError(agent, asSafepointError(thrown, "model_failed"), "A summary failed, and is put off.");

@@ -3,7 +3,7 @@ import { SafepointError } from "../../base/error.ts";
 import { openEvents } from "../../machines/open-events.ts";
 import type { CallTraits } from "../../machines/step.ts";
 import type { Agent } from "../agent/agent.ts";
-import { emitError } from "../agent/complain.ts";
+import { emitError } from "../agent/agent.ts";
 
 /** One failure is forgotten in each such time, so a monitor that breaks now and then can be restarted for ever. */
 const FORGET_MS = 10 * 60_000;

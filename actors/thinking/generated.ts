@@ -1,7 +1,7 @@
+import { newId } from "../../base/id.ts";
 import type { AssistantEntry } from "../../machines/entry.ts";
 import type { ToolCall } from "../../machines/message.ts";
 import type { ModelCall, ModelReply } from "../model.ts";
-import { newId } from "./new-id.ts";
 
 /** A model's reply, as the journal will have it. */
 export interface Generated {

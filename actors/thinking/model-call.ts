@@ -3,31 +3,31 @@ import { faultInReply } from "../../base/reply-faults.ts";
 import { repairCalls } from "../../base/schema/repair/repair.ts";
 import { checkBudget } from "../../machines/budget.ts";
 import type { PromptSize } from "../../machines/entry.ts";
-import type { Message } from "../../machines/message.ts";
+import type { Message, OfferedTool } from "../../machines/message.ts";
 import type { TrajectoryMessage } from "../../machines/projection.ts";
 import { offer } from "../../machines/refused-tools.ts";
 import { tokensIn, tokensOf } from "../../machines/size.ts";
 import type { Agent } from "../agent/agent.ts";
+import { peerName } from "../calls/agent-messages.ts";
 import { resolveOption } from "../dynamic-options.ts";
+import type { Model } from "../model.ts";
 import { ModelError, type ModelReply, type ModelRequest, readReply, type Usage } from "../model.ts";
 import type { Tool } from "../tools/tool.ts";
 import { checkCount } from "./dropped-input.ts";
 import { type Generated, toGenerated } from "./generated.ts";
 import { withImages } from "./images.ts";
 import { WaitNotice } from "./model-waits.ts";
-import { instructionsOf } from "./prompt.ts";
 import { type StreamOptions, TextStream } from "./text-stream.ts";
 import { UsageMeter } from "./usage-meter.ts";
 
 interface Request
   extends StreamOptions,
     Pick<ModelRequest, "signal" | "maxTokens" | "resume" | "background"> {
-  /** Default: the agent's own. */
-  instructions?: string;
+  instructions: string;
   messages: readonly TrajectoryMessage[];
   tools: readonly Tool[];
   /** Those of `tools` that are not to be offered. */
-  without?: readonly Tool[] | undefined;
+  without?: readonly OfferedTool[] | undefined;
   /** The size of an earlier request, whose messages these begin with. */
   before?: PromptSize | undefined;
 }
@@ -37,17 +37,16 @@ interface Request
  * was streamed as discarded if no message comes of it. It rejects as soon as the signal aborts.
  */
 export async function callModel(agent: Agent, request: Request): Promise<Generated> {
-  const { purpose, signal, maxTokens, resume, onProgress, tools, without, before } = request;
+  const { purpose, instructions, signal, maxTokens, resume, onProgress, tools, without, before } = request;
   const { definition, clock, ref } = agent;
-  const [model, instructions, messages, budget, tenant] = await Promise.all([
+  const [model, messages, budget, tenant] = await Promise.all([
     resolveOption(definition, purpose === "router" ? "router" : "model", ref),
-    request.instructions ?? instructionsOf(agent, signal),
     withImages(agent, request.messages),
     definition.budget && resolveOption(definition, "budget", ref),
-    definition.tenant ? resolveOption(definition, "tenant", ref) : rootOf(agent),
+    definition.tenant ? resolveOption(definition, "tenant", ref) : peerName(ref().root),
   ]);
   signal.throwIfAborted();
-  if (budget) checkBudget(agent.spent, budget, clock.now());
+  if (budget) checkBudget(agent.restored.spent, budget, clock.now());
 
   const name = model.about?.name;
   const earlier = agent.trajectory.lastReply?.refusedTools;
@@ -62,7 +61,11 @@ export async function callModel(agent: Agent, request: Request): Promise<Generat
   const notice = new WaitNotice(agent, model);
   // The others are of use only at once.
   const waits = purpose === "turn" || purpose === "side" || purpose === "summary";
-  const observed = agent.observer?.model(model) ?? model;
+  const checked: Model = {
+    about: model.about,
+    generate: async (each) => readReply(await model.generate(each)),
+  };
+  const observed = agent.observer?.model(checked) ?? checked;
   const { background } = request;
   const sent = {
     purpose,
@@ -82,7 +85,6 @@ export async function callModel(agent: Agent, request: Request): Promise<Generat
     const quiet = { onText() {}, onRetry() {}, onUsage: extra.note.bind(extra) };
     const reply = await observed
       .generate({ ...sent, ...quiet, messages: others, maxTokens: 16 })
-      .then(readReply)
       .catch(() => undefined);
     if (signal.aborted) return undefined;
     extra.note(reply?.usage ?? {});
@@ -127,7 +129,7 @@ export async function callModel(agent: Agent, request: Request): Promise<Generat
         onWait: (cause, until) => ended || notice.start(cause, until),
         deadline: waits ? clock.now() + agent.limits.modelMs : undefined,
       });
-      const reply = await repairCalls(readReply(given), request.tools);
+      const reply = await repairCalls(given, request.tools);
       if (ended) return;
       const { usage } = reply;
       if (usage) meter.note(usage);
@@ -144,12 +146,6 @@ export async function callModel(agent: Agent, request: Request): Promise<Generat
     };
     generate().catch(fail);
   });
-}
-
-function rootOf({ context, address }: Agent): string {
-  const { parent } = context();
-  const { kind, name } = parent?.root ?? parent ?? address;
-  return `${kind}/${name}`;
 }
 
 /** Throws if the reply is no answer. `reliableModel` has tried again by now, but a model need not use that. */

@@ -28,11 +28,11 @@ export class WaitNotice {
   }
 
   start({ code, message: cause }: SafepointError, until: number): void {
-    const { journal, clock, modelWaits, report } = this.#agent;
+    const { write, clock, thinking, report } = this.#agent;
     const message = `Waiting for the model. ${cause}`;
-    modelWaits.set(this, { code, message, retryAt: isoTime(until) });
+    thinking.modelWaits.set(this, { code, message, retryAt: isoTime(until) });
     this.#told ??= new Set();
-    if (!this.#told.has(code)) journal.publish({ type: "error", code, message, waiting: true });
+    if (!this.#told.has(code)) write({ output: { type: "error", code, message, waiting: true } });
     this.#told.add(code);
     if (Math.abs(clock.now() - (loggedAt.get(this.#model) ?? -Infinity)) < LOG_EVERY_MS) return;
     loggedAt.set(this.#model, clock.now());
@@ -40,6 +40,6 @@ export class WaitNotice {
   }
 
   end(): void {
-    if (this.#told) this.#agent.modelWaits.delete(this);
+    if (this.#told) this.#agent.thinking.modelWaits.delete(this);
   }
 }

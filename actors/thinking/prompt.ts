@@ -1,20 +1,51 @@
-import { quote } from "../../base/text.ts";
-import { addresses, refreshIdentity } from "../../plugins/identity/addresses.ts";
+import { z } from "zod";
+import { clip } from "../../base/text.ts";
+import { readOptions } from "../../base/validation.ts";
+import type { AgentEvent } from "../../machines/event.ts";
 import type { Agent } from "../agent/agent.ts";
+import { toolsOf } from "../calls/toolset.ts";
 import { resolveOption } from "../dynamic-options.ts";
+import type { Tool } from "../tools/tool.ts";
 
-/** The agent's own instructions, and then who it is. */
-export function instructionsOf(agent: Agent, signal: AbortSignal): Promise<string> {
-  const own = resolveOption(agent.definition, "instructions", agent.ref);
-  if (!agent.definition.identity) return own;
-  return Promise.all([own, introduce(agent, signal)]).then((parts) => parts.filter(Boolean).join("\n\n"));
+/** All of a request but the transcript. */
+export interface Prompt {
+  tools: readonly Tool[];
+  instructions: string;
+  /** What tools and plugins add behind the new events. It may be empty. */
+  withEvents: string;
 }
 
-async function introduce(agent: Agent, signal: AbortSignal): Promise<string> {
-  const { name, email } = await refreshIdentity(agent, signal);
-  // Once the model knows its address it may give it out, and an answer must find the agent.
-  await addresses.copied(agent);
-  return [name && `Your name is ${quote(name)}.`, email && `Your mail address is ${quote(email)}.`]
-    .filter(Boolean)
-    .join(" ");
+const paragraphs = (texts: readonly (string | undefined)[]): string => texts.filter(Boolean).join("\n\n");
+
+const additionSchema = z
+  .strictObject({ system: z.string().optional(), withEvents: z.string().optional() })
+  .optional();
+
+/** `events` are those that the model has not seen before. */
+export async function buildPrompt(
+  agent: Agent,
+  events: readonly AgentEvent[],
+  signal: AbortSignal,
+): Promise<Prompt> {
+  const { definition, plugins, ref, clock, secrets, limits } = agent;
+  const [tools, own, added] = await Promise.all([
+    toolsOf(agent),
+    resolveOption(definition, "instructions", ref),
+    plugins.ask("prompt", async (plugin, view) =>
+      readOptions(
+        `the prompt of the plugin ${plugin.name}`,
+        additionSchema,
+        await plugin.prompt?.(view, structuredClone(events), signal),
+      ),
+    ),
+  ]);
+  const lines = [
+    ...added.map((each) => each?.withEvents),
+    ...new Set(tools.flatMap((tool) => tool.withEvents?.({ ...ref(), now: clock.now() }) ?? [])),
+  ];
+  return {
+    tools,
+    instructions: paragraphs([own, ...added.map((each) => each?.system)]),
+    withEvents: paragraphs(lines.map((line) => line && clip(secrets.mask(line), limits.resultChars))),
+  };
 }

@@ -3,10 +3,11 @@
 
 import { asSafepointError, type SafepointError } from "../../base/error.ts";
 import type { Entry } from "../../machines/entry.ts";
+import type { OfferedTool } from "../../machines/message.ts";
 import { findCulprits, type Suspect, suspectsIn, toolSuspect } from "../../machines/suspects.ts";
 import type { Trajectory } from "../../machines/trajectory.ts";
 import type { Agent } from "../agent/agent.ts";
-import { emitError } from "../agent/complain.ts";
+import { emitError } from "../agent/agent.ts";
 import { blameOf, type ModelError } from "../model.ts";
 import type { Tool } from "../tools/tool.ts";
 import { canShrink, compaction, leastRoom, roomAfter, roughCut } from "./compaction.ts";
@@ -17,7 +18,7 @@ export interface Variant {
   trajectory: Trajectory;
   /** It is one of several that may pass, so its text is not streamed. */
   isTrial?: boolean;
-  without?: readonly Tool[];
+  without?: readonly OfferedTool[];
 }
 
 interface Turn {
@@ -42,7 +43,7 @@ export interface Repaired extends Generated {
 
 /** Makes a turn's model call. It first summarises a trajectory that nears the window. */
 export async function callWithRepairs(agent: Agent, turn: Turn): Promise<Repaired> {
-  const { trajectory, limits, journal } = agent;
+  const { trajectory, limits } = agent;
   const { overhead, signal } = turn;
   const room = Math.max(limits.contextTokens - overhead, limits.contextTokens / 4);
   let edits: readonly Entry[] = [];
@@ -59,8 +60,8 @@ export async function callWithRepairs(agent: Agent, turn: Turn): Promise<Repaire
     if (!passed) throw refusal;
   }
   signal.throwIfAborted();
-  for (const entry of passed.edits) journal.append(entry);
-  agent.pendingSummary = undefined;
+  for (const entry of passed.edits) agent.write({ entry });
+  agent.thinking.pendingSummary = undefined;
   const { generated, culprits = [] } = passed;
   if (!refusal || culprits.length === 0) return generated;
   const labels = [...new Set(culprits.map(({ label }) => label))].join(", ");

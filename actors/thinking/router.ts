@@ -3,7 +3,7 @@ import type { Entry } from "../../machines/entry.ts";
 import { type AgentEvent, isFirstParty, type Strategy, textOf } from "../../machines/event.ts";
 import { routerPrompt, verdictIn, type Work } from "../../machines/router-prompt.ts";
 import type { Agent } from "../agent/agent.ts";
-import { emitError } from "../agent/complain.ts";
+import { emitError } from "../agent/agent.ts";
 import { callModel } from "./model-call.ts";
 import { stopThinking, think } from "./think.ts";
 
@@ -12,11 +12,11 @@ const VERDICTS_AT_ONCE = 4;
 
 /** Asks the router model what each of a user's messages should do to the work in progress. */
 export class Router {
-  readonly #agent: () => Agent;
+  readonly #agent: Agent;
   readonly #waiting = new Map<string, AgentEvent>();
   readonly #asked = new Set<string>();
 
-  constructor(agent: () => Agent) {
+  constructor(agent: Agent) {
     this.#agent = agent;
   }
 
@@ -26,14 +26,14 @@ export class Router {
   }
 
   abort(id: string): void {
-    stopThinking(this.#agent(), `router ${id}`);
+    stopThinking(this.#agent, `router ${id}`);
     this.#waiting.delete(id);
     this.#asked.delete(id);
     this.#askNext();
   }
 
   #askNext(): void {
-    const agent = this.#agent();
+    const agent = this.#agent;
     for (const [id, event] of this.#waiting) {
       if (this.#asked.size >= VERDICTS_AT_ONCE) return;
       this.#waiting.delete(id);

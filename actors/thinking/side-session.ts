@@ -1,17 +1,15 @@
 import type { Json } from "../../base/json.ts";
 import { quote } from "../../base/text.ts";
-import { describeTime } from "../../base/time/zone.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import type { ToolCall } from "../../machines/message.ts";
 import type { OutputBody } from "../../machines/output.ts";
 import { messageFor, type TrajectoryMessage } from "../../machines/projection.ts";
-import { zoneOf } from "../../plugins/timers/timer-tools.ts";
 import type { Agent } from "../agent/agent.ts";
-import { exchangeOf, onlyReads, read } from "../calls/side-calls.ts";
-import { listTasks } from "../calls/tool-context.ts";
-import { toolsOf } from "../calls/toolset.ts";
+import { listTasks } from "../agent/status.ts";
+import { exchangeOf, onlyReads, runSideCall } from "../calls/side-calls.ts";
 import { describeTask, handBack } from "../tools/task-tools.ts";
 import { callModel } from "./model-call.ts";
+import { buildPrompt } from "./prompt.ts";
 
 const BRIEFING =
   "[Side Session] Your main work goes on meanwhile. Answer only the message above, and do not continue that " +
@@ -20,8 +18,8 @@ const BRIEFING =
 interface Session {
   event: AgentEvent;
   signal: AbortSignal;
-  /** A heartbeat's session sends no output but its usage. */
-  purpose?: "side" | "heartbeat";
+  /** A plugin's session sends no output but its usage. */
+  purpose?: "side" | "heartbeat" | "plugin";
   briefing?: string;
 }
 
@@ -43,24 +41,23 @@ async function converse(
   agent: Agent,
   { event, signal, purpose, briefing: opening = BRIEFING }: Session & Required<Pick<Session, "purpose">>,
 ): Promise<Answer | undefined> {
-  const publish = (output: OutputBody): unknown => purpose === "side" && agent.journal.publish(output);
-  const all = await toolsOf(agent);
+  const publish = (output: OutputBody): unknown => purpose === "side" && agent.write({ output });
+  const { tools: all, instructions, withEvents } = await buildPrompt(agent, [event], signal);
   const tools = [...all.filter(onlyReads), handBack];
   const mustAct = ({ name }: ToolCall): boolean =>
     name === handBack.name || all.some((tool) => tool.name === name && !tools.includes(tool));
   const question = messageFor([{ event }]);
-  const zone = zoneOf(all, agent.ref);
-  const time = zone ? `\n\n[Time] ${describeTime(agent.clock.now(), zone)}` : "";
   const tasks = listTasks(agent.context()).map(describeTask);
   const briefing = tasks.length > 0 ? `${opening}\nYour tasks: ${quote(tasks as unknown as Json)}` : opening;
   let messages: TrajectoryMessage[] = [
     ...agent.trajectory.messages(),
-    { ...question, text: `${question.text}${time}\n\n${briefing}` },
+    { ...question, text: [question.text, withEvents, briefing].filter(Boolean).join("\n\n") },
   ];
 
   for (let step = 0; step < agent.limits.sideSteps; step++) {
     const { message, faults } = await callModel(agent, {
       purpose,
+      instructions,
       messages,
       tools,
       signal,
@@ -72,7 +69,7 @@ async function converse(
     if (text) publish({ type: givesUp ? "discarded" : "message", messageId, text });
     if (givesUp) return undefined;
     const results = await Promise.all(
-      calls.map((call, index) => read(agent, { call, fault: faults[index], tools, signal, publish })),
+      calls.map((call, index) => runSideCall(agent, { call, fault: faults[index], tools, signal, publish })),
     );
     messages = [...messages, ...exchangeOf(message, results)];
   }

@@ -5,7 +5,7 @@ import { isBackground } from "../../machines/open-events.ts";
 import type { TrajectoryMessage } from "../../machines/projection.ts";
 import { clipTokens, tokensIn } from "../../machines/size.ts";
 import type { Agent } from "../agent/agent.ts";
-import { emitError } from "../agent/complain.ts";
+import { emitError } from "../agent/agent.ts";
 import { blameOf, ModelError } from "../model.ts";
 import { callModel } from "./model-call.ts";
 

@@ -1,7 +1,7 @@
+import { newId } from "../../base/id.ts";
 import { tokensIn } from "../../machines/size.ts";
 import type { Agent, Draft } from "../agent/agent.ts";
 import type { ModelRequest } from "../model.ts";
-import { newId } from "./new-id.ts";
 
 export interface StreamOptions extends Pick<ModelRequest, "purpose"> {
   /** The reply may be thrown away, so its text is not streamed. */
@@ -53,7 +53,7 @@ export class TextStream {
     this.#send();
     const draft = this.#draft;
     this.#draft = undefined;
-    if (draft) this.#agent.drafts.delete(draft);
+    if (draft) this.#agent.thinking.drafts.delete(draft);
     return draft?.messageId ?? newId();
   }
 
@@ -67,7 +67,7 @@ export class TextStream {
   discard(): void {
     this.#send();
     const text = this.#draft?.text;
-    if (text) this.#agent.journal.publish({ type: "discarded", messageId: this.finish(), text });
+    if (text) this.#agent.write({ output: { type: "discarded", messageId: this.finish(), text } });
   }
 
   #send(): void {
@@ -76,7 +76,7 @@ export class TextStream {
     this.#unsent = "";
     if (!this.#draft) {
       this.#draft = { messageId: newId(), text: "", ...(this.#purpose === "side" && { parallel: true }) };
-      this.#agent.drafts.add(this.#draft);
+      this.#agent.thinking.drafts.add(this.#draft);
     }
     const offset = this.#draft.text.length;
     this.#draft.text += text;

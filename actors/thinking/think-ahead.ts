@@ -3,13 +3,14 @@ import { type AgentContext, type AgentState, isForeground } from "../../machines
 import type { Entry, ThoughtEntry } from "../../machines/entry.ts";
 import { isFromUser } from "../../machines/event.ts";
 import { renderWait } from "../../machines/markers.ts";
+import type { OutputBody } from "../../machines/output.ts";
 import { messagesOfThought } from "../../machines/projection.ts";
 import { tokensIn } from "../../machines/size.ts";
 import type { Agent } from "../agent/agent.ts";
-import { emitError } from "../agent/complain.ts";
-import { exchangeOf, onlyReads, read } from "../calls/side-calls.ts";
-import { toolsOf } from "../calls/toolset.ts";
+import { emitError } from "../agent/agent.ts";
+import { exchangeOf, onlyReads, runSideCall } from "../calls/side-calls.ts";
 import { callModel } from "./model-call.ts";
+import { buildPrompt } from "./prompt.ts";
 import { stopThinking, think } from "./think.ts";
 
 /** After so long, the next words are taken to be a new message. */
@@ -31,18 +32,18 @@ interface Wait {
  * the chart and the journal know nothing of it, and it can be dropped at any moment.
  */
 export class ThinkAhead {
-  readonly #agent: () => Agent;
+  readonly #agent: Agent;
   #wait: Wait | undefined;
   #state: AgentState | undefined;
   /** The calls that the turn waits for, once one of them runs. */
   #awaited = "";
 
-  constructor(agent: () => Agent) {
+  constructor(agent: Agent) {
     this.#agent = agent;
   }
 
   get isThinking(): boolean {
-    return this.#agent().jobs.has("thought ahead");
+    return this.#agent.jobs.has("thought ahead");
   }
 
   /** It is called after each transition, and so before any job that the transition has started goes on. */
@@ -54,15 +55,15 @@ export class ThinkAhead {
     if (state === "idle") this.#wait = undefined;
     this.#state = state;
     this.#awaited = awaited;
-    const { jobs, limits } = this.#agent();
+    const { jobs, limits } = this.#agent;
     // Most tools return sooner, and then cost no model call.
     if (awaited) jobs.after("ahead delay", limits.aheadMs, () => this.#start(this.#begin("waiting")));
   }
 
   /** Takes the start of a message that the user has not finished. */
-  hear(words: string): void {
-    const { actor, context, jobs } = this.#agent();
-    if (actor.getSnapshot().value !== "idle" || context().parked) return;
+  onPartialInput(words: string): void {
+    const { state, context, jobs } = this.#agent;
+    if (state() !== "idle" || context().parked) return;
     const wait = this.#begin("listening");
     wait.unheard = words;
     jobs.after("ahead delay", LAPSE_MS, () => this.drop());
@@ -81,7 +82,7 @@ export class ThinkAhead {
     const wait = this.#wait;
     this.#wait = undefined;
     if (!wait) return undefined;
-    const { trajectory, limits } = this.#agent();
+    const { trajectory, limits } = this.#agent;
     const { thought, since } = wait;
     const later = trajectory.entries.slice(since ? trajectory.entries.lastIndexOf(since) + 1 : 0);
     const halted = later.some((entry) => entry.type === "stop" && entry.mode === "halt");
@@ -94,7 +95,7 @@ export class ThinkAhead {
   }
 
   #begin(when: ThoughtEntry["when"]): Wait {
-    const { limits, trajectory } = this.#agent();
+    const { limits, trajectory } = this.#agent;
     this.#wait ??= {
       thought: { type: "thought", when, text: "", reads: [] },
       tokensLeft: limits.aheadTokens,
@@ -105,14 +106,14 @@ export class ThinkAhead {
   }
 
   #start(wait: Wait): void {
-    const agent = this.#agent();
+    const agent = this.#agent;
     if (!mayGoOn(wait)) return;
     think(agent, "ahead", {
       ms: agent.limits.modelMs,
       work: (signal) => thinkAhead(agent, { wait, signal, onSpent: () => this.#stopThinking() }),
       done: () => {
         if (wait.unheard !== undefined) this.#start(wait);
-        agent.journal.touch();
+        agent.write();
       },
       failed(error) {
         wait.stepsLeft = 0;
@@ -122,15 +123,15 @@ export class ThinkAhead {
   }
 
   #stop(): void {
-    this.#agent().jobs.abort("ahead delay");
+    this.#agent.jobs.abort("ahead delay");
     this.#stopThinking();
   }
 
   #stopThinking(): void {
     if (!this.isThinking) return;
-    stopThinking(this.#agent(), "ahead");
+    stopThinking(this.#agent, "ahead");
     // The agent may not rest while it thinks, and an entry must say that it now does.
-    this.#agent().journal.touch();
+    this.#agent.write();
   }
 }
 
@@ -143,7 +144,7 @@ async function thinkAhead(
 ): Promise<void> {
   const { thought } = wait;
   // It is offered all of them, so that the request starts as the turn's will, and shares its prompt cache.
-  const offered = await toolsOf(agent);
+  const { tools: offered, instructions } = await buildPrompt(agent, [], signal);
   signal.throwIfAborted();
   const tools = offered.filter(onlyReads);
   const briefing = renderWait({ tools: tools.map(({ name }) => name), words: wait.unheard });
@@ -162,7 +163,7 @@ async function thinkAhead(
       faults,
       outputTokens = 0,
     } = await callModel(agent, {
-      ...{ purpose: "ahead", messages, tools: offered, signal, maxTokens: wait.tokensLeft },
+      ...{ purpose: "ahead", instructions, messages, tools: offered, signal, maxTokens: wait.tokensLeft },
       onProgress({ reasoning, text }) {
         const written = [reasoning, text].filter(Boolean).join("\n");
         thought.text = before.text + written;
@@ -176,8 +177,8 @@ async function thinkAhead(
     const results = await Promise.all(
       calls.flatMap((call, index) => {
         if (!tools.some(({ name }) => name === call.name)) return [];
-        const publish = agent.journal.publish.bind(agent.journal);
-        return read(agent, { call, fault: faults[index], tools, signal, publish }).then((result) => {
+        const publish = (output: OutputBody): void => agent.write({ output });
+        return runSideCall(agent, { call, fault: faults[index], tools, signal, publish }).then((result) => {
           const { status, text, images } = result;
           if (status === "ok" && !signal.aborted)
             thought.reads.push({ name: call.name, arguments: call.arguments, text, images });

@@ -3,24 +3,21 @@ import { messageOf } from "../../base/error.ts";
 import { parseJson } from "../../base/json.ts";
 import { jsonSchemaOf, validate } from "../../base/schema/input-schema.ts";
 import { clip } from "../../base/text.ts";
-import { describeTime } from "../../base/time/zone.ts";
 import { explain } from "../../base/validation.ts";
 import type { Parent } from "../../machines/context.ts";
 import type { Message } from "../../machines/message.ts";
-import { isBackground } from "../../machines/open-events.ts";
+import { isBackground, newEventsIn } from "../../machines/open-events.ts";
 import { tokensIn } from "../../machines/size.ts";
 import type { CallTraits, ChartEventOf } from "../../machines/step.ts";
-import { zoneOf } from "../../plugins/timers/timer-tools.ts";
 import type { Agent } from "../agent/agent.ts";
 import { checkMessage, MESSAGE_CHARS } from "../calls/agent-messages.ts";
-import { toolsOf } from "../calls/toolset.ts";
 import { Interruption } from "../model.ts";
 import { waitTasks } from "../tools/task-tools.ts";
 import type { Tool } from "../tools/tool.ts";
 import { boundRestarts } from "./failing-tasks.ts";
 import type { Generated } from "./generated.ts";
 import { callModel } from "./model-call.ts";
-import { instructionsOf } from "./prompt.ts";
+import { buildPrompt } from "./prompt.ts";
 import { callWithRepairs, type Variant } from "./repair.ts";
 
 export type TurnResult = Pick<ChartEventOf<"model.done">, "message" | "traits" | "report" | "refused"> & {
@@ -29,15 +26,16 @@ export type TurnResult = Pick<ChartEventOf<"model.done">, "message" | "traits" |
 
 /** One model call of the main turn. */
 export async function takeTurn(agent: Agent, signal: AbortSignal): Promise<TurnResult> {
-  const { definition } = agent;
-  const [tools, own] = await Promise.all([toolsOf(agent), instructionsOf(agent, signal)]);
-  const zone = zoneOf(tools, agent.ref);
-  // With the events and not in the instructions, which must stay the same for the prompt cache.
-  if (zone && !signal.aborted && agent.trajectory.entries.at(-1)?.type === "events") {
-    agent.journal.append({ type: "time", text: describeTime(agent.clock.now(), zone) });
-  }
-  const ahead = signal.aborted ? undefined : agent.thinkAhead?.take();
-  if (ahead) agent.journal.append(ahead);
+  const { definition, trajectory } = agent;
+  const {
+    tools,
+    instructions: own,
+    withEvents,
+  } = await buildPrompt(agent, newEventsIn(trajectory.entries), signal);
+  if (withEvents && !signal.aborted && trajectory.entries.at(-1)?.type === "events")
+    agent.write({ entry: { type: "time", text: withEvents, verbatim: true } });
+  const ahead = signal.aborted ? undefined : agent.thinking.ahead?.take();
+  if (ahead) agent.write({ entry: ahead });
   const reports = agent.context().parent?.state === "working";
   const instructions =
     reports && definition.output ? `${own}\n\n${describeReport(definition.output)}`.trim() : own;
@@ -62,7 +60,7 @@ function continueTurn(
   agent: Agent,
   { trajectory, ...given }: Variant & { instructions: string; tools: readonly Tool[]; signal: AbortSignal },
 ): Promise<Generated> {
-  const { journal, limits, definition } = agent;
+  const { limits, definition } = agent;
   const messages = trajectory.messages();
   const before = trajectory === agent.trajectory ? trajectory.lastReply?.prompt : undefined;
   const request = { ...given, purpose: "turn", messages, before, background: isBackground(agent) } as const;
@@ -77,10 +75,12 @@ function continueTurn(
   const keep = (): void => {
     // Halted work is not to be resumed.
     if (signal.reason instanceof Interruption && signal.reason.mode !== "halt" && reasoning.trim())
-      journal.append({
-        type: "thought",
-        when: "interrupted",
-        text: clip(reasoning.trim(), limits.resultChars),
+      agent.write({
+        entry: {
+          type: "thought",
+          when: "interrupted",
+          text: clip(reasoning.trim(), limits.resultChars),
+        },
       });
   };
   signal.addEventListener("abort", keep);

@@ -42,14 +42,16 @@ export class UsageMeter {
       counts.inputTokens !== undefined && counts.outputTokens !== undefined && how !== "stopped";
     const inputTokens = counts.inputTokens ?? (isFree ? 0 : this.#estimateInput());
     const outputTokens = isCounted ? (counts.outputTokens ?? 0) : Math.max(counts.outputTokens ?? 0, written);
-    spend(this.#agent.spent, inputTokens + outputTokens);
-    this.#agent.journal.publish({
-      type: "usage",
-      purpose: this.#purpose,
-      ...(typeof this.model === "string" && { model: this.model }),
-      ...counts,
-      ...(!isCounted && !isFree && how !== "finished" && { inputTokens, outputTokens, estimated: true }),
-      ...(how === "stopped" && { stopped: true }),
+    spend(this.#agent.restored.spent, inputTokens + outputTokens);
+    this.#agent.write({
+      output: {
+        type: "usage",
+        purpose: this.#purpose,
+        ...(typeof this.model === "string" && { model: this.model }),
+        ...counts,
+        ...(!isCounted && !isFree && how !== "finished" && { inputTokens, outputTokens, estimated: true }),
+        ...(how === "stopped" && { stopped: true }),
+      },
     });
   }
 }

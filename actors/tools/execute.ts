@@ -8,11 +8,10 @@ import { explain } from "../../base/validation.ts";
 import type { Remote } from "../../machines/context.ts";
 import type { Tool, ToolContext } from "./tool.ts";
 
-export interface Result {
+export interface Executed {
   status: "ok" | "error";
   text: string;
-  /** What the tool returned. */
-  value?: unknown;
+  deferred?: Deferral;
   /** What it threw. */
   error?: unknown;
   images?: Attachment[];
@@ -52,18 +51,13 @@ export async function checkCall(
   }
 }
 
-export const refusal = (fault: string): Result => ({
-  status: "error",
-  text: `Error: ${fault} The call did not run.`,
-});
-
 /** Starts the tool before it returns, and never rejects. */
-export async function execute(tool: Tool, input: unknown, context: ToolContext): Promise<Result> {
+export async function execute(tool: Tool, input: unknown, context: ToolContext): Promise<Executed> {
   try {
     const value = await tool.run(input, context);
     return value instanceof Shown
       ? { status: "ok", text: toText(value.value), images: value.images }
-      : { status: "ok", text: toText(value), value };
+      : { status: "ok", text: toText(value), ...(value instanceof Deferral && { deferred: value }) };
   } catch (error) {
     return { status: "error", text: `Error: ${messageOf(error)}`, error };
   }

@@ -2,17 +2,13 @@ import { createHash } from "node:crypto";
 import { z } from "zod";
 import { type Address, PLAIN_NAME } from "../../base/address.ts";
 import type { Attachment } from "../../base/attachment.ts";
-import type { messageDraftSchema } from "../../base/inbox-item.ts";
 import type { Json } from "../../base/json.ts";
 import { type InputOf, type InputSchema, parametersOf } from "../../base/schema/input-schema.ts";
 import { functionSchema, readOptions } from "../../base/validation.ts";
 import type { TaskState } from "../../machines/context.ts";
+import type { ToolSpec } from "../../machines/message.ts";
 import { tokensIn } from "../../machines/size.ts";
-import type { Identity } from "../../plugins/identity/identity.ts";
-import type { Subscriptions } from "../../plugins/subscriptions/subscriptions.ts";
-import type { Timers } from "../../plugins/timers/timers.ts";
 import type { AgentRef } from "../definition.ts";
-import type { ToolSpec } from "../model.ts";
 
 export interface ToolOptions<Input extends InputSchema> {
   /** Letters, digits, `_` and `-`; 64 at most. */
@@ -45,6 +41,8 @@ export interface ToolOptions<Input extends InputSchema> {
    * that ends, and is called again if its worker dies. Tools may share one function, which is then called once.
    */
   onDelete?(agent: AgentRef): unknown;
+  /** A line that the model gets behind each batch of events, such as the time. It leaves the prompt cache intact. */
+  withEvents?(agent: AgentRef & { now: number }): string;
 }
 
 /** A method and not a function type, so that a tool for any input is still a `Tool`. */
@@ -58,8 +56,6 @@ export interface ToolContext extends AgentRef {
   readonly signal: AbortSignal;
   /** The same each time that this call runs, after a restart too. Use it as an idempotency key. */
   readonly callId: string;
-  /** The name and the mail address that the definition declares for this agent. Either may be absent. */
-  identity(): Promise<Identity>;
   /** Sends the agent an event while the call still runs. It wakes an idle agent. */
   notify(content: unknown): void;
   /** Says how far the call is, for `list_tasks` and `status()`. It wakes nobody. */
@@ -80,10 +76,6 @@ export interface ToolContext extends AgentRef {
   defer(options?: Assignment | { timeoutMs: number }): object;
   /** The time on the runtime's clock, in milliseconds since the Unix epoch. */
   now(): number;
-  readonly timers: Timers;
-  readonly subscriptions: Subscriptions;
-  /** Sends the agent's person a message, and resolves with its id. A call that runs again sends no second one. */
-  tell(message: z.input<typeof messageDraftSchema>): Promise<string>;
   /** Stores a file with the agent. Return the reference, and the model can send it on. */
   attach(file: { name: string; mediaType: string; data: Uint8Array }): Promise<Attachment>;
   /** The bytes of a file that is stored with the agent, such as one that came with an event. */
@@ -145,6 +137,7 @@ const optionsSchema = z.strictObject({
   run: functionSchema,
   cancel: functionSchema.optional(),
   onDelete: functionSchema.optional(),
+  withEvents: functionSchema.optional(),
   needsApproval: z.union([z.boolean(), functionSchema]).optional(),
 });
 

@@ -8,19 +8,19 @@ interface IdleAgent {
 
 /** The agents that rest in memory. Without a bound, a burst would hold every agent that it touched for `idleMs`. */
 export class IdleCache {
-  readonly #guests = new Set<IdleAgent>();
+  readonly #agents = new Set<IdleAgent>();
 
-  /** When it is full, the one that has rested longest gives way. */
-  enter(guest: IdleAgent): void {
-    this.#guests.delete(guest);
-    this.#guests.add(guest);
-    const [oldest] = this.#guests;
-    if (!oldest || this.#guests.size <= MAX_IDLE_AGENTS) return;
-    this.#guests.delete(oldest);
+  /** When it is full, the one that has rested longest is unloaded. */
+  add(agent: IdleAgent): void {
+    this.#agents.delete(agent);
+    this.#agents.add(agent);
+    const [oldest] = this.#agents;
+    if (!oldest || this.#agents.size <= MAX_IDLE_AGENTS) return;
+    this.#agents.delete(oldest);
     oldest.unload();
   }
 
-  leave(guest: IdleAgent): void {
-    this.#guests.delete(guest);
+  remove(agent: IdleAgent): void {
+    this.#agents.delete(agent);
   }
 }

@@ -2,19 +2,20 @@ import type { AgentKey } from "../../base/address.ts";
 import { within } from "../../base/clock.ts";
 import { asSafepointError, SafepointError } from "../../base/error.ts";
 import type { JournalEntry, Lane, Lease, Owner } from "../../bus/bus.ts";
+import { unreadMessages } from "../../bus/bus.ts";
+import type { Command, PluginCommand } from "../../bus/command.ts";
 import { decodeCommand } from "../../bus/command.ts";
 import { type Call, isAtRest, isForeground } from "../../machines/context.ts";
 import { isRunning } from "../../machines/rules/chores.ts";
-import type { Kind } from "../agent/agent.ts";
-import { type AgentActor, startAgent } from "../agent/start-agent.ts";
+import type { Agent, Kind } from "../agent/agent.ts";
+import { AgentActor } from "../agent/agent-actor.ts";
 import { answerQuestion, asksToHalt } from "../agent/status.ts";
-import type { AgentDefinition } from "../definition.ts";
-import { followDefinition } from "../inbox/commands.ts";
 import { Inbox } from "../inbox/inbox.ts";
-import { unreadMessages } from "../inbox/unread.ts";
 import type { RestoredState } from "../journal/replay.ts";
 import { replayOrSalvage, whyTooNew } from "../journal/salvage.ts";
 import { isThought } from "../thinking/think.ts";
+import type { CrashLoopGuard } from "./crash-loop-guard.ts";
+import type { IdleCache } from "./idle-cache.ts";
 
 /** The last write before a handover may take this long, beyond the grace period. */
 const HANDOVER_MS = 5000;
@@ -25,9 +26,12 @@ const isWorthWaitingFor = (call: Call): boolean =>
   call.phase === "starting" ||
   (call.phase === "running" && !call.remote && !call.waits && (isForeground(call) || !call.repeatable));
 
-/** One agent's stay on this worker: it loads the agent, and lets go when it rests, fails or is handed over. */
+/** A kind, with what all the kinds on a worker share. */
+export type WorkerKind = Kind & { crashLoopGuard: CrashLoopGuard; idleCache: IdleCache };
+
+/** Holds one agent on this worker. It loads the agent, and releases it when it rests, fails or is handed over. */
 export class AgentOwner implements Owner {
-  readonly #kind: Kind;
+  readonly #kind: WorkerKind;
   readonly #lease: Lease;
   readonly #inbox: Inbox;
   readonly #onGone: () => void;
@@ -36,7 +40,7 @@ export class AgentOwner implements Owner {
   #closing = false;
   #gone = false;
 
-  constructor(kind: Kind, lease: Lease, onGone: () => void) {
+  constructor(kind: WorkerKind, lease: Lease, onGone: () => void) {
     this.#kind = kind;
     this.#lease = lease;
     this.#inbox = new Inbox(lease);
@@ -52,8 +56,14 @@ export class AgentOwner implements Owner {
     await this.#loaded;
     if (!this.#agent || this.#gone) return undefined;
     if (asksToHalt(question)) this.#agent.send({ type: "cancel", mode: "halt" });
-    const { value: state, context } = this.#agent.actor.getSnapshot();
-    return answerQuestion(question, { ...this.#agent, state, context, damage: this.#agent.journal.damage });
+    const { restored, thinking, secrets, state, context } = this.#agent;
+    return answerQuestion(question, {
+      ...restored,
+      ...thinking,
+      secrets,
+      state: state(),
+      context: context(),
+    });
   }
 
   evict(error: unknown): void {
@@ -67,12 +77,9 @@ export class AgentOwner implements Owner {
     );
   }
 
-  /** Has an agent of this definition take up the editions that its worker now knows. */
-  follow(definition: AgentDefinition): void {
-    const agent = this.#agent;
-    if (agent?.definition !== definition || this.#gone || this.#closing) return;
-    // Only an inbox message may end a rest. An agent that rests is listed, and so gets one.
-    if (!agent.journal.hasRested) followDefinition(agent);
+  /** The agent, if it is at work here and may be changed. */
+  get activeAgent(): Agent | undefined {
+    return this.#gone || this.#closing || this.#agent?.journal.hasRested ? undefined : this.#agent;
   }
 
   unload(): void {
@@ -87,51 +94,51 @@ export class AgentOwner implements Owner {
     if (agent && !agent.journal.isResting) {
       agent.send({ type: "closing" });
       agent.jobs.abortAll(isThought);
-      agent.journal.touch();
-      await within(this.#kind.limits.closeMs, toolsEnded(agent));
+      const hasEnded = (): boolean =>
+        !agent.context().calls.some(isWorthWaitingFor) && !agent.context().chores.some(isRunning);
+      await within(this.#kind.limits.closeMs, agent.until(hasEnded));
       this.#inbox.stop();
-      // A call that has gone back to the gate gives no output, and the next owner must know that it never ran.
-      agent.journal.touch();
       await within(HANDOVER_MS, agent.journal.flush());
     }
     this.#leave();
   }
 
   async #load(): Promise<void> {
-    const memory = await this.#replayJournal();
+    const restored = await this.#replayJournal();
     const { limits, crashLoopGuard } = this.#kind;
-    const { crashes, closing } = memory.context;
+    const { crashes, closing } = restored.context;
     const lastAttempt = crashes > 0 && crashes === limits.recoveries - 1 && !closing;
-    if (!lastAttempt || isAtRest(memory.state, memory.context)) this.#start(memory);
-    else crashLoopGuard.try(() => this.#start(memory)).catch((error: unknown) => this.evict(error));
+    if (!lastAttempt || isAtRest(restored.state, restored.context)) this.#start(restored);
+    else crashLoopGuard.try(() => this.#start(restored)).catch((error: unknown) => this.evict(error));
   }
 
   async #replayJournal(): Promise<RestoredState> {
     const lease = this.#lease;
     const { limits, bus, report } = this.#kind;
     const journal = await lease.load();
-    const memory = replayOrSalvage(journal, limits.rememberedIds);
-    if (!memory.damage) return memory;
-    if (whyTooNew(journal) && !memory.context.deleting && !(await bringsDelete(lease, memory.cursor)))
-      throw new SafepointError("unreadable_journal", memory.damage);
-    report(new SafepointError("unreadable_journal", `${lease.agent} fails every event. ${memory.damage}`));
-    return { ...memory, seq: Math.max(memory.seq, await bus.lastOutput(lease.agent)) };
+    const restored = replayOrSalvage(journal, limits.rememberedIds);
+    if (!restored.damage) return restored;
+    if (whyTooNew(journal) && !restored.context.deleting && !(await bringsDelete(lease, restored.cursor)))
+      throw new SafepointError("unreadable_journal", restored.damage);
+    report(new SafepointError("unreadable_journal", `${lease.agent} fails every event. ${restored.damage}`));
+    return { ...restored, seq: Math.max(restored.seq, await bus.lastOutput(lease.agent)) };
   }
 
-  #start(memory: RestoredState): AgentActor | undefined {
+  #start(restored: RestoredState): AgentActor | undefined {
     if (this.#gone || this.#closing) return undefined;
     const lease = this.#lease;
-    this.#agent = startAgent({
+    this.#agent = new AgentActor({
       kind: this.#kind,
       lease,
       inbox: this.#inbox,
-      memory,
+      restored,
       onRest: () => {
-        this.#kind.idleCache.enter(this);
+        this.#kind.idleCache.add(this);
         this.#leaveWhenIdle();
       },
       onFailure: (error) => this.evict(error),
     });
+    this.#agent.start();
     return this.#agent;
   }
 
@@ -149,7 +156,7 @@ export class AgentOwner implements Owner {
     this.#gone = true;
     this.#agent?.stop();
     this.#lease.release();
-    this.#kind.idleCache.leave(this);
+    this.#kind.idleCache.remove(this);
     this.#onGone();
   }
 }
@@ -159,17 +166,11 @@ export function checkJournal(agent: AgentKey, journal: readonly JournalEntry[]):
   if (problem) throw new SafepointError("unreadable_journal", `${agent} cannot be loaded here. ${problem}`);
 }
 
+const isDelete = (given: Command | PluginCommand | undefined): boolean =>
+  given?.command === "delete" && !("body" in given);
+
 async function bringsDelete(lease: Lease, cursor: number): Promise<boolean> {
   for await (const { lane, body } of unreadMessages(lease, cursor))
-    if (lane === "control" && decodeCommand(body)?.command === "delete") return true;
+    if (lane === "control" && isDelete(decodeCommand(body))) return true;
   return false;
-}
-
-function toolsEnded({ actor, context }: AgentActor): Promise<void> {
-  return new Promise((resolve) => {
-    const check = (): unknown =>
-      context().calls.some(isWorthWaitingFor) || context().chores.some(isRunning) || resolve();
-    actor.subscribe({ next: check, error: () => resolve(), complete: resolve });
-    check();
-  });
 }

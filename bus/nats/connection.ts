@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Events, type Msg, type NatsConnection, type Status, type Subscription } from "nats";
 import type { AgentKey } from "../../base/address.ts";
-import { type BusConnection, GAP, type Host, type Listener, VERBS, type Worker } from "../bus.ts";
+import { type BusConnection, GAP, type Host, type Listener, type Worker } from "../bus.ts";
 import { deliverAlarms, scheduleMessage } from "./alarms.ts";
 import { getBlob, listAgents, putBlob } from "./blobs.ts";
 import { briefly, checkServer, dial } from "./dial.ts";
@@ -101,7 +101,7 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
   }
 
   function answerRequests(kind: string, worker: Worker): void {
-    for (const verb of VERBS) {
+    for (const verb of worker.verbs) {
       const answer = async (message: Msg): Promise<void> => {
         const { subject, data, reply } = message;
         const { agent } = layout.parse(subject);

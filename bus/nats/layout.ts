@@ -7,7 +7,7 @@ import {
   type StreamConfig,
 } from "nats";
 import { type AgentKey, kindOf } from "../../base/address.ts";
-import { type Group, LANES, type Lane, type Verb } from "../bus.ts";
+import { type Group, LANES, type Lane } from "../bus.ts";
 
 /** Each kind has these five streams, however many agents it has. */
 export type Store = "inbox" | "journal" | "outputs" | "blobs" | "alarms";
@@ -15,7 +15,8 @@ export type Store = "inbox" | "journal" | "outputs" | "blobs" | "alarms";
 /** One more stream is shared by all kinds. */
 export type AnyStore = Store | "shared";
 
-type Topic = Lane | Verb | "output" | "delta";
+/** A lane, a worker's verb, `output` or `delta`. */
+type Topic = string;
 
 export const CONSUMER = "workers";
 

@@ -1,8 +1,8 @@
-import { createRuntime } from "../../actors/runtime.ts";
 import { messageOf } from "../../base/error.ts";
 import { memoryBus } from "../../bus/local/local-bus.ts";
 import { type Choice, choose, isModelNamed, isServerNamed } from "../../models/env/choice.ts";
 import { connect } from "../../models/env/connect.ts";
+import { createRuntime } from "../../runtime.ts";
 import { converse } from "../chat/converse.ts";
 import { playScenes } from "../demo/play.ts";
 import { SCENES } from "../demo/scenes.ts";

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { type AgentDefinition, defineAgent } from "../../actors/definition.ts";
+import type { AgentDefinition } from "../../actors/definition.ts";
 import type { Model } from "../../actors/model.ts";
 import { defineTool, type ToolContext } from "../../actors/tools/tool.ts";
+import { defineAgent } from "../../runtime.ts";
 import { clock } from "./clock.ts";
 
 const duration = z.object({ seconds: z.int().min(0).max(300) });

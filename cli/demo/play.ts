@@ -1,8 +1,8 @@
-import { createRuntime } from "../../actors/runtime.ts";
 import { within } from "../../base/clock.ts";
 import { messageOf } from "../../base/error.ts";
 import { memoryBus } from "../../bus/local/local-bus.ts";
 import { HOW_TO_CHOOSE } from "../../models/env/choice.ts";
+import { createRuntime } from "../../runtime.ts";
 import { EXIT, type ExitCode } from "../failure.ts";
 import { describeUpdate } from "../view/describe.ts";
 import type { Line } from "../view/line.ts";

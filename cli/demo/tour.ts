@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import { createRuntime } from "../../actors/runtime.ts";
 import { memoryBus } from "../../bus/local/local-bus.ts";
+import { createRuntime } from "../../runtime.ts";
 import { EXIT, type ExitCode } from "../failure.ts";
 import { offerInspector } from "../inspector.ts";
 import { stopOnSignal } from "../signals.ts";

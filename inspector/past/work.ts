@@ -1,8 +1,8 @@
-import { choresOf } from "../../actors/plugin/records.ts";
+import { recordsIn } from "../../actors/plugin/records.ts";
 import { keyOf } from "../../base/address.ts";
 import { awaitsApproval, type Call, isForeground, type StoredContext } from "../../machines/context.ts";
 import { textOf } from "../../machines/event.ts";
-import { timerChore } from "../../plugins/timers/timers.ts";
+import { timers } from "../../plugins/timers/timers.ts";
 import { excerpt } from "../commit.ts";
 
 const LONGEST_LIST = 50;
@@ -46,11 +46,11 @@ export function workOf(context: StoredContext) {
       tasks.sort((a, b) => isRunning(b) - isRunning(a)),
       showCall,
     ),
-    timers: head(choresOf({ context: () => context }, timerChore), ({ id, data, when }) => ({
+    timers: head(recordsIn(context.chores, timers), ({ id, data, at }) => ({
       id,
       name: data.repeat ? "repeats" : "once",
       text: excerpt(data.note),
-      when,
+      when: at,
     })),
   };
 }

@@ -1,6 +1,4 @@
-import type { AgentStatus } from "../../actors/agent/status.ts";
-import type { AgentHandle } from "../../actors/client/handle.ts";
-import type { Delta, Output } from "../../machines/output.ts";
+import type { AgentHandle, AgentStatus, Delta, Output } from "../../actors/index.ts";
 
 /**
  * Tracks which calls the model made after it had read one prompt. No output says when it reads a prompt, and by the

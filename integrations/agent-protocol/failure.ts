@@ -1,4 +1,4 @@
-import type { Outcome } from "../../machines/output.ts";
+import type { Outcome } from "../../actors/index.ts";
 
 // The protocol fixes the codes. A caller learns nothing of the model server or the bus from these texts.
 const FAILURES = {

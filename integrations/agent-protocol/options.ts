@@ -1,13 +1,12 @@
 import { z } from "zod";
-import type { Envelope } from "../../actors/client/envelope.ts";
-import type { AgentHandle } from "../../actors/client/handle.ts";
+import type { AgentHandle, Envelope, Strategy } from "../../actors/index.ts";
 import type { Clock } from "../../base/clock.ts";
 import { systemClock } from "../../base/clock.ts";
 import type { Logger } from "../../base/log.ts";
 import { functionSchema, readOptions } from "../../base/validation.ts";
 import { withClientOptions } from "../../bus/nats/client-options.ts";
 import type { ClientOptions } from "../../bus/nats/nats-bus.ts";
-import { type Strategy, strategySchema } from "../../machines/event.ts";
+import { strategySchema } from "../../machines/event.ts";
 import { tokenFor, tokenSchema } from "./names.ts";
 
 /** It also takes the `nats` client's options, as `natsBus` does: `servers`, `token`, `tls` and the rest. */

@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
-import type { AgentHandle } from "../../actors/client/handle.ts";
+import type { AgentHandle, Strategy } from "../../actors/index.ts";
 import { SafepointError } from "../../base/error.ts";
 import type { ServiceHost, ServiceRequest } from "../../bus/nats/service.ts";
-import type { Strategy } from "../../machines/event.ts";
 import { underTrace } from "../telemetry/propagation.ts";
 import { answerIn, ProtocolFailure } from "./failure.ts";
 import type { Settings } from "./options.ts";

@@ -1,8 +1,7 @@
-import type { AgentHandle } from "../../actors/client/handle.ts";
-import { answerSchema } from "../../actors/client/person.ts";
+import type { AgentHandle, Output } from "../../actors/index.ts";
 import { SafepointError } from "../../base/error.ts";
 import { explain } from "../../base/validation.ts";
-import type { Output } from "../../machines/output.ts";
+import { answerSchema } from "../../plugins/messaging/index.ts";
 import { CallTracker } from "./call-tracker.ts";
 import { ProtocolFailure } from "./failure.ts";
 import type { Settings } from "./options.ts";

@@ -1,4 +1,4 @@
-import type { ToolContext } from "../../actors/tools/tool.ts";
+import type { ToolContext } from "../../actors/index.ts";
 import { isImage } from "../../base/attachment.ts";
 import { toText } from "../../base/text.ts";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { defineTool, type Tool, type ToolContext, type ToolOptions } from "../../actors/tools/tool.ts";
+import { defineTool, type Tool, type ToolContext, type ToolOptions } from "../../actors/index.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import type { InputSchema } from "../../base/schema/input-schema.ts";
 import { toText } from "../../base/text.ts";

@@ -6,7 +6,7 @@ import { readOptions } from "../../base/validation.ts";
 import { withClientOptions } from "../../bus/nats/client-options.ts";
 import type { Heard } from "../../bus/nats/listen.ts";
 import type { ClientOptions } from "../../bus/nats/nats-bus.ts";
-import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "../../plugins/channels/channel.ts";
+import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "../../plugins/channels/index.ts";
 import { underTrace } from "../telemetry/propagation.ts";
 import { jsonIn, orEmpty } from "./payload.ts";
 import { isPermanent, retryMs } from "./retry.ts";

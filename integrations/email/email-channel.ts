@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { z } from "zod";
 import { SafepointError } from "../../base/error.ts";
 import { readOptions } from "../../base/validation.ts";
-import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "../../plugins/channels/channel.ts";
+import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "../../plugins/channels/index.ts";
 import { isPermanent } from "../channels/retry.ts";
 import { LoopGuard, MAILS_PER_DAY } from "./loop-guard.ts";
 import { MAIL_KINDS, type MailKind, QUIET_KINDS } from "./mail-kind.ts";

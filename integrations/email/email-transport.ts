@@ -3,13 +3,13 @@ import { Readable } from "node:stream";
 import { z } from "zod";
 import { SafepointError } from "../../base/error.ts";
 import { readOptions } from "../../base/validation.ts";
-import { type Identity, MAIL_ADDRESS } from "../../plugins/identity/identity.ts";
+import { type Identity, MAIL_ADDRESS } from "../../plugins/identity/index.ts";
 import {
   type Failed,
   type OutgoingMessage,
   type Transport,
   TransportError,
-} from "../../plugins/messaging/transport.ts";
+} from "../../plugins/messaging/index.ts";
 import { loadSenders } from "./libraries.ts";
 import { MAILER } from "./mail-kind.ts";
 import { describeFailure, endpointOf, type MailServer, serverSchema } from "./server.ts";

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Address, Attachment, Email } from "postal-mime";
-import type { ChannelEvent } from "../../plugins/channels/channel.ts";
+import type { ChannelEvent } from "../../plugins/channels/index.ts";
 import { garblingIn } from "./garbling.ts";
 import { loadReaders } from "./libraries.ts";
 import { type MailKind, mailKindOf } from "./mail-kind.ts";

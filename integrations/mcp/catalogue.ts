@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { defineTool, type Tool, type ToolContext } from "../../actors/tools/tool.ts";
+import { defineTool, type Tool, type ToolContext } from "../../actors/index.ts";
 import { messageOf } from "../../base/error.ts";
 import { clip, quote } from "../../base/text.ts";
 import { explain } from "../../base/validation.ts";

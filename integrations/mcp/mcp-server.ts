@@ -1,4 +1,4 @@
-import type { Tool } from "../../actors/tools/tool.ts";
+import type { Tool } from "../../actors/index.ts";
 import { systemClock } from "../../base/clock.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import { Log } from "../../base/log.ts";

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
-import { RESERVED } from "../../actors/dynamic-options.ts";
 import { PLAIN_NAME } from "../../base/address.ts";
 
 /** Every tool of Safepoint's. A server that took one of these names would break an agent's turns, or stand in for the tool. */
 const BUILT_IN = new Set([
-  ...RESERVED,
+  ...["list_tasks", "wait_tasks", "cancel_task", "hand_back", "spawn_agent", "message_agent"],
+  ...["connect_channel", "disconnect_channel"],
   "unavailable_tools",
   ...["set_timer", "list_timers", "cancel_timer"],
   ...["reply_to_user", "send_card", "send_notification", "ask_user"],

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { AgentRef } from "../../actors/definition.ts";
+import type { AgentRef } from "../../actors/index.ts";
 import type { Clock } from "../../base/clock.ts";
 import { clockSchema } from "../../base/clock.ts";
 import type { Logger } from "../../base/log.ts";

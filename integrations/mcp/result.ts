@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import type { ToolContext } from "../../actors/tools/tool.ts";
+import type { ToolContext } from "../../actors/index.ts";
 import type { Attachment } from "../../base/attachment.ts";
 import { isImage, Shown } from "../../base/attachment.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";

@@ -1,6 +1,6 @@
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
-import type { Tool } from "../../actors/tools/tool.ts";
+import type { Tool } from "../../actors/index.ts";
 import { clip, quote } from "../../base/text.ts";
 import type { Page } from "../../sandbox/desktop/browser.ts";
 import { useDesktop } from "../../sandbox/desktop/desktop.ts";

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { z } from "zod";
-import type { Tool } from "../../actors/tools/tool.ts";
+import type { Tool } from "../../actors/index.ts";
 import { isImage, mediaTypeOf } from "../../base/attachment.ts";
 import { readFile, streamFile, workspacePath, writeFile } from "../../sandbox/files.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";

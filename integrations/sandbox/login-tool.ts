@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Tool } from "../../actors/tools/tool.ts";
+import type { Tool } from "../../actors/index.ts";
 import { lendDesktop } from "../../sandbox/desktop/desktop.ts";
 import { Login, type Outcome } from "../../sandbox/desktop/login/login.ts";
 import { loadLoginServer } from "../../sandbox/desktop/login/peers.ts";

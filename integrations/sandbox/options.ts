@@ -1,7 +1,7 @@
 import { realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { z } from "zod";
-import type { PerAgent } from "../../actors/definition.ts";
+import type { PerAgent } from "../../actors/index.ts";
 import { functionSchema, passes } from "../../base/validation.ts";
 import type { ContainerOptions } from "../../sandbox/isolation/container.ts";
 import type { ResourceLimits } from "../../sandbox/isolation/isolation.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { PerAgent } from "../../actors/definition.ts";
+import type { PerAgent } from "../../actors/index.ts";
 
 /** One phone for all agents, or a function that gives each its own. It may give an agent none. */
 export type PhoneOptions = PerAgent<Phone | undefined>;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Tool, ToolContext } from "../../actors/tools/tool.ts";
+import type { Tool, ToolContext } from "../../actors/index.ts";
 import { importOptional } from "../../base/optional-imports.ts";
 import { readOptions } from "../../base/validation.ts";
 import { readFile, workspacePath, writeFile } from "../../sandbox/files.ts";

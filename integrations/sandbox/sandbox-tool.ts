@@ -1,6 +1,6 @@
 import type { z } from "zod";
-import type { AgentRef } from "../../actors/definition.ts";
-import { defineTool, type Tool, type ToolContext, type ToolOptions } from "../../actors/tools/tool.ts";
+import type { AgentRef } from "../../actors/index.ts";
+import { defineTool, type Tool, type ToolContext, type ToolOptions } from "../../actors/index.ts";
 import { Shown } from "../../base/attachment.ts";
 import { messageOf } from "../../base/error.ts";
 import { Mask } from "../../base/masking/mask.ts";

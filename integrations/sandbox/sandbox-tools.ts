@@ -1,4 +1,4 @@
-import type { Tool } from "../../actors/tools/tool.ts";
+import type { Tool } from "../../actors/index.ts";
 import { readOptions } from "../../base/validation.ts";
 import { desktopTools } from "./desktop-tools.ts";
 import { fileTools } from "./file-tools.ts";

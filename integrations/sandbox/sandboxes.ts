@@ -1,7 +1,6 @@
 import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, join, sep } from "node:path";
-import type { AgentRef } from "../../actors/definition.ts";
-import type { ToolContext } from "../../actors/tools/tool.ts";
+import type { AgentRef, ToolContext } from "../../actors/index.ts";
 import { type Address, keyOf } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
 import { Mask } from "../../base/masking/mask.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { Tool } from "../../actors/tools/tool.ts";
+import type { Tool } from "../../actors/index.ts";
 import { passes } from "../../base/validation.ts";
-import type { Identity } from "../../plugins/identity/identity.ts";
+import type { Identity } from "../../plugins/identity/index.ts";
 import { type CommandOptions, type Outcome, runCommand } from "../../sandbox/shell/command.ts";
 import { compilePattern, Monitor } from "../../sandbox/shell/monitor.ts";
 import { Output } from "../../sandbox/shell/output.ts";

@@ -1,14 +1,7 @@
 import { type Attributes, type Context, SpanKind } from "@opentelemetry/api";
-import {
-  type Model,
-  type ModelCall,
-  type ModelReply,
-  type ModelRequest,
-  readReply,
-} from "../../actors/model.ts";
+import type { Message, Model, ModelCall, ModelReply, ModelRequest } from "../../actors/index.ts";
 import { asSafepointError } from "../../base/error.ts";
 import { parseJson } from "../../base/json.ts";
-import type { Message } from "../../machines/message.ts";
 import { Operation, type Recorder } from "./operation.ts";
 
 /** Makes one model call, with its retries, in a `chat` span. */
@@ -46,7 +39,7 @@ export async function observeChat(
     request.onUsage?.(usage);
   };
   try {
-    const reply = readReply(await chat.run(() => model.generate({ ...request, onRetry, onUsage })));
+    const reply = await chat.run(() => model.generate({ ...request, onRetry, onUsage }));
     recordReply(chat, reply);
     const { usage } = reply;
     const tokens = recorder.instruments?.tokens;

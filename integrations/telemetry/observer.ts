@@ -1,59 +1,52 @@
 import { type Context, context, trace } from "@opentelemetry/api";
-import type { Model } from "../../actors/model.ts";
-import { Deferral, type Result } from "../../actors/tools/execute.ts";
-import type { AgentKey } from "../../base/address.ts";
+import type {
+  AgentEvent,
+  AgentObserver,
+  Model,
+  ObservedAgent,
+  Output,
+  ToolCall,
+} from "../../actors/index.ts";
 import { asSafepointError } from "../../base/error.ts";
+import type { Json } from "../../base/json.ts";
 import type { Log } from "../../base/log.ts";
 import { clip } from "../../base/text.ts";
 import type { TraceHeaders } from "../../base/trace.ts";
-import type { StoredContext } from "../../machines/context.ts";
-import type { AgentEvent } from "../../machines/event.ts";
-import type { ToolCall } from "../../machines/message.ts";
-import type { OutputBody } from "../../machines/output.ts";
-import type { Effects } from "../../machines/step.ts";
 import { observeChat } from "./chat.ts";
-import { Lineage, type StoredLineage } from "./lineage.ts";
 import { errorTypeOf, Operation, type OperationError, type Recorder } from "./operation.ts";
+import { logOutput } from "./output-log.ts";
 import { contextOf } from "./propagation.ts";
+import { SpanLinks, spanLinksSchema } from "./span-links.ts";
 import { Turns } from "./turns.ts";
 
-export type Effect = { [Name in keyof Effects]: { name: Name; params: Effects[Name] } }[keyof Effects];
-
-/** What an observer may know of its agent. */
-export interface Observed {
-  key: AgentKey;
-  kind: string;
-  resultChars: number;
-  lineage: StoredLineage | undefined;
-  context(): StoredContext;
-  mask<Value>(value: Value): Value;
-}
+type Step = Parameters<AgentObserver["on"]>[0];
+type ToolResult = Awaited<ReturnType<Parameters<AgentObserver["tool"]>[1]>>;
 
 /**
  * Turns what one agent does into spans, metrics and log lines. It changes nothing that the agent does,
  * and throws only what the work that it wraps has thrown.
  */
-export class AgentObserver {
-  readonly #agent: Observed;
+export class Observer implements AgentObserver {
+  readonly #agent: ObservedAgent;
   readonly #recorder: Recorder;
   readonly #log: Log;
   /** There is no SDK, and it only writes the log. */
   readonly #onlyLogs: boolean;
-  readonly #lineage: Lineage;
+  readonly #spanLinks: SpanLinks;
   readonly #turns: Turns;
   readonly #tools = new Map<string, Operation>();
   /** The jobs that are no part of the main turn, by their signals. */
-  readonly #asides = new WeakMap<AbortSignal, Context>();
+  readonly #sideJobs = new WeakMap<AbortSignal, Context>();
   #failure: OperationError | undefined;
   #stopped = false;
 
-  constructor(agent: Observed, recorder: Recorder, log: Log) {
+  constructor(agent: ObservedAgent, recorder: Recorder, log: Log) {
     this.#agent = agent;
     this.#recorder = recorder;
     this.#log = log;
     this.#onlyLogs = !recorder.tracer && !recorder.instruments;
-    this.#lineage = new Lineage(agent.lineage);
-    this.#turns = new Turns({ recorder, lineage: this.#lineage, kind: agent.kind, context: agent.context });
+    this.#spanLinks = new SpanLinks(spanLinksSchema.safeParse(agent.saved).data);
+    this.#turns = new Turns({ recorder, spanLinks: this.#spanLinks, agent });
     recorder.safely(() => recorder.instruments?.loaded.add(1, recorder.kind));
   }
 
@@ -61,30 +54,27 @@ export class AgentObserver {
     return this.#recorder.tracer !== undefined;
   }
 
-  /** Runs an effect in its turn's context. Left alone, its jobs would have that of whoever woke the agent. */
-  effect(effect: Effect, run: () => unknown): unknown {
-    if (this.#onlyLogs) return run();
-    this.#recorder.safely(() => this.#follow(effect));
-    return context.with(this.#turns.context, run);
+  on(step: Step): void {
+    if (!this.#onlyLogs) this.#recorder.safely(() => this.#follow(step));
   }
 
-  output(output: OutputBody): void {
+  inTurn(work: () => void): void {
+    if (this.#onlyLogs) work();
+    else context.with(this.#turns.context, work);
+  }
+
+  output(output: Output): void {
     if (this.#stopped) return;
     if (!this.#onlyLogs) this.#recorder.safely(() => this.#note(output));
-    this.#log.output(output, () => {
+    logOutput(this.#log, output, () => {
       const ids = trace.getSpanContext(this.#turns.context);
       return { agent: this.#agent.key, ...(ids && { trace_id: ids.traceId, span_id: ids.spanId }) };
     });
   }
 
-  /** A cancel takes effect ahead of a backlog, and so before its `input` output. */
-  overtake(cause: TraceHeaders | undefined): void {
-    this.#turns.expectInterrupt(cause);
-  }
-
   /** The model call with this signal judges the event. */
   route(event: AgentEvent, signal: AbortSignal): void {
-    if (event.trace) this.#asides.set(signal, contextOf(event.trace));
+    if (event.trace) this.#sideJobs.set(signal, contextOf(event.trace));
   }
 
   model(model: Model): Model {
@@ -99,8 +89,8 @@ export class AgentObserver {
     { event, purpose, signal }: { event: AgentEvent; purpose: string; signal: AbortSignal },
     run: () => Promise<Answer | undefined>,
   ): Promise<Answer | undefined> {
-    const session = this.#turns.aside(event, purpose);
-    this.#asides.set(signal, session.context);
+    const session = this.#turns.sideSession(event, purpose);
+    this.#sideJobs.set(signal, session.context);
     const stopWatching = session.endOnAbort(signal, "model_timeout");
     try {
       const answer = await session.run(run);
@@ -116,14 +106,14 @@ export class AgentObserver {
   }
 
   /** Like `execute`, it starts the tool before it returns. `session` is the signal of the call's side session. */
-  async tool(
-    { call, signal, session }: { call: ToolCall; signal: AbortSignal; session?: AbortSignal },
+  async tool<Result extends ToolResult>(
+    { call, signal, session }: { call: ToolCall; signal: AbortSignal; session?: AbortSignal | undefined },
     execute: () => Promise<Result>,
   ): Promise<Result> {
     if (this.#onlyLogs) return execute();
     const { kind, instruments } = this.#recorder;
-    const isTask = this.#agent.context().calls.some(({ id, task }) => id === call.id && task);
-    const earlier = isTask && this.#lineage.ofCall(call.id);
+    const isTask = this.#agent.calls().some(({ id, isTask }) => id === call.id && isTask);
+    const earlier = isTask && this.#spanLinks.ofCall(call.id);
     const tool = new Operation(this.#recorder, {
       name: `execute_tool ${call.name}`,
       // A task that runs again after a restart may have no turn, or one that has nothing to do with it.
@@ -135,7 +125,7 @@ export class AgentObserver {
       span.setAttributes({ "gen_ai.tool.call.id": call.id, "gen_ai.tool.type": "function" }),
     );
     tool.recordContent("gen_ai.tool.call.arguments", () => call.arguments);
-    if (!session) this.#lineage.setCall(call.id, tool.headers);
+    if (!session) this.#spanLinks.setCall(call.id, tool.headers);
     this.#tools.set(call.id, tool);
     const stopWatching = tool.endOnAbort(signal, "timeout");
 
@@ -147,21 +137,21 @@ export class AgentObserver {
     this.#recorder.safely(() => {
       if (result.status === "error")
         tool.end("error", { type: errorTypeOf(result.error), message: this.#recorder.mask && text() });
-      else if (result.value instanceof Deferral) tool.end("deferred");
+      else if (result.deferred) tool.end("deferred");
       else tool.recordContent("gen_ai.tool.call.result", text);
     });
     tool.end(result.status);
     return result;
   }
 
-  /** For a letter to another agent: the span of the call that it concerns, or else the agent's latest. */
+  /** For a message to another agent: the span of the call that it concerns, or else the agent's latest. */
   traceFor(callId?: string, owner?: string): TraceHeaders | undefined {
-    const lineage = this.#lineage;
-    return lineage.ofCall(callId) ?? lineage.ofCall(owner) ?? lineage.turn.latest;
+    const spanLinks = this.#spanLinks;
+    return spanLinks.ofCall(callId) ?? spanLinks.ofCall(owner) ?? spanLinks.turn.latest;
   }
 
-  save(snapshot: boolean): StoredLineage | undefined {
-    return this.#lineage.save(this.#agent.context().calls, snapshot);
+  save(snapshot: boolean): Json | undefined {
+    return this.#spanLinks.save(this.#agent.calls(), snapshot) as Json | undefined;
   }
 
   /** The agent leaves this worker. Its jobs have been aborted, which has ended their spans. */
@@ -174,28 +164,26 @@ export class AgentObserver {
   }
 
   #parentFor(signal: AbortSignal | undefined): Context {
-    return (signal && this.#asides.get(signal)) ?? this.#turns.current()?.context ?? this.#turns.context;
+    return (signal && this.#sideJobs.get(signal)) ?? this.#turns.current()?.context ?? this.#turns.context;
   }
 
-  #follow({ name, params }: Effect): void {
+  #follow(step: Step): void {
     const turns = this.#turns;
-    if (name === "append") {
-      if (params.type === "events")
-        turns.consume(params.items.flatMap(({ event, note }) => (note ? [] : event)));
-      if (params.type === "stop" && params.mode === "halt") turns.halt();
-      if (params.type === "failure") this.#failure = { type: params.code, message: params.message };
-    } else if (name === "hook") {
-      if (params.name === "onTurnStart") turns.start();
-      if (params.name === "onInterrupt") turns.interrupt(String(params.details?.mode));
-      if (params.name === "onTurnEnd") {
-        turns.end(String(params.details?.status), this.#failure);
-        this.#failure = undefined;
-      }
-    } else if (name === "callModel" || name === "prepareCalls") turns.current();
-    else if (name === "forget") this.#lineage.turn = {};
+    if (step.type === "read") turns.consume(step.events);
+    else if (step.type === "halted") turns.halt();
+    else if (step.type === "failed") this.#failure = { type: step.code, message: step.message };
+    else if (step.type === "overtaking") turns.expectInterrupt(step.trace);
+    else if (step.type === "turnStarted") turns.start();
+    else if (step.type === "interrupted") turns.interrupt(step.mode);
+    else if (step.type === "working") turns.current();
+    else if (step.type === "erased") this.#spanLinks.turn = {};
+    else if (step.type === "turnEnded") {
+      turns.end(step.status, this.#failure);
+      this.#failure = undefined;
+    }
   }
 
-  #note(output: OutputBody): void {
+  #note(output: Output): void {
     const turns = this.#turns;
     const mark = (name: string, attributes: Record<string, string>): void =>
       turns.current()?.record((span) => span.addEvent(name, attributes));
@@ -218,7 +206,7 @@ export class AgentObserver {
         const { id, verdict } = output;
         mark("safepoint.verdict", { "safepoint.event.id": id, "safepoint.strategy": verdict });
         if (verdict === "cancel" || verdict === "preempt")
-          turns.expectInterrupt(this.#agent.context().queue.find((item) => item.id === id)?.event.trace);
+          turns.expectInterrupt(this.#agent.waitingEvent(id)?.trace);
         break;
       }
       case "approval":

@@ -1,8 +1,10 @@
 import { ProxyTracer, trace } from "@opentelemetry/api";
+import type { ObservedAgent } from "../../actors/index.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import type { Log } from "../../base/log.ts";
 import { findInstruments } from "./metrics.ts";
-import { AgentObserver, type Observed } from "./observer.ts";
+import { Observer } from "./observer.ts";
+import { activeTrace, untraced } from "./propagation.ts";
 
 const SCOPE = "safepoint";
 
@@ -13,10 +15,10 @@ export interface TelemetryOptions {
 }
 
 /** One runtime's link to the application's OpenTelemetry SDK and its logger. */
-export class Telemetry {
+export class OpenTelemetry {
   readonly #log: Log;
   readonly #content: boolean;
-  #hasComplained = false;
+  #hasReported = false;
 
   constructor(log: Log, { content = false }: TelemetryOptions = {}) {
     this.#log = log;
@@ -24,7 +26,7 @@ export class Telemetry {
   }
 
   /** Called as an agent is loaded. If nobody is watching it gets no observer, and its steps pay nothing. */
-  observe(agent: Observed): AgentObserver | undefined {
+  observe(agent: ObservedAgent): Observer | undefined {
     const safely = this.#safely;
     const found = safely(() => trace.getTracer(SCOPE));
     // The API hands out a proxy only while no provider is registered.
@@ -39,16 +41,19 @@ export class Telemetry {
       identity: { "gen_ai.agent.id": agent.key, "gen_ai.conversation.id": agent.key },
       mask: this.#content ? agent.mask : undefined,
     };
-    return new AgentObserver(agent, recorder, this.#log);
+    return new Observer(agent, recorder, this.#log);
   }
+
+  readonly activeTrace = activeTrace;
+  readonly untraced = untraced;
 
   readonly #safely = <Result>(work: () => Result): Result | undefined => {
     try {
       return work();
     } catch (cause) {
       const problem = `Telemetry failed (${messageOf(cause)}). Agents go on, and this is reported only once.`;
-      if (!this.#hasComplained) this.#log.report(new SafepointError("telemetry_failed", problem, { cause }));
-      this.#hasComplained = true;
+      if (!this.#hasReported) this.#log.report(new SafepointError("telemetry_failed", problem, { cause }));
+      this.#hasReported = true;
       return undefined;
     }
   };

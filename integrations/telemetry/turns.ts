@@ -1,10 +1,9 @@
 import { type Attributes, type Context, type Link, ROOT_CONTEXT } from "@opentelemetry/api";
+import type { AgentEvent, ObservedAgent } from "../../actors/index.ts";
 import type { TraceHeaders } from "../../base/trace.ts";
-import { isWanted, type StoredContext } from "../../machines/context.ts";
-import type { AgentEvent } from "../../machines/event.ts";
-import type { Lineage } from "./lineage.ts";
 import { Operation, type OperationError, type Recorder } from "./operation.ts";
 import { contextOf, spanContextOf } from "./propagation.ts";
+import type { SpanLinks } from "./span-links.ts";
 
 /** The SDK keeps this many links and events on a span by default, and a backlog may have any number. */
 const KEPT = 128;
@@ -16,13 +15,12 @@ const linksTo = (spans: readonly (TraceHeaders | undefined)[], reason: string): 
 
 interface Options {
   recorder: Recorder;
-  lineage: Lineage;
-  kind: string;
-  context(): StoredContext;
+  spanLinks: SpanLinks;
+  agent: ObservedAgent;
 }
 
 /** What is known of the next turn before it starts. */
-interface Prelude {
+interface NextTurn {
   causes: TraceHeaders[];
   arrivals: Attributes[];
   /** The event that cancels or preempts. */
@@ -32,19 +30,19 @@ interface Prelude {
   continues?: boolean;
 }
 
-const newPrelude = (): Prelude => ({ causes: [], arrivals: [] });
+const newNextTurn = (): NextTurn => ({ causes: [], arrivals: [] });
 
 /** One agent's `invoke_agent` and `interrupt` spans, and what each of them follows from. */
 export class Turns {
   readonly #options: Options;
   #open: Operation | undefined;
-  #next = newPrelude();
+  #next = newNextTurn();
   /** A turn was under way when the agent was loaded. Its span starts once the turn does something. */
   #inherited: boolean;
 
   constructor(options: Options) {
     this.#options = options;
-    this.#inherited = options.context().turning;
+    this.#inherited = options.agent.isInTurn();
   }
 
   /** Of the open span, if there is one. */
@@ -55,14 +53,14 @@ export class Turns {
   /** The turn under way. */
   current(): Operation | undefined {
     if (!this.#inherited) return this.#open;
-    const { latest, cause } = this.#options.lineage.turn;
+    const { latest, cause } = this.#options.spanLinks.turn;
     // A span that died with its worker was never exported, so it is the second choice for a parent.
     return this.#begin(cause ?? latest, linksTo([latest], "resumes"));
   }
 
   /** News of a call that brings no context of its own follows from the call. */
   causeOf({ trace, call, task }: AgentEvent): TraceHeaders | undefined {
-    return trace ?? this.#options.lineage.ofCall(call?.id ?? task?.id);
+    return trace ?? this.#options.spanLinks.ofCall(call?.id ?? task?.id);
   }
 
   /** Notes an event's arrival on the turn under way, or else on the one that it is about to start. */
@@ -90,18 +88,18 @@ export class Turns {
 
   /** No turn will come of the events so far. */
   halt(): void {
-    this.#next = newPrelude();
+    this.#next = newNextTurn();
   }
 
   start(): void {
-    const { lineage, context } = this.#options;
+    const { spanLinks, agent } = this.#options;
     const { causes, arrivals, urgent, interrupted, continues } = this.#next;
-    this.#next = newPrelude();
-    const inTask = continues || context().parent?.state === "working";
+    this.#next = newNextTurn();
+    const inTask = continues || agent.isInTask();
     const cause =
       causes.find((each) => each.traceparent === urgent?.traceparent) ??
       causes[0] ??
-      (inTask ? lineage.turn.latest : undefined);
+      (inTask ? spanLinks.turn.latest : undefined);
     const others = causes.filter((each) => each.traceparent !== cause?.traceparent);
     const turn = this.#begin(cause, [...linksTo(others, "event"), ...linksTo([interrupted], "follows")]);
     turn.record((span) => {
@@ -117,12 +115,12 @@ export class Turns {
 
   /** An interrupt has a span of its own, so that a cascade shows even in agents that only wait for their children. */
   interrupt(mode: string): void {
-    const { recorder, lineage, kind, context } = this.#options;
+    const { recorder, spanLinks, agent } = this.#options;
     const turn = this.current();
-    const { latest } = lineage.turn;
+    const { latest } = spanLinks.turn;
     const { urgent } = this.#next;
     const interrupt = new Operation(recorder, {
-      name: `interrupt ${kind}`,
+      name: `interrupt ${agent.kind}`,
       parent: contextOf(urgent ?? latest),
       labels: { ...recorder.kind, "safepoint.interrupt.mode": mode },
       links: urgent && linksTo([latest], "interrupts"),
@@ -132,29 +130,28 @@ export class Turns {
     turn?.record((span) => span.addLinks(linksTo([headers], "interrupt")));
     this.#next.interrupted ??= turn?.headers;
     if (mode === "preempt") return;
-    lineage.turn = { latest: headers };
-    for (const call of context().calls)
-      if (call.remote?.child && isWanted(call)) lineage.setCall(call.id, headers);
+    spanLinks.turn = { latest: headers };
+    for (const call of agent.calls()) if (call.hasWorkingChild) spanLinks.setCall(call.id, headers);
   }
 
   /** A session beside the main turn. */
-  aside(event: AgentEvent, purpose: string): Operation {
+  sideSession(event: AgentEvent, purpose: string): Operation {
     const cause = this.causeOf(event);
-    const parent = cause || purpose === "heartbeat" ? contextOf(cause) : this.context;
+    const parent = cause || purpose !== "side" ? contextOf(cause) : this.context;
     return this.#invoke(purpose, parent, cause ? linksTo([this.#open?.headers], "beside") : []);
   }
 
   #begin(cause: TraceHeaders | undefined, links: Link[]): Operation {
     this.#inherited = false;
     this.#open = this.#invoke("turn", contextOf(cause), links);
-    this.#options.lineage.turn = { latest: this.#open.headers, cause };
+    this.#options.spanLinks.turn = { latest: this.#open.headers, cause };
     return this.#open;
   }
 
   #invoke(purpose: string, parent: Context, links: Link[]): Operation {
-    const { recorder, kind } = this.#options;
+    const { recorder, agent } = this.#options;
     return new Operation(recorder, {
-      name: `invoke_agent ${kind}`,
+      name: `invoke_agent ${agent.kind}`,
       parent,
       links,
       labels: { ...recorder.kind, "gen_ai.operation.name": "invoke_agent", "safepoint.purpose": purpose },

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type Failed, TransportError } from "../../plugins/messaging/transport.ts";
+import { type Failed, TransportError } from "../../plugins/messaging/index.ts";
 import { cut, oneLine } from "./text.ts";
 
 /** A service's address, to which a path can be added. */

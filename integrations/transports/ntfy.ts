@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { readOptions } from "../../base/validation.ts";
-import { type Card, type Transport, TransportError } from "../../plugins/messaging/transport.ts";
+import { type Card, type Transport, TransportError } from "../../plugins/messaging/index.ts";
 import { baseUrlSchema, post, type Service, tokenSchema } from "./http.ts";
 import { sendInParts } from "./parts.ts";
 import { cut, oneLine } from "./text.ts";

@@ -1,5 +1,5 @@
 import { messageOf } from "../../base/error.ts";
-import { type OutgoingMessage, TransportError } from "../../plugins/messaging/transport.ts";
+import { type OutgoingMessage, TransportError } from "../../plugins/messaging/index.ts";
 import { type Attachment, compose, cut, type Limit, nameFiles, split } from "./text.ts";
 
 type Upload = Extract<Attachment, { data: Uint8Array }>;

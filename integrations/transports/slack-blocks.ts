@@ -1,4 +1,4 @@
-import type { Card } from "../../plugins/messaging/transport.ts";
+import type { Card } from "../../plugins/messaging/index.ts";
 import { cut, escaped, oneLine, escapedLength as size } from "./text.ts";
 
 /** Slack's rule on escaping covers every text object, so even plain text is escaped. */

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { readOptions } from "../../base/validation.ts";
-import type { Failed, OutgoingMessage, Transport } from "../../plugins/messaging/transport.ts";
+import type { Failed, OutgoingMessage, Transport } from "../../plugins/messaging/index.ts";
 import { baseUrlSchema, post, type Service, tokenSchema } from "./http.ts";
 import { sendInParts } from "./parts.ts";
 import { blocksOf } from "./slack-blocks.ts";

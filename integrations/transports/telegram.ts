@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { readOptions } from "../../base/validation.ts";
-import type { Transport } from "../../plugins/messaging/transport.ts";
+import type { Transport } from "../../plugins/messaging/index.ts";
 import { baseUrlSchema, post, type Service } from "./http.ts";
 import { sendInParts } from "./parts.ts";
 import { cut, oneLine } from "./text.ts";

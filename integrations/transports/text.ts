@@ -1,4 +1,4 @@
-import { type OutgoingMessage, TransportError } from "../../plugins/messaging/transport.ts";
+import { type OutgoingMessage, TransportError } from "../../plugins/messaging/index.ts";
 
 export type Attachment = OutgoingMessage["attachments"][number];
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { explain, readOptions } from "../../base/validation.ts";
-import { type Transport, TransportError } from "../../plugins/messaging/transport.ts";
+import { type Transport, TransportError } from "../../plugins/messaging/index.ts";
 import { baseUrlSchema, post, type ServiceError, tokenSchema } from "./http.ts";
 import { phoneNumberSchema } from "./phone-number.ts";
 import { compose, escaped } from "./text.ts";

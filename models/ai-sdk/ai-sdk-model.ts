@@ -1,4 +1,4 @@
-import type { Model, ModelReply, ModelRequest } from "../../actors/model.ts";
+import type { Model, ModelReply, ModelRequest } from "../../actors/index.ts";
 import { reliableModel } from "../reliable-model.ts";
 import { type Quirk, Quirks } from "../shared/quirks.ts";
 import { callOptionsOf } from "./call-options.ts";

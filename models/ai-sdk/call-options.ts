@@ -1,4 +1,4 @@
-import type { ModelRequest } from "../../actors/model.ts";
+import type { ModelRequest } from "../../actors/index.ts";
 import { legalSchema } from "../shared/legal-schema.ts";
 import { withCacheMarks, withThinkingInside } from "./claude.ts";
 import type { CallOptions, PromptMessage } from "./language-model.ts";

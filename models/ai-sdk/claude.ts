@@ -1,5 +1,5 @@
 // Handles what Claude needs and its provider does not do. Other providers ignore options under `anthropic`.
-import type { ModelRequest } from "../../actors/model.ts";
+import type { ModelRequest } from "../../actors/index.ts";
 import { asNumber, asObject, type JsonObject } from "../shared/json.ts";
 import type { Quirk } from "../shared/quirks.ts";
 import type { CallOptions } from "./language-model.ts";

@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
-import type { ModelRequest } from "../../actors/model.ts";
+import type { Message, ModelRequest, ToolCall } from "../../actors/index.ts";
 import { parseJson } from "../../base/json.ts";
-import type { Message, ToolCall } from "../../machines/message.ts";
 import { legalCall } from "../shared/legal-call.ts";
 import { type ImageSupport, imagePart } from "./image-part.ts";
 import type { PromptMessage, PromptPart, ProviderFields } from "./language-model.ts";

@@ -1,5 +1,5 @@
 // The interface does not say where a model's requests go. The AI SDK's own providers keep that in `config`.
-import type { Model } from "../../actors/model.ts";
+import type { Model } from "../../actors/index.ts";
 import { serverAt } from "../shared/endpoint.ts";
 import { secretsIn } from "../shared/secrets.ts";
 import type { LanguageModel } from "./language-model.ts";

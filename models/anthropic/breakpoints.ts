@@ -1,4 +1,4 @@
-import type { ModelRequest } from "../../actors/model.ts";
+import type { ModelRequest } from "../../actors/index.ts";
 import type { JsonObject } from "../shared/json.ts";
 import type { WireMessage } from "./conversation.ts";
 

@@ -1,6 +1,6 @@
+import type { Message, ToolCall } from "../../actors/index.ts";
 import type { Json } from "../../base/json.ts";
 import { quoteLongIntegers } from "../../base/json.ts";
-import type { Message, ToolCall } from "../../machines/message.ts";
 import type { JsonObject } from "../shared/json.ts";
 import { type LateResult, splitLate } from "../shared/late-results.ts";
 import { legalCall } from "../shared/legal-call.ts";

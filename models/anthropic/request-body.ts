@@ -1,4 +1,4 @@
-import type { ModelRequest } from "../../actors/model.ts";
+import type { ModelRequest } from "../../actors/index.ts";
 import { asNumber, asObject, type JsonObject } from "../shared/json.ts";
 import { legalCall } from "../shared/legal-call.ts";
 import { legalSchema } from "../shared/legal-schema.ts";

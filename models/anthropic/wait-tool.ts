@@ -1,8 +1,7 @@
 // A request with async calls must declare Claude's `wait` tool. The runtime and other models know a call of it
 // as one of `wait_tasks`, and Claude gets it back as it wrote it.
-import type { ModelCall, ToolSpec } from "../../actors/model.ts";
+import type { ModelCall, ToolCall, ToolSpec } from "../../actors/index.ts";
 import type { Json } from "../../base/json.ts";
-import type { ToolCall } from "../../machines/message.ts";
 import { asNumber, parseObject } from "../shared/json.ts";
 
 /** `max_wait_seconds` is the most that `wait_tasks` takes. */

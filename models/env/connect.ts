@@ -1,5 +1,5 @@
 // Makes the chosen model. Each client is given its key and URL, so it looks for no others.
-import type { Model } from "../../actors/model.ts";
+import type { Model } from "../../actors/index.ts";
 import { SafepointError } from "../../base/error.ts";
 import { importOptional } from "../../base/optional-imports.ts";
 import { openaiModel } from "../openai/openai-model.ts";

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { type Model, modelSchema } from "../../actors/model.ts";
+import type { Model } from "../../actors/index.ts";
+import { modelSchema } from "../../actors/model.ts";
 import { readOptions } from "../../base/validation.ts";
 import { choose, isModelNamed } from "./choice.ts";
 import { connect } from "./connect.ts";

@@ -1,4 +1,4 @@
-import type { ModelCall } from "../../actors/model.ts";
+import type { ModelCall } from "../../actors/index.ts";
 import type { Json } from "../../base/json.ts";
 import { asNumber, asObject, asText, type JsonObject, parseObject } from "../shared/json.ts";
 import { KIMI_ID } from "./call-ids.ts";

@@ -1,5 +1,5 @@
 // Safepoint's own ids go on the wire, since every server takes them. But a few models rely on those that they wrote.
-import type { Message, ToolCall } from "../../machines/message.ts";
+import type { Message, ToolCall } from "../../actors/index.ts";
 import { asText } from "../shared/json.ts";
 import { legalCall } from "../shared/legal-call.ts";
 import type { Settings } from "./options.ts";

@@ -1,4 +1,4 @@
-import type { ModelReply, ModelRequest } from "../../actors/model.ts";
+import type { ModelReply, ModelRequest } from "../../actors/index.ts";
 
 type Listener = Pick<ModelRequest, "onText" | "onReasoning">;
 

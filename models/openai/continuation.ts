@@ -1,4 +1,4 @@
-import type { ModelReply, ModelRequest } from "../../actors/model.ts";
+import type { ModelReply, ModelRequest } from "../../actors/index.ts";
 import { Failure } from "../shared/failure.ts";
 import { ContinuedReply, NotContinued } from "./continuation-reply.ts";
 import type { Continuation } from "./options.ts";

@@ -1,4 +1,4 @@
-import type { Model, ModelReply, ModelRequest } from "../../actors/model.ts";
+import type { Model, ModelReply, ModelRequest } from "../../actors/index.ts";
 import { endpointModel } from "../shared/endpoint.ts";
 import { streamEvents } from "../shared/event-stream.ts";
 import { providerOf } from "../shared/openai-client.ts";

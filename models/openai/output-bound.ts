@@ -1,4 +1,4 @@
-import type { ModelReply } from "../../actors/model.ts";
+import type { ModelReply } from "../../actors/index.ts";
 import { Failure } from "../shared/failure.ts";
 import { isAzure } from "../shared/openai-client.ts";
 import type { Settings } from "./options.ts";

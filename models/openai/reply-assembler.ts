@@ -1,4 +1,4 @@
-import type { ModelReply, ModelRequest, Usage } from "../../actors/model.ts";
+import type { ModelReply, ModelRequest, Usage } from "../../actors/index.ts";
 import type { Json } from "../../base/json.ts";
 import { Failure } from "../shared/failure.ts";
 import { isTruncated } from "../shared/finish-reason.ts";

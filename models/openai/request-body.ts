@@ -1,6 +1,6 @@
 import type OpenAI from "openai";
-import type { ModelRequest, ToolSpec } from "../../actors/model.ts";
-import type { Message, Native, ToolCall } from "../../machines/message.ts";
+import type { Message, ModelRequest, ToolCall, ToolSpec } from "../../actors/index.ts";
+import type { Native } from "../../machines/message.ts";
 import { byIdentity } from "../shared/by-identity.ts";
 import { legalCall } from "../shared/legal-call.ts";
 import { legalSchema } from "../shared/legal-schema.ts";

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { Interruption, type ModelRequest } from "../../actors/model.ts";
-import type { Message } from "../../machines/message.ts";
+import type { Message } from "../../actors/index.ts";
+import { Interruption, type ModelRequest } from "../../actors/index.ts";
 import type { ResponseAssembler } from "./response-assembler.ts";
 import type { ResponsesSocket } from "./socket.ts";
 

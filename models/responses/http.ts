@@ -1,4 +1,4 @@
-import type { Model, ModelReply, ModelRequest } from "../../actors/model.ts";
+import type { Model, ModelReply, ModelRequest } from "../../actors/index.ts";
 import { streamEvents } from "../shared/event-stream.ts";
 import { Quirks } from "../shared/quirks.ts";
 import type { Settings } from "./options.ts";

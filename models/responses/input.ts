@@ -1,4 +1,4 @@
-import type { Message } from "../../machines/message.ts";
+import type { Message } from "../../actors/index.ts";
 import type { JsonObject } from "../shared/json.ts";
 import { type LateResult, splitLate } from "../shared/late-results.ts";
 import { isAsync, replay } from "./layout.ts";

@@ -1,4 +1,4 @@
-import type { ModelRequest, ToolSpec } from "../../actors/model.ts";
+import type { ModelRequest, ToolSpec } from "../../actors/index.ts";
 import { asNumber, type JsonObject } from "../shared/json.ts";
 import { legalSchema } from "../shared/legal-schema.ts";
 import { inputOf } from "./input.ts";

@@ -1,4 +1,4 @@
-import type { Model } from "../../actors/model.ts";
+import type { Model } from "../../actors/index.ts";
 import { endpointModel } from "../shared/endpoint.ts";
 import { providerOf } from "../shared/openai-client.ts";
 import { overHttp } from "./http.ts";

@@ -1,4 +1,4 @@
-import type { ModelRequest } from "../../actors/model.ts";
+import type { ModelRequest } from "../../actors/index.ts";
 import { importOptional } from "../../base/optional-imports.ts";
 import type { ApiClient } from "../shared/secrets.ts";
 import { ResponsesSocket } from "./socket.ts";

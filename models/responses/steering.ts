@@ -1,4 +1,4 @@
-import type { Model, ModelReply, ModelRequest } from "../../actors/model.ts";
+import type { Model, ModelReply, ModelRequest } from "../../actors/index.ts";
 import { Failure } from "../shared/failure.ts";
 import { asText, type JsonObject } from "../shared/json.ts";
 import { type Flight, HeldResponses, isPreempted } from "./held-responses.ts";

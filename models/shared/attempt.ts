@@ -1,4 +1,4 @@
-import type { Model, ModelReply, ModelRequest } from "../../actors/model.ts";
+import type { Model, ModelReply, ModelRequest } from "../../actors/index.ts";
 import { faultInReply } from "../../base/reply-faults.ts";
 import { Failure } from "./failure.ts";
 import { IdleTimer } from "./idle-timer.ts";

@@ -1,6 +1,6 @@
 // What the models that are reached through a provider's own client have in common.
 import { z } from "zod";
-import type { Model } from "../../actors/model.ts";
+import type { Model } from "../../actors/index.ts";
 import { SafepointError } from "../../base/error.ts";
 import { type ReliabilityOptions, reliabilityFields, reliableModel } from "../reliable-model.ts";
 import { type ApiClient, secretsOf } from "./secrets.ts";

@@ -1,5 +1,5 @@
 import { createParser } from "eventsource-parser";
-import type { ModelRequest } from "../../actors/model.ts";
+import type { ModelRequest } from "../../actors/index.ts";
 import { Failure } from "./failure.ts";
 import { type JsonObject, parseObject } from "./json.ts";
 import { bodyFailure, streamedFailure, thrownFailure } from "./server-errors.ts";

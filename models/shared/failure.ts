@@ -1,4 +1,5 @@
-import { type Blame, type Model, ModelError } from "../../actors/model.ts";
+import { type Model, ModelError } from "../../actors/index.ts";
+import type { Blame } from "../../actors/model.ts";
 import type { ErrorCode } from "../../base/error.ts";
 import { holdsSecret, redact } from "./secrets.ts";
 

@@ -1,4 +1,4 @@
-import type { ToolCall } from "../../machines/message.ts";
+import type { ToolCall } from "../../actors/index.ts";
 import { parseObject } from "./json.ts";
 
 /** A model may write a name or arguments that its own server refuses to read back. */

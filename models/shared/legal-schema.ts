@@ -1,4 +1,4 @@
-import type { ToolSpec } from "../../actors/model.ts";
+import type { ToolSpec } from "../../actors/index.ts";
 import type { Json } from "../../base/json.ts";
 import { byIdentity } from "./by-identity.ts";
 import { asObject, asText, type JsonObject } from "./json.ts";

@@ -1,4 +1,4 @@
-import type { ModelReply } from "../../actors/model.ts";
+import type { ModelReply } from "../../actors/index.ts";
 import { Failure } from "./failure.ts";
 
 /** A change to a request's body that some servers need, and that others may refuse. */

@@ -1,4 +1,4 @@
-import type { ModelError, ModelReply, ModelRequest } from "../../actors/model.ts";
+import type { ModelError, ModelReply, ModelRequest } from "../../actors/index.ts";
 import { sleep } from "../../base/clock.ts";
 import { renderCorrection } from "../../base/text.ts";
 import { askedWait, pauseAfter } from "./backoff.ts";

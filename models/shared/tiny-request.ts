@@ -1,4 +1,4 @@
-import type { ModelRequest } from "../../actors/model.ts";
+import type { ModelRequest } from "../../actors/index.ts";
 
 /** A request that any working server accepts. Sending it shows whether the server or the real request is at fault. */
 export const tinyRequest = ({ signal, clock, tenant, background }: ModelRequest): ModelRequest => ({

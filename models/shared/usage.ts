@@ -1,4 +1,4 @@
-import type { Usage } from "../../actors/model.ts";
+import type { Usage } from "../../actors/index.ts";
 
 /** Keeps the counts that a server has sent. Without both totals the usage is unknown. */
 export function usageFrom(counts: { [Name in keyof Usage]: unknown }): Usage | undefined {

@@ -1,4 +1,4 @@
-import type { Envelope } from "../../actors/client/envelope.ts";
+import type { Envelope } from "../../actors/index.ts";
 import type { Address } from "../../base/address.ts";
 import type { Clock } from "../../base/clock.ts";
 import type { Json } from "../../base/json.ts";

@@ -1,23 +1,22 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import type { Client } from "../../actors/client/client.ts";
-import { type Envelope, type PreparedMessage, prepareMessage } from "../../actors/client/envelope.ts";
-import type { Limits } from "../../actors/limits.ts";
-import { addressSchema, keyOf, kindOf, PLAIN_NAME } from "../../base/address.ts";
-import type { Clock } from "../../base/clock.ts";
+import type { Envelope, PluginHost } from "../../actors/index.ts";
+import type { Address } from "../../base/address.ts";
+import { addressOf, addressSchema, keyOf, PLAIN_NAME } from "../../base/address.ts";
+import { backoff } from "../../base/backoff.ts";
 import { sleep, within } from "../../base/clock.ts";
 import { asSafepointError, SafepointError } from "../../base/error.ts";
 import { clip, toText } from "../../base/text.ts";
 import { functionSchema } from "../../base/validation.ts";
-import { agentsAt } from "../identity/addresses.ts";
-import { subscribersTo } from "../subscriptions/subscriptions.ts";
+import { agentsAt } from "../identity/index.ts";
+import { subscribersTo } from "../subscriptions/index.ts";
 import { addresseesOf } from "./addressees.ts";
 import type { Channel, ChannelEvent, ChannelLink } from "./channel.ts";
 
-const BACKOFF_MS = { first: 1000, longest: 60_000 };
+const RETRY = { firstMs: 1000, maxMs: 60_000 };
 
 /** The runtime goes on without a channel that takes longer. */
-const PATIENCE_MS = { started: 30_000, stopped: 5000 };
+const TIMEOUT_MS = { started: 30_000, stopped: 5000 };
 
 export const channelsSchema = z
   .array(
@@ -35,17 +34,11 @@ export const channelsSchema = z
     "two channels have one name; give each its own",
   );
 
-interface Host {
-  client: Client;
-  clock: Clock;
-  signal: AbortSignal;
-  limitsOf(kind: string): Limits;
-  report(error: unknown): void;
-}
+type Host = Pick<PluginHost, "agent" | "shared" | "clock" | "signal" | "limitsOf" | "report">;
 
 /** Keeps a channel running until the host's signal aborts. `started` resolves at its first `ready()` or failure. */
 export function runChannel(channel: Channel, host: Host): { started: Promise<void>; stop(): Promise<void> } {
-  const { client, clock, signal } = host;
+  const { shared, clock, signal } = host;
   const group = `channel ${channel.name}`;
   const report = (thrown: unknown): void => {
     const { code, message } = asSafepointError(thrown, "channel_failed");
@@ -63,7 +56,7 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
   };
 
   async function supervise(): Promise<void> {
-    for (let pause = BACKOFF_MS.first; !signal.aborted; pause = Math.min(2 * pause, BACKOFF_MS.longest)) {
+    for (let failures = 1; !signal.aborted; failures++) {
       // A signal for each run, so that whatever a failed one has left behind is stopped.
       const run = new AbortController();
       signal.addEventListener("abort", () => run.abort(), { signal: run.signal });
@@ -74,10 +67,10 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
         report,
         ready: hasStarted,
         deliver: (event) => deliver(channel, event, { ...host, report }),
-        isDeclared: async (email) => (await agentsAt(client.bus, email)).length > 0,
+        isDeclared: async (email) => (await agentsAt(host, email)).length > 0,
         state: {
-          get: async (key) => client.bus.shared.get(group, key),
-          set: async (key, value) => client.bus.shared.set(group, key, value),
+          get: async (key) => shared.get(group, key),
+          set: async (key, value) => shared.set(group, key, value),
         },
       };
       const failure = await Promise.resolve()
@@ -92,26 +85,25 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
       hasStarted();
       if (signal.aborted) return;
       report(failure);
-      if (clock.now() - began > BACKOFF_MS.longest) pause = BACKOFF_MS.first;
-      await sleep(clock, pause, signal).catch(() => {});
+      if (clock.now() - began > RETRY.maxMs) failures = 1;
+      await sleep(clock, backoff(failures, RETRY), signal).catch(() => {});
     }
   }
   const stopped = supervise();
-  const inTime = async (what: keyof typeof PATIENCE_MS, work: Promise<void>): Promise<void> => {
-    if (!(await within(PATIENCE_MS[what], work)))
-      report(new Error(`It has not ${what} within ${PATIENCE_MS[what] / 1000} s.`));
+  const inTime = async (what: keyof typeof TIMEOUT_MS, work: Promise<void>): Promise<void> => {
+    if (!(await within(TIMEOUT_MS[what], work)))
+      report(new Error(`It has not ${what} within ${TIMEOUT_MS[what] / 1000} s.`));
   };
   return { started: inTime("started", started), stop: () => inTime("stopped", stopped) };
 }
 
 async function deliver(channel: Channel, event: ChannelEvent, host: Host): Promise<void> {
-  const { client, limitsOf } = host;
   if (channel.filter && !(await channel.filter(event))) return;
   const [address, urgent, subscribers, senders] = await Promise.all([
     typeof channel.to === "function" ? channel.to(event) : channel.to,
     channel.urgent?.(event),
-    subscribersTo(client.bus, channel.name, event),
-    event.parties?.from ? agentsAt(client.bus, event.parties.from) : undefined,
+    subscribersTo(host, channel.name, event),
+    event.parties?.from ? agentsAt(host, event.parties.from) : undefined,
   ]);
   const routed = address && keyOf(address);
   // Any letter case, since the envelope's reader takes any.
@@ -132,28 +124,24 @@ async function deliver(channel: Channel, event: ChannelEvent, host: Host): Promi
   await Promise.all(
     ways
       .filter(({ agent }) => !senders?.includes(agent))
-      .map(({ agent, ...way }) =>
-        client.post(agent, fit({ ...envelope, ...way }, limitsOf(kindOf(agent))).write),
-      ),
+      .map(({ agent, ...way }) => send(host, addressOf(agent), { ...envelope, ...way })),
   );
 }
 
 const isBlank = (content: unknown): boolean =>
   typeof content === "string" ? !content.trim() : (content ?? null) === null;
 
-/** Content that is too large or too deep for one event goes as clipped text, since its source cannot mend it. */
-function fit(envelope: Envelope, limits: Limits): PreparedMessage {
+/** Content that is too large or too deep for one event goes as clipped text, since its source cannot change it. */
+async function send(host: Host, { kind, name }: Address, envelope: Envelope): Promise<unknown> {
+  const agent = host.agent(kind, name);
+  const { eventBytes } = host.limitsOf(kind);
+  const sendClipped = (): Promise<unknown> =>
+    agent.send({ ...envelope, content: clip(toText(envelope.content), Math.floor(eventBytes / 8)) });
+  const attachments = envelope.attachments?.map((each) => ({ ...each, data: undefined }));
   // Room is left for the headers of a NATS message.
-  const to = {
-    lane: "input",
-    limits: { ...limits, eventBytes: Math.floor(0.95 * limits.eventBytes) },
-  } as const;
-  try {
-    return prepareMessage(envelope, to);
-  } catch {
-    return prepareMessage(
-      { ...envelope, content: clip(toText(envelope.content), Math.floor(limits.eventBytes / 8)) },
-      to,
-    );
-  }
+  if (Buffer.byteLength(toText({ ...envelope, attachments })) > 0.95 * eventBytes) return sendClipped();
+  return agent.send(envelope).catch((error: unknown) => {
+    if (error instanceof SafepointError && error.code === "invalid_event") return sendClipped();
+    throw error;
+  });
 }

@@ -1,16 +1,16 @@
 // How a channel finds agents that it was not told of. The agent's own record is the truth, and the bus has a
 // copy. That may be behind, so the agent checks each event that comes by way of it.
+
 import { z } from "zod";
-import type { Agent } from "../../actors/agent/agent.ts";
-import { type ChoreType, choreEnded, choresOf, dropChore, putChore } from "../../actors/plugin/records.ts";
+import type { Plugin, PluginAgent, PluginHost } from "../../actors/index.ts";
 import type { AgentKey } from "../../base/address.ts";
+import { keyOf } from "../../base/address.ts";
 import type { Json } from "../../base/json.ts";
-import type { BusConnection } from "../../bus/bus.ts";
 
 const RETRY_MS = 60_000;
 
 interface Options<Data> {
-  /** The type of its chores. */
+  /** The name of its plugin. */
   name: string;
   schema: z.ZodType<Data>;
   /** What an entry is found by. An agent has one entry at most for each key. */
@@ -23,52 +23,63 @@ interface Options<Data> {
 
 const entrySchema = z.looseObject({ agent: z.string().transform((key) => key as AgentKey) });
 
-/** Each entry is a chore of its agent's, so it outlives a crash, and ends when the agent is deleted. */
+/** Each entry is a record of its agent's, so it outlives a crash, and ends when the agent is deleted. */
 export class Directory<Data> {
-  readonly chore: ChoreType<Data>;
+  /** Spread it into the plugin that owns the entries. */
+  readonly plugin: Plugin<Data>;
   readonly #options: Options<Data>;
 
   constructor(options: Options<Data>) {
-    const { name, schema, keyOf, detailsOf } = options;
+    const { name, schema, keyOf: keyIn, detailsOf } = options;
     this.#options = options;
-    this.chore = {
+    this.plugin = {
       name,
       schema,
-      errorCode: "channel_failed",
-      afterFailure: (agent) => agent.clock.now() + RETRY_MS,
-      run: async ({ bus, key }, { data }) => {
-        await bus.shared.set(this.#groupOf(keyOf(data)), key, { agent: key, ...detailsOf?.(data) });
-        return { when: "never" };
+      alarm: async ({ data }, { shared, address }) => {
+        await shared.set(this.#groupOf(keyIn(data)), keyOf(address), {
+          agent: keyOf(address),
+          ...detailsOf?.(data),
+        });
+        return { next: "keep" };
       },
-      end: ({ bus, key }, data) => bus.shared.set(this.#groupOf(keyOf(data)), key, undefined),
+      afterFailure: (_, agent) => agent.now() + RETRY_MS,
+      cleanup: ({ data }, { shared, address }) =>
+        shared.set(this.#groupOf(keyIn(data)), keyOf(address), undefined),
     };
   }
 
-  /** By the agent's own record. */
-  entriesOf(agent: Agent): Data[] {
-    return choresOf(agent, this.chore).flatMap(({ data, ending }) => (ending ? [] : [data]));
+  /** By the agent's own records. */
+  entriesOf(agent: PluginAgent<unknown>): Data[] {
+    return agent
+      .for(this.plugin)
+      .records.list()
+      .map(({ data }) => data);
   }
 
   /** It replaces an entry with the same key. */
-  add(agent: Agent, data: Data): void {
-    const id = this.#idOf(data);
-    dropChore(agent, id);
-    putChore(agent, this.chore, { id, when: "now", data });
+  add(agent: PluginAgent<unknown>, data: Data): void {
+    const { records } = agent.for(this.plugin);
+    // The delete ends a write of the old entry that is under way.
+    records.delete(this.#idOf(data));
+    records.put({ id: this.#idOf(data), data, at: agent.now() });
   }
 
   /** It clears the bus's copy even if the agent has no such entry. */
-  remove(agent: Agent, data: Data): void {
-    putChore(agent, this.chore, { id: this.#idOf(data), when: "now", ending: true, data });
+  remove(agent: PluginAgent<unknown>, data: Data): void {
+    const { records } = agent.for(this.plugin);
+    records.put({ id: this.#idOf(data), data });
+    records.delete(this.#idOf(data));
   }
 
-  /** Resolves once the bus has the agent's changes, or has failed to take them. */
-  copied(agent: Agent): Promise<void> | undefined {
-    return choreEnded(agent, ({ type }) => type === this.chore.name);
+  /** Resolves once the bus has the agent's entries, or has failed to take them. */
+  copied(agent: PluginAgent<unknown>): Promise<void> {
+    const { records } = agent.for(this.plugin);
+    return agent.until(() => records.list().every(({ at }) => at === undefined || at > agent.now()));
   }
 
   /** By the bus's copy. */
-  async find(bus: BusConnection, key: string): Promise<z.output<typeof entrySchema>[]> {
-    return (await bus.shared.values(this.#groupOf(key))).map((value) => entrySchema.parse(value));
+  async find(shared: PluginHost["shared"], key: string): Promise<z.output<typeof entrySchema>[]> {
+    return (await shared.values(this.#groupOf(key))).map((value) => entrySchema.parse(value));
   }
 
   #groupOf(key: string): string {

@@ -1,14 +1,19 @@
-import { once } from "node:events";
 import { z } from "zod";
-import type { Agent } from "../../actors/agent/agent.ts";
-import type { AgentRef } from "../../actors/definition.ts";
-import type { ChoreType } from "../../actors/plugin/records.ts";
-import { runSideSession } from "../../actors/thinking/side-session.ts";
+import type { AgentDefinition, AgentRef, Plugin, PluginAgent, PluginEvent } from "../../actors/index.ts";
+import { refOf } from "../../base/address.ts";
 import { asSafepointError } from "../../base/error.ts";
 import { readWith } from "../../base/time/reading.ts";
-import { checkHours, type Hours, hoursSchema, readInterval } from "../../base/time/recurrence.ts";
+import type { Hours } from "../../base/time/recurrence.ts";
+import { checkHours, hoursSchema, readInterval } from "../../base/time/recurrence.ts";
 import { functionSchema } from "../../base/validation.ts";
-import type { AgentEvent } from "../../machines/event.ts";
+import type { Declaration } from "../declaration/index.ts";
+import { reconcileRecords } from "../declaration/index.ts";
+
+declare module "../../actors/index.ts" {
+  interface AgentDefinition {
+    readonly heartbeat?: Heartbeat;
+  }
+}
 
 /** A regular look around by an idle agent, which leaves no trace unless it finds something. */
 export interface Heartbeat {
@@ -36,70 +41,65 @@ const BRIEFING =
 const isAllClear = (answer: string): boolean =>
   /^(heartbeatok)?$/i.test(answer.replace(/[^\p{L}\p{N}]/gu, ""));
 
-/** It looks in a side session, so only a finding ever reaches the trajectory or a listener. */
-export const heartbeatChore: ChoreType<{ everyMs: number }> = {
-  name: "heartbeat",
-  schema: z.object({ everyMs: z.int() }),
-  afterFailure: (agent, { everyMs }) => agent.clock.now() + everyMs,
-  async run(agent, { data, due }, ended) {
-    const { heartbeat } = agent.definition;
-    // A worker with an older definition leaves it for one that knows it.
-    if (!heartbeat) return { when: agent.clock.now() + data.everyMs };
-    const activeHours = heartbeat.activeHours && hoursSchema.parse(heartbeat.activeHours);
-    const hours = activeHours && checkHours(activeHours, Math.max(agent.clock.now(), due ?? 0));
-    if (hours && !hours.within) return { when: hours.until };
-    const event = await whileFree(agent, ended, async (signal) => {
-      const wanted = await (heartbeat.check?.({ ...agent.ref(), signal }) ?? true);
-      return wanted ? look(agent, { content: heartbeat.content, id: `heartbeat:${due}`, signal }) : undefined;
-    });
-    return { when: agent.clock.now() + data.everyMs, event };
-  },
-};
+type Beat = { everyMs: number };
+
+export function heartbeatPlugin({ heartbeat }: AgentDefinition, declaration: Declaration): Plugin<Beat> {
+  const settings = heartbeat && heartbeatSchema.parse(heartbeat);
+  const plugin: Plugin<Beat> = {
+    name: "heartbeat",
+    schema: z.object({ everyMs: z.int() }),
+    async alarm({ data, at }, agent, ended) {
+      // A worker with an older definition leaves it for one that has the heartbeat.
+      if (!heartbeat) return { next: agent.now() + data.everyMs };
+      const hours = settings?.activeHours && checkHours(settings.activeHours, Math.max(agent.now(), at));
+      if (hours && !hours.within) return { next: hours.until };
+      const event = await whileIdle(agent, ended, async (signal) => {
+        const isWanted = await (heartbeat.check?.({ ...refOf(agent), signal }) ?? true);
+        return isWanted && !signal.aborted
+          ? look(agent, { id: `heartbeat:${at}`, content: heartbeat.content }, signal)
+          : undefined;
+      });
+      return { next: agent.now() + data.everyMs, event };
+    },
+    afterFailure: ({ data }, agent) => agent.now() + data.everyMs,
+  };
+  declaration.onApply((agent) => {
+    const everyMs = settings?.every;
+    const wanted = everyMs
+      ? [{ id: "heartbeat", data: { everyMs }, firstRun: () => agent.now() + everyMs }]
+      : [];
+    reconcileRecords(agent.for(plugin), wanted, (data) => data);
+  });
+  return plugin;
+}
 
 /** Does the work if the agent has nothing else to do, and drops it as soon as that changes. */
-async function whileFree<Result>(
-  agent: Agent,
+async function whileIdle<Result>(
+  agent: PluginAgent<Beat>,
   ended: AbortSignal,
   work: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result | undefined> {
-  if (!isFree(agent)) return undefined;
+  if (!agent.isIdle) return undefined;
   const controller = new AbortController();
-  const stop = (): void => controller.abort();
-  const watching = agent.actor.subscribe({ next: () => isFree(agent) || stop(), error: stop });
-  ended.addEventListener("abort", stop);
-  try {
-    return await Promise.race([
-      once(controller.signal, "abort").then(() => undefined),
-      work(controller.signal),
-    ]);
-  } catch (error) {
-    if (!controller.signal.aborted) throw error;
-    return undefined;
-  } finally {
-    watching.unsubscribe();
-  }
+  const signal = AbortSignal.any([ended, controller.signal]);
+  const becameBusy = agent.until(() => !agent.isIdle, signal).then(() => undefined);
+  return Promise.race([becameBusy, work(signal)]).finally(() => controller.abort());
 }
 
-function isFree({ actor }: Agent): boolean {
-  const { value, context } = actor.getSnapshot();
-  return value === "idle" && !context.parked && !context.closing;
-}
-
+/** It looks in a side session, so only a finding ever reaches the trajectory or a listener. */
 async function look(
-  agent: Agent,
-  { id, content, signal }: { id: string; content: string; signal: AbortSignal },
-): Promise<AgentEvent | undefined> {
-  const event: AgentEvent = { id, type: "timer.trigger", source: { type: "system" }, content };
-  const answer = await runSideSession(agent, {
-    event,
-    signal,
-    purpose: "heartbeat",
-    briefing: BRIEFING,
-  }).catch((error) => {
-    // Only the main turn can mend a trajectory that the server refuses.
-    const { code } = asSafepointError(error, "model_failed");
-    if (code !== "model_rejected" && code !== "model_overflow") throw error;
-  });
-  if (!answer) return event;
-  return isAllClear(answer.text) ? undefined : { ...event, context: { youFound: answer.text } };
+  agent: PluginAgent<Beat>,
+  beat: PluginEvent,
+  signal: AbortSignal,
+): Promise<PluginEvent | undefined> {
+  const event: PluginEvent = { ...beat, type: "timer.trigger", source: { type: "system" } };
+  const answer = await agent
+    .sideSession({ event, signal, purpose: "heartbeat", briefing: BRIEFING })
+    .catch((error) => {
+      // Only the main turn can repair a trajectory that the server refuses.
+      const { code } = asSafepointError(error, "model_failed");
+      if (code !== "model_rejected" && code !== "model_overflow") throw error;
+    });
+  if (answer === undefined) return event;
+  return isAllClear(answer) ? undefined : { ...event, context: { youFound: answer } };
 }

@@ -1,23 +1,31 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import type { Agent } from "../../actors/agent/agent.ts";
-import type { AgentRef } from "../../actors/definition.ts";
-import { type ChoreType, choreEnded, putChore } from "../../actors/plugin/records.ts";
-import { cleanUpChore } from "../../actors/tools/clean-up.ts";
-import type { Tool } from "../../actors/tools/tool.ts";
-import { messageOf } from "../../base/error.ts";
-import type { Json } from "../../base/json.ts";
+import type {
+  AgentDefinition,
+  AgentRef,
+  Lifecycle,
+  Outcome,
+  Plugin,
+  PluginAgent,
+  ToolDecision,
+} from "../../actors/index.ts";
+import { refOf } from "../../base/address.ts";
 import { functionSchema } from "../../base/validation.ts";
-import type { CancelMode } from "../../machines/context.ts";
-import type { CallStatus } from "../../machines/event.ts";
-import type { Outcome } from "../../machines/output.ts";
 
-type Hook<Details = object, Result = unknown> = (
-  context: AgentRef & Details & { id: string; signal: AbortSignal },
+declare module "../../actors/index.ts" {
+  interface AgentDefinition {
+    readonly hooks?: Hooks;
+  }
+}
+
+type Details<Type> = Omit<Extract<Lifecycle, { type: Type }>, "type">;
+
+type Hook<More = object, Result = unknown> = (
+  context: AgentRef & More & { id: string; signal: AbortSignal },
 ) => Result | Promise<Result>;
 
 /**
- * All but `beforeTool` only watch. Each is called once the journal has what it tells of, on the agent's
+ * Functions that follow an agent's life. All but `beforeTool` only watch. Each is called once its cause is in the journal, on the agent's
  * worker, and again with the same `id` if that worker dies first. They start in order, and may overlap.
  * One that throws, or outlasts `limits.hookMs`, gives an `error` output and harms nothing else.
  */
@@ -29,17 +37,15 @@ export interface Hooks {
   onDelete?: Hook;
   onTurnStart?: Hook;
   onTurnEnd?: Hook<Outcome>;
-  onInterrupt?: Hook<{ mode: CancelMode }>;
+  onInterrupt?: Hook<Details<"interrupted">>;
   /**
    * Decides on a call with valid input, perhaps more than once. `deny` gives the model its reason, and
    * `ask` holds the call until a person approves it. If it throws or is late, the call does not run.
    */
   beforeTool?: Hook<{ callId: string; name: string; input: unknown }, ToolDecision | undefined>;
   /** A call has its result, or has been closed without one. */
-  afterTool?: Hook<{ callId: string; name: string; status: CallStatus; text: string }>;
+  afterTool?: Hook<Omit<Details<"callEnded">, "taskStartedAt">>;
 }
-
-export type ToolDecision = { deny: string } | { ask: string };
 
 const WATCHERS = [
   "onCreate",
@@ -50,6 +56,7 @@ const WATCHERS = [
   "onInterrupt",
   "afterTool",
 ] as const;
+
 type Watcher = (typeof WATCHERS)[number];
 
 export const hooksSchema = z.strictObject(
@@ -58,68 +65,45 @@ export const hooksSchema = z.strictObject(
 
 const callSchema = z.object({ hook: z.enum(WATCHERS), details: z.record(z.string(), z.json()) });
 
-export const hookChore: ChoreType<z.infer<typeof callSchema>> = {
-  name: "hook",
-  schema: callSchema,
-  limit: "hookMs",
-  outlivesTask: true,
-  async run(agent, { id, data }, signal) {
-    const hook = agent.definition.hooks?.[data.hook] as Hook | undefined;
-    await hook?.({ ...agent.ref(), ...data.details, id, signal });
-    return {};
-  },
-};
+type HookCall = z.infer<typeof callSchema>;
 
-export function callHook(agent: Agent, hook: Watcher, details: Record<string, Json> = {}): void {
-  const { hooks, tools } = agent.definition;
-  if (hooks?.[hook])
-    putChore(agent, hookChore, { id: `${hook}:${randomUUID()}`, when: "now", data: { hook, details } });
-  if (hook === "onDelete" && tools)
-    putChore(agent, cleanUpChore, { id: "after tools", when: "now", data: null });
-}
-
-/** Resolves once `onCreate` has ended. */
-export const created = (agent: Agent): Promise<void> | undefined =>
-  choreEnded(agent, ({ id }) => id.startsWith("onCreate:"));
-
-const objectionSchema = z.union([
-  z.object({ deny: z.string() }),
-  z.object({ ask: z.string() }),
-  z.undefined(),
-]);
-
-/** What `beforeTool`, or else the tool's own `needsApproval`, has against a call. It never rejects. */
-export async function objectionTo(
-  agent: Agent,
-  { callId, tool, input }: { callId: string; tool: Tool; input: unknown },
-): Promise<ToolDecision | undefined> {
-  const { needsApproval = false, name } = tool;
-  const beforeTool = agent.definition.hooks?.beforeTool;
-  if (!beforeTool && !needsApproval) return undefined;
-  const controller = new AbortController();
-  const decide = async (): Promise<ToolDecision | undefined> => {
-    const context = { ...agent.ref(), id: callId, signal: controller.signal };
-    const said = objectionSchema.safeParse(await beforeTool?.({ ...context, callId, name, input }));
-    if (!said.success) throw new Error("It must return { deny }, { ask } or nothing.");
-    const asks =
-      !said.data &&
-      (typeof needsApproval === "function"
-        ? await needsApproval(input, { ...context, callId })
-        : needsApproval);
-    return asks ? { ask: `${name} needs approval.` } : said.data;
-  };
-  const key = `objection ${callId}`;
-  try {
-    return await new Promise((resolve, reject) => {
-      agent.jobs.after(key, agent.limits.hookMs, () => reject(new Error("It did not answer in time.")));
-      decide().then(resolve, reject);
-    });
-  } catch (error) {
-    const message = `The check before ${name} failed, so the call did not run. ${messageOf(error)}`;
-    agent.journal.publish({ type: "error", code: "hook_failed", message });
-    return { deny: "The check that must come before it failed." };
-  } finally {
-    agent.jobs.abort(key);
-    controller.abort();
+/** Each call of a watching hook is a record, so it happens at least once. */
+export function hooksPlugin({ hooks = {} }: AgentDefinition): Plugin<HookCall> {
+  function listener(hook: Watcher, ...fields: string[]) {
+    if (!hooks[hook]) return undefined;
+    return (event: object, { records, now }: PluginAgent<HookCall>): void => {
+      const details = Object.fromEntries(Object.entries(event).filter(([field]) => fields.includes(field)));
+      records.put({ id: `${hook}:${randomUUID()}`, at: now(), data: { hook, details } });
+    };
   }
+
+  return {
+    name: "hook",
+    schema: callSchema,
+    outlivesTask: true,
+    on: {
+      created: listener("onCreate"),
+      reset: listener("onReset"),
+      deleting: listener("onDelete"),
+      turnStarted: listener("onTurnStart"),
+      turnEnded: listener("onTurnEnd", "status", "text"),
+      interrupted: listener("onInterrupt", "mode"),
+      callEnded: listener("afterTool", "callId", "name", "status", "text"),
+    },
+    beforeModel:
+      hooks.onCreate &&
+      (({ until, records }, signal) =>
+        until(() => !records.list().some(({ data }) => data.hook === "onCreate"), signal)),
+    beforeTool:
+      hooks.beforeTool &&
+      ((call, agent) => hooks.beforeTool?.({ ...refOf(agent), ...call, id: call.callId })),
+    async alarm({ id, data }, agent, ended) {
+      const hook = hooks[data.hook] as Hook | undefined;
+      await agent.withTimeout({ ms: agent.limits.hookMs, signal: ended }, (signal) =>
+        hook?.({ ...refOf(agent), ...data.details, id, signal }),
+      );
+      return { next: "delete" };
+    },
+    afterFailure: () => "delete",
+  };
 }

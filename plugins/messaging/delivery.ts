@@ -1,89 +1,45 @@
-import { once } from "node:events";
 import type { z } from "zod";
-import type { Agent } from "../../actors/agent/agent.ts";
-import { emitError } from "../../actors/agent/complain.ts";
-import { resolveOption } from "../../actors/dynamic-options.ts";
-import {
-  type ChoreType,
-  choresOf,
-  dropChore,
-  putChore,
-  retryAfter,
-  type Sequel,
-} from "../../actors/plugin/records.ts";
-import { BLOB_NAME } from "../../base/attachment.ts";
+import type { AgentDefinition, AgentRef, AlarmResult, PluginRecord } from "../../actors/index.ts";
+import { refOf } from "../../base/address.ts";
+import { backoff } from "../../base/backoff.ts";
 import { asSafepointError, SafepointError } from "../../base/error.ts";
-import { type InboxItem, inboxItemSchema, messageDraftSchema } from "../../base/inbox-item.ts";
+import type { InboxItem } from "../../base/inbox-item.ts";
 import { checkHours } from "../../base/time/recurrence.ts";
-import { explain, readOptions } from "../../base/validation.ts";
+import { readOptions } from "../../base/validation.ts";
+import { identityOf } from "../identity/index.ts";
+import type { InboxAgent } from "./inbox.ts";
+import { change, isOpenQuestion, isoNow, mark } from "./inbox.ts";
 import { personSchema } from "./messaging.ts";
-import { type OutgoingMessage, type Transport, TransportError } from "./transport.ts";
+import type { OutgoingMessage, Transport } from "./transport.ts";
+import { TransportError } from "./transport.ts";
 
 const ESCALATE_MS = 300_000;
 const SEND_MS = 60_000;
-const FIRST_RETRY_MS = 5000;
-
+const RETRY = { firstMs: 5000 };
 /** An urgent message soon moves on to the next transport, if there is one. */
 const ATTEMPTS = { hurried: 2, patient: 10 };
 
 type Delivery = InboxItem["deliveries"][number];
 
-export async function personOf(agent: Agent): Promise<z.output<typeof personSchema>> {
-  const { person = {} } = agent.definition.messaging ?? {};
+interface Sender {
+  agent: InboxAgent;
+  definition: AgentDefinition;
+  signal: AbortSignal;
+}
+
+export async function personOf(
+  { messaging }: AgentDefinition,
+  agent: AgentRef,
+): Promise<z.output<typeof personSchema>> {
+  const { person = {} } = messaging ?? {};
   return readOptions(
     "the person",
     personSchema,
-    typeof person === "function" ? await person(agent.ref()) : person,
+    typeof person === "function" ? await person(refOf(agent)) : person,
   );
 }
 
-/** Checks a message while its writer can still mend it. */
-export async function readDraft(
-  agent: Agent,
-  message: unknown,
-): Promise<z.output<typeof messageDraftSchema>> {
-  const refuse = (problem: string): never => {
-    throw new SafepointError("invalid_request", problem);
-  };
-  if (!agent.definition.messaging) refuse("The agent's definition has no `messaging`.");
-  const { data, error } = messageDraftSchema.safeParse(message);
-  if (!data) return refuse(`Bad message. ${explain(error)}`);
-  for (const each of data.attachments ?? []) {
-    const stored =
-      !("blob" in each) || (BLOB_NAME.test(each.blob) && (await agent.bus.getBlob(agent.key, each.blob)));
-    if (!stored)
-      refuse(`There is no attachment ${JSON.stringify(each)}. Give its blob exactly as you saw it.`);
-  }
-  return data;
-}
-
-/** Puts a message in the inbox, and starts its delivery. With an id that is there already, it does nothing. */
-export function tell(agent: Agent, id: string, draft: z.output<typeof messageDraftSchema>): void {
-  const items = choresOf(agent, messageChore);
-  if (items.some(({ data }) => data.id === id)) return;
-  const done = items.filter(({ when, data }) => when === "never" && !isOpenQuestion(agent, data));
-  for (const old of done.slice(0, Math.max(items.length + 1 - agent.limits.inboxItems, 0)))
-    dropChore(agent, old.id);
-  const data: InboxItem = { ...draft, id, at: isoNow(agent), state: "sent", deliveries: [] };
-  putChore(agent, messageChore, { id: `message:${id}`, when: "now", data });
-  agent.journal.publish({ type: "outgoing", message: data });
-}
-
-/** Changes a message, and tells listeners. Its delivery finds the change at its next step. */
-function change(agent: Agent, id: string, changes: (item: InboxItem) => Partial<InboxItem>): void {
-  const [chore] = choresOf(agent, messageChore, `message:${id}`);
-  if (!chore) return;
-  const data = { ...chore.data, ...changes(chore.data) };
-  if (JSON.stringify(data) === JSON.stringify(chore.data)) return;
-  putChore(agent, messageChore, { ...chore, data });
-  agent.journal.publish({ type: "outgoing", message: data });
-}
-
-export function mark(agent: Agent, id: string, state: "delivered" | "read"): void {
-  change(agent, id, (item) => (item.state === "read" ? {} : { state }));
-}
-
-function record(agent: Agent, id: string, delivery: Omit<Delivery, "at">): void {
+function record(agent: InboxAgent, id: string, delivery: Omit<Delivery, "at">): void {
   change(agent, id, ({ deliveries }) => ({
     deliveries: [
       ...deliveries.filter(({ transport }) => transport !== delivery.transport),
@@ -92,37 +48,29 @@ function record(agent: Agent, id: string, delivery: Omit<Delivery, "at">): void 
   }));
 }
 
-const isoNow = (agent: Agent): string => new Date(agent.clock.now()).toISOString();
-
-const isOpenQuestion = (agent: Agent, { id, question }: InboxItem): boolean =>
-  question !== undefined && agent.context().calls.some((call) => call.id === id && call.task === "running");
-
-const isDone = (agent: Agent, item: InboxItem): boolean =>
+const isDone = (agent: InboxAgent, item: InboxItem): boolean =>
   item.state === "read" || (item.question !== undefined && !isOpenQuestion(agent, item));
 
-export const messageChore: ChoreType<InboxItem> = {
-  name: "message",
-  schema: inboxItemSchema,
-  outlivesTask: true,
-  errorCode: "transport_failed",
-  afterFailure: (agent, { at }) => retryAfter(agent, Date.parse(at)) ?? "never",
-  async run(agent, { id, data, due = 0 }, signal) {
-    // Its owner died between sending and recording that.
-    for (const each of data.deliveries)
-      if (each.status === "sending") record(agent, data.id, { ...each, status: "unconfirmed" });
-    if (isDone(agent, data)) return { when: "never" };
-    for (;;) {
-      const person = await personOf(agent);
-      const item = choresOf(agent, messageChore, id)[0]?.data;
-      signal.throwIfAborted();
-      if (!item) return {};
-      const step = nextStep(agent, { item, person, now: Math.max(agent.clock.now(), due) });
-      if ("when" in step) return step;
-      const retryAt = await attempt(agent, item, step, signal);
-      if (retryAt !== undefined) return { when: retryAt };
-    }
-  },
-};
+/** Takes a message as far as it can go now, and returns when to go on. */
+export async function deliver(
+  sender: Sender,
+  { id, data, at }: PluginRecord<InboxItem> & { at: number },
+): Promise<AlarmResult["next"]> {
+  const { agent, definition, signal } = sender;
+  // Its worker died between sending and recording that.
+  for (const each of data.deliveries)
+    if (each.status === "sending") record(agent, data.id, { ...each, status: "unconfirmed" });
+  if (isDone(agent, data)) return "keep";
+  for (;;) {
+    const person = await personOf(definition, agent);
+    const item = agent.records.get(id)?.data;
+    signal.throwIfAborted();
+    if (!item) return "delete";
+    const step = nextStep(sender, { item, person, now: Math.max(agent.now(), at) });
+    const next = "next" in step ? step.next : await attempt(sender, item, step);
+    if (next !== undefined) return next;
+  }
+}
 
 interface Send {
   transport: Transport;
@@ -133,10 +81,10 @@ interface Send {
 
 /** The choice of transport: by urgency, presence, preferences and quiet hours. */
 function nextStep(
-  agent: Agent,
+  { agent, definition }: Sender,
   { item, person, now }: { item: InboxItem; person: z.output<typeof personSchema>; now: number },
-): Send | Required<Pick<Sequel<InboxItem>, "when">> {
-  const { transports = [], escalateMs = ESCALATE_MS } = agent.definition.messaging ?? {};
+): Send | Pick<AlarmResult, "next"> {
+  const { transports = [], escalateMs = ESCALATE_MS } = definition.messaging ?? {};
   const urgent = item.urgency === "urgent";
   const preferred =
     person.prefer[item.urgency] ?? (item.urgency === "low" ? [] : transports.map(({ name }) => name));
@@ -149,37 +97,31 @@ function nextStep(
       : [];
   });
   const [next] = untried;
-  if (!next || isDone(agent, item)) return { when: "never" };
+  if (!next || isDone(agent, item)) return { next: "keep" };
 
   const gone = item.deliveries.findLast(({ status }) => status !== "failed" && status !== "retrying");
   const reached = gone ?? (person.present && item.deliveries.length === 0 ? item : undefined);
-  if (reached && !urgent) return { when: "never" };
+  if (reached && !urgent) return { next: "keep" };
   const escalates = reached ? Date.parse(reached.at) + escalateMs : now;
-  if (escalates > now) return { when: escalates };
+  if (escalates > now) return { next: escalates };
   const quiet = person.quietHours && checkHours(person.quietHours, now);
-  if (!urgent && quiet?.within) return { when: quiet.until };
+  if (!urgent && quiet?.within) return { next: quiet.until };
   return { ...next, mostAttempts: urgent && untried.length > 1 ? ATTEMPTS.hurried : ATTEMPTS.patient };
 }
 
 /** Sends once. Returns when to try the same transport again, if it is worth that. */
-async function attempt(
-  agent: Agent,
-  item: InboxItem,
-  send: Send,
-  signal: AbortSignal,
-): Promise<number | undefined> {
+async function attempt(sender: Sender, item: InboxItem, send: Send): Promise<number | undefined> {
+  const { agent, definition, signal } = sender;
   const { transport, address, mostAttempts } = send;
   const delivery = { transport: transport.name, attempts: send.attempts + 1 };
-  const message = await toOutgoing(agent, item);
-  const from = agent.definition.identity && {
-    ...(await resolveOption(agent.definition, "identity", agent.ref)),
-  };
+  const message = await toOutgoing(sender, item);
+  const from = definition.identity && (await identityOf(definition, agent));
   signal.throwIfAborted();
   record(agent, item.id, { ...delivery, status: "sending" });
-  await agent.journal.sync();
+  await agent.commit();
   signal.throwIfAborted();
   try {
-    const status = await sendInTime(agent, signal, (own) =>
+    const status = await agent.withTimeout({ ms: SEND_MS, signal }, (own) =>
       transport.send(message, { address, ...(from && { from }), signal: own }),
     );
     signal.throwIfAborted();
@@ -192,42 +134,24 @@ async function attempt(
     const retries = failure?.outcome === "retry" && delivery.attempts < mostAttempts;
     const status = retries ? "retrying" : failure && failure.outcome !== "unknown" ? "failed" : "unconfirmed";
     record(agent, item.id, { ...delivery, status });
-    emitError(
-      agent,
-      asSafepointError(error, "transport_failed"),
-      `Message ${item.id} is ${status} on ${transport.name}.`,
-    );
-    const pause = Math.max(failure?.retryAfterMs ?? 0, FIRST_RETRY_MS * 2 ** send.attempts);
-    return retries ? agent.clock.now() + pause : undefined;
+    const { code, message: cause } = asSafepointError(error, "transport_failed");
+    agent.emit({
+      type: "error",
+      code,
+      message: `Message ${item.id} is ${status} on ${transport.name}. ${cause}`,
+    });
+    const pause = Math.max(failure?.retryAfterMs ?? 0, backoff(delivery.attempts, RETRY));
+    return retries ? agent.now() + pause : undefined;
   }
 }
 
-/** A transport that hangs, or ignores its signal, must not hold up the next. */
-async function sendInTime<Result>(
-  agent: Agent,
-  ended: AbortSignal,
-  send: (signal: AbortSignal) => Promise<Result>,
-): Promise<Result> {
-  const controller = new AbortController();
-  const stop = (): void => controller.abort(new Error(`It gave no answer within ${SEND_MS / 1000} s.`));
-  const cancel = agent.clock.after(SEND_MS, stop);
-  ended.addEventListener("abort", stop);
-  try {
-    const late = once(controller.signal, "abort").then(() => Promise.reject(controller.signal.reason));
-    return await Promise.race([late, send(controller.signal)]);
-  } finally {
-    cancel();
-    ended.removeEventListener("abort", stop);
-  }
-}
-
-async function toOutgoing(agent: Agent, item: InboxItem): Promise<OutgoingMessage> {
+async function toOutgoing({ agent, definition }: Sender, item: InboxItem): Promise<OutgoingMessage> {
   const { id, urgency, title, card } = item;
-  const url = agent.definition.messaging?.link?.({ ...agent.ref(), id });
+  const url = definition.messaging?.link?.({ ...refOf(agent), id });
   const attachments = await Promise.all(
     (item.attachments ?? []).map(async ({ name = "attachment", mediaType, ...reference }) => {
       if ("url" in reference) return { name, mediaType, url: reference.url };
-      const data = await agent.bus.getBlob(agent.key, reference.blob);
+      const data = await agent.open(reference);
       if (!data) throw new SafepointError("transport_failed", `The attachment ${name} is not stored.`);
       return { name, mediaType, data };
     }),

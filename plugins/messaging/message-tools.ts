@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { defineTool, type ToolContext } from "../../actors/tools/tool.ts";
+import { defineTool, type ToolContext } from "../../actors/index.ts";
 import { type Card, cardSchema, urgencySchema } from "../../base/inbox-item.ts";
 import { readDuration } from "../../base/time/reading.ts";
 

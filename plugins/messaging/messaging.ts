@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { AgentRef } from "../../actors/definition.ts";
+import type { AgentRef } from "../../actors/index.ts";
 import { type Urgency, urgencySchema } from "../../base/inbox-item.ts";
 import { type Hours, hoursSchema } from "../../base/time/recurrence.ts";
 import { functionSchema } from "../../base/validation.ts";

@@ -1,40 +1,35 @@
 import { z } from "zod";
-import type { Agent } from "../../actors/agent/agent.ts";
-import { type ChoreType, choresOf, putChore, retryAfter } from "../../actors/plugin/records.ts";
-import type { Effects } from "../../machines/step.ts";
-import { messageChore, personOf, tell } from "./delivery.ts";
+import type { AgentDefinition, Plugin } from "../../actors/index.ts";
+import { hasFailedForLong } from "../../base/backoff.ts";
+import { personOf } from "./delivery.ts";
+import { inbox, tell } from "./inbox.ts";
 
 const LONG_TASK_MS = 60_000;
-
 /** The model is woken by the task's end, and has this long to tell the person in its own words. */
 const MODELS_TURN_MS = 60_000;
 
 const noticeSchema = z.object({ text: z.string(), endedAt: z.number() });
 
-export const taskNoticeChore: ChoreType<z.infer<typeof noticeSchema>> = {
+/** Makes sure that a person who is away hears of the end of a long task. */
+export const taskNoticePlugin = (definition: AgentDefinition): Plugin<z.infer<typeof noticeSchema>> => ({
   name: "task-notice",
   schema: noticeSchema,
-  afterFailure: (agent, { endedAt }) => retryAfter(agent, endedAt),
-  async run(agent, { id, data: { text, endedAt } }) {
-    const { present } = await personOf(agent);
-    const told = choresOf(agent, messageChore).some(({ data }) => Date.parse(data.at) >= endedAt);
-    if (!present && !told) tell(agent, id, { text, urgency: "normal" });
-    return {};
+  on: definition.messaging && {
+    callEnded({ callId, name, status, taskStartedAt }, agent) {
+      const endedAt = agent.now();
+      const isLong =
+        endedAt - (taskStartedAt ?? endedAt) >= (definition.messaging?.longTaskMs ?? LONG_TASK_MS);
+      if (!isLong || name === "ask_user" || status === "aborted" || agent.status().parent) return;
+      const text = `A task has ${status === "ok" ? "finished" : "failed"}: ${name}.`;
+      agent.records.put({ id: `notice:${callId}`, at: endedAt + MODELS_TURN_MS, data: { text, endedAt } });
+    },
   },
-};
-
-/** Sees to it that a person who is away hears of the end of a long task. */
-export function noteTaskEnd(agent: Agent, { call, status }: Effects["callEnded"]): void {
-  const { messaging } = agent.definition;
-  const endedAt = agent.clock.now();
-  const long = endedAt - (call.startedAt ?? endedAt) >= (messaging?.longTaskMs ?? LONG_TASK_MS);
-  const theirs =
-    call.task === "running" && call.name !== "ask_user" && !call.remote?.owner && !agent.context().parent;
-  if (!messaging || !long || !theirs || status === "aborted") return;
-  const text = `A task has ${status === "ok" ? "finished" : "failed"}: ${call.name}.`;
-  putChore(agent, taskNoticeChore, {
-    id: `notice:${call.id}`,
-    when: endedAt + MODELS_TURN_MS,
-    data: { text, endedAt },
-  });
-}
+  async alarm({ id, data: { text, endedAt } }, agent) {
+    const { present } = await personOf(definition, agent);
+    const messages = agent.for(inbox);
+    const isTold = messages.records.list().some(({ data }) => Date.parse(data.at) >= endedAt);
+    if (!present && !isTold) tell(messages, id, { text, urgency: "normal" });
+    return { next: "delete" };
+  },
+  afterFailure: ({ data }, agent) => (hasFailedForLong(data.endedAt, agent.now()) ? "delete" : undefined),
+});

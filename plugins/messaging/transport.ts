@@ -1,5 +1,5 @@
 import type { Card, Urgency } from "../../base/inbox-item.ts";
-import type { Identity } from "../identity/identity.ts";
+import type { Identity } from "../identity/index.ts";
 
 export type { Card };
 

@@ -1,7 +1,18 @@
 import { z } from "zod";
-import { defineTool, type Tool } from "../../actors/tools/tool.ts";
+import { defineTool, type Tool } from "../../actors/index.ts";
 import { quote } from "../../base/text.ts";
-import { filterSchema } from "./subscriptions.ts";
+
+/** Plain tests and no patterns, since a model writes them. An event must pass all. */
+export const filterSchema = z
+  .array(
+    z.object({
+      field: z.string().max(200).describe('A path in the event, as in "content.subject" or "source.sender".'),
+      contains: z.string().max(200).describe("Text that the field must contain, in any letter case."),
+    }),
+  )
+  .max(10);
+
+export type Filter = z.infer<typeof filterSchema>;
 
 const connectChannel = defineTool({
   name: "connect_channel",

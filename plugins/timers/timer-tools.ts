@@ -1,22 +1,17 @@
 import { z } from "zod";
-import type { AgentRef } from "../../actors/definition.ts";
-import { defineTool, type Tool } from "../../actors/tools/tool.ts";
+import type { AgentRef } from "../../actors/index.ts";
+import { defineTool, type Tool } from "../../actors/index.ts";
+import { refOf } from "../../base/address.ts";
 import { readDuration, readTime } from "../../base/time/reading.ts";
 import { nextRun, type Recurrence, readCron, readInterval } from "../../base/time/recurrence.ts";
 import { describeTime, zoneSchema } from "../../base/time/zone.ts";
 import { functionSchema, readOptions } from "../../base/validation.ts";
-import type { Timer } from "./timers.ts";
+import type { Timer, Timers } from "./timers.ts";
 
 export interface TimerToolsOptions {
   /** The IANA zone that the agent lives in. Default: UTC. */
   timezone?: string | ((agent: AgentRef) => string | undefined);
 }
-
-const zones = new WeakMap<Tool, (agent: AgentRef) => string>();
-
-/** The zone of an agent that has the timer tools. */
-export const zoneOf = (tools: readonly Tool[], ref: () => AgentRef): string | undefined =>
-  tools.map((tool) => zones.get(tool)).find(Boolean)?.(ref());
 
 // Models often fill in every field, with null or "" for those that they do not mean.
 const optional = (description: string) => z.string().nullish().describe(description);
@@ -68,7 +63,7 @@ export function timerTools(options: TimerToolsOptions = {}): Tool[] {
   });
   readOptions("timerTools", schema, options);
   const zoneFor = (agent: AgentRef, given?: string | null): string => {
-    const own = typeof options.timezone === "function" ? options.timezone(agent) : options.timezone;
+    const own = typeof options.timezone === "function" ? options.timezone(refOf(agent)) : options.timezone;
     return readOptions("a timer", zoneSchema, given || own || "UTC");
   };
 
@@ -76,6 +71,7 @@ export function timerTools(options: TimerToolsOptions = {}): Tool[] {
     name: "set_timer",
     description: "Wake yourself later, once or repeatedly. Timers survive restarts.",
     input: inputSchema,
+    withEvents: (agent) => `[Time] ${describeTime(agent.now, zoneFor(agent))}`,
     idempotent: true,
     run(input, context) {
       const timezone = zoneFor(context, input.timezone);
@@ -85,19 +81,20 @@ export function timerTools(options: TimerToolsOptions = {}): Tool[] {
         timezone,
         ...planOf(input, timezone, context.now()),
       };
-      context.timers.set(timer);
+      context.timers.set({ ...timer, private: false });
       return describe(timer);
     },
   });
-  zones.set(setTimer, zoneFor);
   return [setTimer, listTimers, cancelTimer];
 }
+
+const visibleIn = (timers: Timers): Timer[] => timers.list().filter((timer) => !timer.private);
 
 const listTimers = defineTool({
   name: "list_timers",
   description: "List your timers, with the next run of each.",
   readOnly: true,
-  run: (_, { timers }) => timers.list().map(describe),
+  run: (_, { timers }) => visibleIn(timers).map(describe),
 });
 
 const cancelTimer = defineTool({
@@ -106,7 +103,8 @@ const cancelTimer = defineTool({
   input: z.object({ timer: z.string().describe("The timer's id.") }),
   idempotent: true,
   run({ timer }, { timers }) {
-    if (timers.cancel(timer.trim())) return "Cancelled.";
+    if (visibleIn(timers).some(({ id }) => id === timer.trim()) && timers.cancel(timer.trim()))
+      return "Cancelled.";
     throw new Error(
       `There is no timer ${JSON.stringify(timer)}. It may have fired. list_timers shows the ids.`,
     );

@@ -1,17 +1,21 @@
 import { z } from "zod";
-import type { Agent } from "../../actors/agent/agent.ts";
-import { type ChoreType, choresOf, dropChore, putChore } from "../../actors/plugin/records.ts";
+import type { Plugin, PluginAgent, PluginEvent } from "../../actors/index.ts";
 import { SafepointError } from "../../base/error.ts";
 import { readWith } from "../../base/time/reading.ts";
 import { catchUp, type Recurrence, readCron, recurrenceSchema } from "../../base/time/recurrence.ts";
 import { localTime, zoneSchema } from "../../base/time/zone.ts";
 import { readOptions } from "../../base/validation.ts";
-import type { AgentEvent } from "../../machines/event.ts";
+
+declare module "../../actors/index.ts" {
+  interface ToolContext {
+    readonly timers: Timers;
+  }
+}
 
 /** A run that is later than this says so. */
 const LATE_MS = 60_000;
 
-/** Starts the chore id of a timer that the agent has set. */
+/** Starts the record id of a timer that the agent has set. */
 const OWN = "timer:";
 
 const timerSchema = z.object({
@@ -20,37 +24,12 @@ const timerSchema = z.object({
   repeat: recurrenceSchema.optional(),
   /** It is one of the developer's schedules, so its note is an instruction, and the agent cannot cancel it. */
   declared: z.boolean().optional(),
+  /** A tool has set it for its own use. */
+  private: z.boolean().optional(),
   /** Runs left out because the agent had not yet read the last. */
   skipped: z.int().optional(),
 });
-type TimerData = z.infer<typeof timerSchema>;
-
-export const timerChore: ChoreType<TimerData> = {
-  name: "timer",
-  schema: timerSchema,
-  async run(agent, { id, data, due = agent.clock.now() }) {
-    const now = Math.max(agent.clock.now(), due);
-    const { missed = 0, next } = data.repeat ? catchUp(data.repeat, due, now) : {};
-    const left = missed + (data.skipped ?? 0);
-    // A busy agent has one run of a timer waiting at most.
-    if (data.repeat && agent.context().queue.some(({ event }) => event.timer === id.replace(OWN, ""))) {
-      return { when: next, data: { ...data, skipped: left + 1 } };
-    }
-    const event: AgentEvent = {
-      id: `${id}:${due}`,
-      type: "timer.trigger",
-      source: { type: data.declared ? "system" : "timer" },
-      timer: id.replace(OWN, ""),
-      content: data.note,
-      context: {
-        due: localTime(due, data.timezone),
-        ...((now - due > LATE_MS || left > 0) && { late: true }),
-        ...(left > 0 && { missed: left }),
-      },
-    };
-    return { when: next, data: { ...data, skipped: undefined }, event };
-  },
-};
+export type TimerData = z.infer<typeof timerSchema>;
 
 export interface Timer {
   id: string;
@@ -61,6 +40,8 @@ export interface Timer {
   /** For showing times. */
   timezone: string;
   repeat?: Recurrence | undefined;
+  /** With `false`, the model sees it in `list_timers`, and may cancel it. Default: true. */
+  private?: boolean | undefined;
 }
 
 const newTimerSchema = z.strictObject({
@@ -68,6 +49,7 @@ const newTimerSchema = z.strictObject({
   at: z.number().min(0).max(Date.UTC(9999, 0)),
   note: z.string().min(1).max(4000),
   timezone: zoneSchema,
+  private: z.boolean().default(true),
   repeat: z
     .union([
       z.object({ everyMs: z.int().min(1000) }),
@@ -85,41 +67,58 @@ export interface Timers {
   cancel(id: string): boolean;
 }
 
-export function timersOf(agent: Agent, checkLive: () => void): Timers {
+export const timers: Plugin<TimerData> = {
+  name: "timer",
+  schema: timerSchema,
+  toolContext: { timers: (agent, { checkLive }) => timersOf(agent, checkLive) },
+  alarm({ id, data, at: due }, agent) {
+    const now = Math.max(agent.now(), due);
+    const { missed = 0, next = "delete" } = data.repeat ? catchUp(data.repeat, due, now) : {};
+    const left = missed + (data.skipped ?? 0);
+    const timer = id.replace(OWN, "");
+    // A busy agent has one run of a timer waiting at most.
+    if (data.repeat && agent.waitingEvents().some((event) => event.timer === timer))
+      return { next, data: { ...data, skipped: left + 1 } };
+    const event: PluginEvent = {
+      id: `${id}:${due}`,
+      type: "timer.trigger",
+      source: { type: data.declared ? "system" : "timer" },
+      timer,
+      content: data.note.trim() ? data.note : "(empty)",
+      context: {
+        due: localTime(due, data.timezone),
+        ...((now - due > LATE_MS || left > 0) && { late: true }),
+        ...(left > 0 && { missed: left }),
+      },
+    };
+    return { next, data: { ...data, skipped: undefined }, event };
+  },
+};
+
+function timersOf({ records, limits, mask }: PluginAgent<TimerData>, checkLive: () => void): Timers {
   const list = (): Timer[] =>
-    choresOf(agent, timerChore).flatMap(({ id, when, due, data: { declared, note, timezone, repeat } }) =>
-      declared
-        ? []
-        : {
-            id: id.slice(OWN.length),
-            at: typeof when === "number" ? when : (due ?? 0),
-            note,
-            timezone,
-            repeat,
-          },
-    );
+    records
+      .list()
+      .flatMap(({ id, at = 0, data: { declared, skipped: _, ...timer } }) =>
+        declared ? [] : { id: id.slice(OWN.length), at, ...timer },
+      );
   return {
     list,
     set(timer) {
       checkLive();
       const { id, at, ...data } = readOptions("a timer", newTimerSchema, timer);
-      const { timers } = agent.limits;
-      if (list().filter((other) => other.id !== id).length >= timers) {
+      if (list().filter((other) => other.id !== id).length >= limits.timers) {
         throw new SafepointError(
           "invalid_request",
-          `An agent may have ${timers} timers (limits.timers). Cancel one first.`,
+          `An agent may have ${limits.timers} timers (limits.timers). Cancel one first.`,
         );
       }
-      putChore(agent, timerChore, {
-        id: OWN + id,
-        when: at,
-        data: { ...data, note: agent.secrets.mask(data.note) },
-      });
+      records.put({ id: OWN + id, at, data: { ...data, note: mask(data.note) } });
     },
     cancel(id) {
       checkLive();
-      const found = list().some((timer) => timer.id === id);
-      if (found) dropChore(agent, OWN + id);
+      const found = records.get(OWN + id) !== undefined;
+      records.delete(OWN + id);
       return found;
     },
   };

@@ -1,12 +1,13 @@
 import { z } from "zod";
+import { approvalSchema } from "../../actors/client/commands.ts";
 import { historyOptionsSchema } from "../../actors/client/history.ts";
-import { answerSchema, approvalSchema, markSchema } from "../../actors/client/person.ts";
 import { inboxItemSchema } from "../../base/inbox-item.ts";
 import type { Lane } from "../../bus/bus.ts";
 import { envelopeSchema } from "../../bus/envelope.ts";
 import { eventTypeSchema } from "../../machines/event.ts";
 import { deltaSchema, outputSchema } from "../../machines/output.ts";
 import { interrupts } from "../../machines/routing.ts";
+import { answerSchema, markSchema } from "../../plugins/messaging/handle.ts";
 import { historyMessageSchema, orFailure, outcomeSchema, receiptSchema, statusSchema } from "./replies.ts";
 
 type JsonSchema = Record<string, unknown>;

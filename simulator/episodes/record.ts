@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ModelReply, ToolSpec } from "../../actors/model.ts";
-import type { Message } from "../../machines/message.ts";
+import type { ModelReply } from "../../actors/model.ts";
+import type { Message, ToolSpec } from "../../machines/message.ts";
 import { sum } from "../statistics.ts";
 import type { Observation } from "./observation.ts";
 import type { Verdict } from "./score.ts";

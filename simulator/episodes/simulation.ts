@@ -1,8 +1,9 @@
 import type { AgentHandle } from "../../actors/client/handle.ts";
 import type { ModelReply } from "../../actors/model.ts";
-import { createRuntime, type Runtime } from "../../actors/runtime.ts";
+import type { Runtime } from "../../actors/runtime.ts";
 import type { SafepointError } from "../../base/error.ts";
 import { memoryBus } from "../../bus/local/local-bus.ts";
+import { createRuntime } from "../../runtime.ts";
 import { manualClock } from "../manual-clock.ts";
 import { Activity } from "./activity.ts";
 import type { Observation } from "./observation.ts";

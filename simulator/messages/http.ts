@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { text } from "node:stream/consumers";
-import type { ToolSpec } from "../../actors/model.ts";
 import { systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/error.ts";
+import type { ToolSpec } from "../../machines/message.ts";
 import { type Served, unknownModel, wireErrorOf } from "../serving.ts";
 import { MessageStream, sendError } from "./message-stream.ts";
 import { PromptCache } from "./prompt-cache.ts";

@@ -38,6 +38,7 @@ async function open(bus) {
         evict() {},
       };
     },
+    verbs: [],
     request: async () => ({}),
   });
   let closed;

@@ -1,6 +1,6 @@
-import { createRuntime } from "../../actors/runtime.ts";
 import { systemClock } from "../../base/clock.ts";
 import type { Bus, Lease } from "../../bus/bus.ts";
+import { createRuntime } from "../../runtime.ts";
 
 /** Leaves the agents `crowd.agent-1` and so on at rest, each after one real turn. */
 export async function storeCrowd(bus: Bus, count: number): Promise<void> {
@@ -23,7 +23,7 @@ export async function storeLongJournal(bus: Bus, length: number): Promise<void> 
       return { ring() {}, answer: async () => undefined, evict() {} };
     };
     connection
-      .serve("archive", { own, check() {}, request: async () => ({}) })
+      .serve("archive", { own, check() {}, verbs: [], request: async () => ({}) })
       .then(() => connection.publish("archive.long", { lane: "input", body: Buffer.from("Start.") }))
       .catch(reject);
   });

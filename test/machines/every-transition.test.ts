@@ -2,7 +2,7 @@ import { getShortestPaths, getStateNodes } from "@xstate/graph";
 import { manualClock, scriptedModel } from "safepoint/simulator";
 import { describe, expect, test, vi } from "vitest";
 import { transition } from "xstate";
-import { startAgent } from "../../actors/agent/start-agent.ts";
+import { AgentActor } from "../../actors/agent/agent-actor.ts";
 import { replayJournal } from "../../actors/journal/replay.ts";
 import { resolveLimits } from "../../actors/limits.ts";
 import { KnownSecrets } from "../../base/masking/known-secrets.ts";
@@ -201,13 +201,12 @@ function world(taken) {
   const nothing = async () => {};
   let agent;
 
-  const boot = (memory) =>
-    (agent = startAgent({
+  function boot(restored) {
+    agent = new AgentActor({
       kind: {
         definition: { name: "test", model, tools },
         limits,
-        editions: { own: 0, latest: 0 },
-        channels: [],
+        plugins: [],
         knownSecrets: new KnownSecrets(),
         telemetry: { observe() {} },
         clock,
@@ -222,15 +221,17 @@ function world(taken) {
           resume: nothing,
           isEmpty: true,
           readFirst: nothing,
-          reachUnjudged: () => false,
+          readToUnrouted: () => false,
         },
         whenCurrent: (callback) => waiting.inbox.push(callback),
         caughtUp: () => new Promise((resolve) => waiting.journal.push(resolve)),
       },
-      memory,
+      restored,
       onRest: nothing,
       onFailure: (error) => failures.push(error),
-    }));
+    });
+    agent.start();
+  }
   boot(replayJournal([], 100));
 
   const live = (jobs) => jobs.filter(({ signal, over }) => !signal.aborted && !over);

@@ -167,7 +167,7 @@ test("the channel's `to` wins over a declared address, and the sender gets nothi
   await Promise.all([mailOf("alice"), mailOf("desk")]);
   await write("routed", "alice@example.com");
   await write("unrouted", "alice@example.com");
-  await feed.say("own", "own", { parties: { from: "PromptHandler@example.com", to: [] } });
+  await feed.say("own", "own", { parties: { from: "Desk@example.com", to: [] } });
   expect([await mailOf("alice"), await mailOf("desk")]).toEqual([["unrouted"], ["routed"]]);
 });
 
@@ -189,7 +189,7 @@ test("an identity function that hangs holds up no halt, and the event is then re
   await agent.interrupt();
   await until(() => turns()[0].signal.aborted);
   await pass(clock, 30_000);
-  expect((await news.next("error")).message).toMatch(/ada@example.com was refused.*did not answer in time/);
+  expect((await news.next("error")).message).toMatch(/could not be checked.*did not end within 30 s/);
   expect(await mailOf()).toEqual([]);
 });
 

@@ -1,11 +1,22 @@
-import type { ModelCall, ModelReply } from "../../../actors/model.ts";
-import type { Tool } from "../../../actors/tools/tool.ts";
 import { markBigInts, unmarkJson } from "../bigint-json.ts";
+import type { InputSchema } from "../input-schema.ts";
 import { validate } from "../input-schema.ts";
+import type { JsonSchema } from "../json-schema.ts";
 import { isObject } from "../json-schema.ts";
 import { Fitter } from "./fit.ts";
 import { looseParser, type ParseLoosely, parseStrictly } from "./loose-json.ts";
 import { toolNamed } from "./spelling.ts";
+
+interface ModelCall {
+  name: string;
+  arguments: string;
+}
+
+interface Tool {
+  name: string;
+  input: InputSchema;
+  spec: { parameters: JsonSchema };
+}
 
 type Arguments = Record<string, unknown>;
 
@@ -16,7 +27,10 @@ const WRAPPERS = ["arguments", "args", "parameters", "params", "input", "propert
  * Rewrites the calls whose meaning is plain but whose form is off. It comes before a reply is recorded, so that
  * approvals, hooks, outputs and the transcript all show what runs. It never rejects.
  */
-export async function repairCalls(reply: ModelReply, tools: readonly Tool[]): Promise<ModelReply> {
+export async function repairCalls<Reply extends { calls: readonly ModelCall[]; truncated?: boolean }>(
+  reply: Reply,
+  tools: readonly Tool[],
+): Promise<Reply> {
   const calls = reply.calls.map((call) => repairCall(call, tools, reply.truncated).catch(() => call));
   return { ...reply, calls: await Promise.all(calls) };
 }

@@ -6,7 +6,7 @@ import { z } from "zod";
 import { sleep } from "../../../base/clock.ts";
 import { messageOf, SafepointError } from "../../../base/error.ts";
 import { readOptions } from "../../../base/validation.ts";
-import type { Channel, ChannelLink, ChannelOptions } from "../../../plugins/channels/channel.ts";
+import type { Channel, ChannelLink, ChannelOptions } from "../../../plugins/channels/index.ts";
 import { isIgnored, statFile, walk } from "./files.ts";
 import { createIntake, type FileContent } from "./intake.ts";
 

@@ -4,7 +4,7 @@ import { basename, relative, sep } from "node:path";
 import PQueue from "p-queue";
 import { mediaTypeOf } from "../../../base/attachment.ts";
 import { textIn } from "../../../base/text.ts";
-import type { ChannelEvent, ChannelLink } from "../../../plugins/channels/channel.ts";
+import type { ChannelEvent, ChannelLink } from "../../../plugins/channels/index.ts";
 import { isPermanent, retryMs } from "../retry.ts";
 import { readVersion, statFile, versionOf } from "./files.ts";
 

@@ -1,5 +1,5 @@
 import { textIn } from "../../../base/text.ts";
-import type { ChannelEvent, ChannelLink } from "../../../plugins/channels/channel.ts";
+import type { ChannelEvent, ChannelLink } from "../../../plugins/channels/index.ts";
 import { jsonIn, orEmpty } from "../payload.ts";
 import { isPermanent } from "../retry.ts";
 import { describeGithub, isFields } from "./github.ts";

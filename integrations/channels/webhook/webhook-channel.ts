@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { z } from "zod";
 import { readOptions } from "../../../base/validation.ts";
-import type { Channel, ChannelLink, ChannelOptions } from "../../../plugins/channels/channel.ts";
+import type { Channel, ChannelLink, ChannelOptions } from "../../../plugins/channels/index.ts";
 import type { GithubContent } from "./github.ts";
 import { createReceiver, notFound, type Receiver, unavailable } from "./receiver.ts";
 import { STANDARD_SECRET } from "./schemes.ts";

@@ -1,9 +1,8 @@
 import { z } from "zod";
 import type { TraceHeaders } from "../../base/trace.ts";
 import { traceSchema } from "../../base/trace.ts";
-import type { Call } from "../../machines/context.ts";
 
-export const lineageSchema = z.object({
+export const spanLinksSchema = z.object({
   /** The newest turn or interrupt. */
   latest: traceSchema.optional(),
   /** What that turn is a child of. */
@@ -11,24 +10,24 @@ export const lineageSchema = z.object({
   /** The span that each call's letters and late results follow from. */
   calls: z.array(z.tuple([z.string(), traceSchema])),
 });
-export type StoredLineage = z.infer<typeof lineageSchema>;
+export type StoredSpanLinks = z.infer<typeof spanLinksSchema>;
 
-/** The spans that an agent's later work follows from. The journal keeps them, so a trace outlives the agent's stay. */
-export class Lineage {
-  #turn: Omit<StoredLineage, "calls">;
+/** The spans that an agent's later work follows from. The journal keeps them, so a trace goes on after the agent has left memory. */
+export class SpanLinks {
+  #turn: Omit<StoredSpanLinks, "calls">;
   readonly #calls: Map<string, TraceHeaders>;
   #changed = false;
 
-  constructor({ calls, ...turn }: StoredLineage = { calls: [] }) {
+  constructor({ calls, ...turn }: StoredSpanLinks = { calls: [] }) {
     this.#turn = turn;
     this.#calls = new Map(calls);
   }
 
-  get turn(): Omit<StoredLineage, "calls"> {
+  get turn(): Omit<StoredSpanLinks, "calls"> {
     return this.#turn;
   }
 
-  set turn(turn: Omit<StoredLineage, "calls">) {
+  set turn(turn: Omit<StoredSpanLinks, "calls">) {
     this.#changed ||= turn.latest !== this.#turn.latest;
     this.#turn = turn;
   }
@@ -44,7 +43,7 @@ export class Lineage {
   }
 
   /** What a journal entry must hold, if anything. It forgets the calls that the agent has forgotten. */
-  save(calls: readonly Call[], snapshot: boolean): StoredLineage | undefined {
+  save(calls: readonly { id: string }[], snapshot: boolean): StoredSpanLinks | undefined {
     if (!this.#changed && !(snapshot && this.#turn.latest)) return undefined;
     this.#changed = false;
     const known = new Set(calls.map(({ id }) => id));

@@ -1,0 +1,44 @@
+// The kernel's entry. Plugins, models and integrations import nothing else of the kernel, and all of it is public.
+export type { Address } from "../base/address.ts";
+export type { Attachment } from "../base/attachment.ts";
+export type { Clock } from "../base/clock.ts";
+export { type ErrorCode, SafepointError } from "../base/error.ts";
+export type { InboxItem } from "../base/inbox-item.ts";
+export type { Json } from "../base/json.ts";
+export type { Logger } from "../base/log.ts";
+export { quote } from "../base/text.ts";
+export type { Bus } from "../bus/bus.ts";
+export type { Budget } from "../machines/budget.ts";
+export type { AgentState } from "../machines/context.ts";
+export type { AgentEvent, Metadata, Strategy } from "../machines/event.ts";
+export type { Message, ToolCall, ToolSpec } from "../machines/message.ts";
+export type { Delta, Outcome, Output } from "../machines/output.ts";
+export type { AgentStatus } from "./agent/status.ts";
+export type { Envelope } from "./client/envelope.ts";
+export { fromAgent } from "./client/from-agent.ts";
+export type { AgentHandle, SendOptions } from "./client/handle.ts";
+export type { HistoryMessage, HistoryOptions } from "./client/history.ts";
+export type { AgentDefinition, AgentRef, PerAgent } from "./definition.ts";
+export type { Limits } from "./limits.ts";
+export {
+  Interruption,
+  type Model,
+  type ModelCall,
+  ModelError,
+  type ModelReply,
+  type ModelRequest,
+  type Usage,
+} from "./model.ts";
+export type { AgentObserver, ObservedAgent } from "./observer.ts";
+export type {
+  AlarmResult,
+  Lifecycle,
+  Plugin,
+  PluginAgent,
+  PluginEvent,
+  PluginHost,
+  PluginRecord,
+  ToolDecision,
+} from "./plugin/plugin.ts";
+export type { Runtime, RuntimeOptions } from "./runtime.ts";
+export { defineTool, type Task, type Tool, type ToolContext, type ToolOptions } from "./tools/tool.ts";

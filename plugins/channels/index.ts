@@ -1,0 +1,2 @@
+export type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "./channel.ts";
+export { channelsSchema, runChannel } from "./host.ts";

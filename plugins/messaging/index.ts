@@ -1,0 +1,4 @@
+export { answerSchema, MESSAGING_REQUESTS, withMessaging } from "./handle.ts";
+export { type Messaging, messagingSchema, type Person } from "./messaging.ts";
+export { messagingPlugins } from "./plugin.ts";
+export { type Card, type Failed, type OutgoingMessage, type Transport, TransportError } from "./transport.ts";

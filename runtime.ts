@@ -1,0 +1,104 @@
+// Puts the kernel, the built-in plugins and telemetry together.
+
+import { z } from "zod";
+import type { AgentDefinition } from "./actors/definition.ts";
+import { checkDefinition } from "./actors/definition.ts";
+import type { Plugin } from "./actors/plugin/plugin.ts";
+import type { Runtime, RuntimeOptions } from "./actors/runtime.ts";
+import { runtimeOptionsSchema, startRuntime } from "./actors/runtime.ts";
+import { kindSchema } from "./base/address.ts";
+import { Log } from "./base/log.ts";
+import { functionSchema, orFunction, readOptions } from "./base/validation.ts";
+import type { TelemetryOptions } from "./integrations/telemetry/telemetry.ts";
+import { OpenTelemetry } from "./integrations/telemetry/telemetry.ts";
+import type { Channel } from "./plugins/channels/channel.ts";
+import { channelsSchema, runChannel } from "./plugins/channels/host.ts";
+import { Declaration } from "./plugins/declaration/index.ts";
+import { heartbeatPlugin, heartbeatSchema } from "./plugins/heartbeat/index.ts";
+import { hooksPlugin, hooksSchema } from "./plugins/hooks/index.ts";
+import { identityPlugins } from "./plugins/identity/addresses.ts";
+import { identitySchema } from "./plugins/identity/identity.ts";
+import { MESSAGING_REQUESTS, withMessaging } from "./plugins/messaging/handle.ts";
+import { messagingSchema } from "./plugins/messaging/messaging.ts";
+import { messagingPlugins } from "./plugins/messaging/plugin.ts";
+import { schedulesPlugin, schedulesSchema } from "./plugins/schedules/index.ts";
+import { subscriptionsPlugin } from "./plugins/subscriptions/index.ts";
+import { timers } from "./plugins/timers/timers.ts";
+
+declare module "./actors/index.ts" {
+  interface RuntimeOptions {
+    /** Sources of events. Give each worker the same ones: an event is stored once, however many see it. */
+    channels?: readonly Channel[];
+    telemetry?: TelemetryOptions;
+  }
+}
+
+/** The keys of a definition that ask for built-in plugins. */
+const PLUGIN_KEYS = {
+  identity: orFunction(identitySchema),
+  schedules: schedulesSchema.optional(),
+  heartbeat: heartbeatSchema.optional(),
+  hooks: hooksSchema.optional(),
+  channels: z.union([z.array(kindSchema), functionSchema]).optional(),
+  messaging: messagingSchema.optional(),
+};
+
+/**
+ * Every kind gets all of them, since an agent may hold records from an earlier definition. A plugin whose key is
+ * absent has only the members that deal with such records, so it costs an agent nothing.
+ */
+function builtInPlugins(definition: AgentDefinition, channels: readonly Channel[]): Plugin<unknown>[] {
+  const declaration = new Declaration(definition);
+  return [
+    hooksPlugin(definition),
+    declaration.plugin,
+    timers,
+    schedulesPlugin(definition, declaration),
+    heartbeatPlugin(definition, declaration),
+    ...identityPlugins(definition, declaration),
+    ...messagingPlugins(definition),
+    subscriptionsPlugin(definition, channels),
+  ];
+}
+
+/**
+ * Defines a kind of agent. Any number of agents of that kind exist, each as soon as it is addressed.
+ *
+ * @example
+ * const assistant = defineAgent({ name: "assistant", instructions: "You are a secretary.", model, tools });
+ */
+export function defineAgent(definition: AgentDefinition): AgentDefinition {
+  checkDefinition(definition, PLUGIN_KEYS);
+  return definition;
+}
+
+const optionsSchema = runtimeOptionsSchema.extend({
+  channels: channelsSchema.optional(),
+  telemetry: z.strictObject({ content: z.boolean().optional() }).optional(),
+});
+
+/**
+ * Connects to the bus, and resolves once its kinds can receive events.
+ *
+ * @example
+ * const runtime = await createRuntime({ agents: [assistant], bus: memoryBus() });
+ * const { text } = await runtime.agent("assistant", "alice").ask("Hello.");
+ * await runtime.close();
+ */
+export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
+  readOptions("createRuntime", optionsSchema, options);
+  const { agents = [], channels = [] } = options;
+  agents.forEach(defineAgent);
+  const log = new Log(options.logger);
+  const telemetry = new OpenTelemetry(log, options.telemetry);
+  return telemetry.untraced(() =>
+    startRuntime(options, {
+      log,
+      telemetry,
+      pluginsFor: (definition) => builtInPlugins(definition, channels),
+      extendHandle: withMessaging,
+      requests: MESSAGING_REQUESTS,
+      startServices: (host) => channels.map((channel) => runChannel(channel, host)),
+    }),
+  );
+}
