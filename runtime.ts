@@ -11,19 +11,21 @@ import { Log } from "./base/log.ts";
 import { functionSchema, orFunction, readOptions } from "./base/validation.ts";
 import type { TelemetryOptions } from "./integrations/telemetry/telemetry.ts";
 import { OpenTelemetry } from "./integrations/telemetry/telemetry.ts";
-import type { Channel } from "./plugins/channels/channel.ts";
-import { channelsSchema, runChannel } from "./plugins/channels/host.ts";
+import type { Channel } from "./plugins/channels/index.ts";
+import { channelsSchema, runChannel } from "./plugins/channels/index.ts";
 import { Declaration } from "./plugins/declaration/index.ts";
 import { heartbeatPlugin, heartbeatSchema } from "./plugins/heartbeat/index.ts";
 import { hooksPlugin, hooksSchema } from "./plugins/hooks/index.ts";
-import { identityPlugins } from "./plugins/identity/addresses.ts";
-import { identitySchema } from "./plugins/identity/identity.ts";
-import { MESSAGING_REQUESTS, withMessaging } from "./plugins/messaging/handle.ts";
-import { messagingSchema } from "./plugins/messaging/messaging.ts";
-import { messagingPlugins } from "./plugins/messaging/plugin.ts";
+import { identityPlugins, identitySchema } from "./plugins/identity/index.ts";
+import {
+  MESSAGING_REQUESTS,
+  messagingPlugins,
+  messagingSchema,
+  withMessaging,
+} from "./plugins/messaging/index.ts";
 import { schedulesPlugin, schedulesSchema } from "./plugins/schedules/index.ts";
 import { subscriptionsPlugin } from "./plugins/subscriptions/index.ts";
-import { timers } from "./plugins/timers/timers.ts";
+import { timers } from "./plugins/timers/index.ts";
 
 declare module "./actors/index.ts" {
   interface RuntimeOptions {

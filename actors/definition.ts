@@ -2,13 +2,13 @@ import { z } from "zod";
 import type { Address } from "../base/address.ts";
 import { kindSchema } from "../base/address.ts";
 import { jsonSchemaOf } from "../base/schema/input-schema.ts";
-import { functionSchema, passes, readOptions } from "../base/validation.ts";
+import { functionSchema, modelSchema, passes, readOptions } from "../base/validation.ts";
 import type { Budget } from "../machines/budget.ts";
 import type { Metadata } from "../machines/event.ts";
 import { outputSchema } from "../machines/output.ts";
 import { dynamicOptionsSchema } from "./dynamic-options.ts";
 import { type Limits, limitsSchema } from "./limits.ts";
-import { type Model, modelSchema } from "./model.ts";
+import type { Model } from "./model.ts";
 import type { Lifecycle, Plugin } from "./plugin/plugin.ts";
 import type { Tool } from "./tools/tool.ts";
 

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { type Address, addressSchema, keyOf } from "../base/address.ts";
-import { callOption, passes, readOptions } from "../base/validation.ts";
+import { callOption, modelSchema, passes, readOptions } from "../base/validation.ts";
 import { type Budget, budgetSchema } from "../machines/budget.ts";
 import type { AgentDefinition, AgentRef } from "./definition.ts";
-import { type Model, modelSchema } from "./model.ts";
+import type { Model } from "./model.ts";
 import type { Tool } from "./tools/tool.ts";
 
 /** The tools that the kernel adds by itself. */

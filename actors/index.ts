@@ -2,7 +2,7 @@
 export type { Address } from "../base/address.ts";
 export type { Attachment } from "../base/attachment.ts";
 export type { Clock } from "../base/clock.ts";
-export { type ErrorCode, SafepointError } from "../base/error.ts";
+export { type ErrorCode, ModelError, SafepointError } from "../base/error.ts";
 export type { InboxItem } from "../base/inbox-item.ts";
 export type { Json } from "../base/json.ts";
 export type { Logger } from "../base/log.ts";
@@ -11,7 +11,7 @@ export type { Bus } from "../bus/bus.ts";
 export type { Budget } from "../machines/budget.ts";
 export type { AgentState } from "../machines/context.ts";
 export type { AgentEvent, Metadata, Strategy } from "../machines/event.ts";
-export type { Message, ToolCall, ToolSpec } from "../machines/message.ts";
+export type { LateResults, Message, Native, ToolCall, ToolSpec } from "../machines/message.ts";
 export type { Delta, Outcome, Output } from "../machines/output.ts";
 export type { AgentStatus } from "./agent/status.ts";
 export type { Envelope } from "./client/envelope.ts";
@@ -24,7 +24,6 @@ export {
   Interruption,
   type Model,
   type ModelCall,
-  ModelError,
   type ModelReply,
   type ModelRequest,
   type Usage,

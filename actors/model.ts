@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Clock } from "../base/clock.ts";
-import { type ErrorCode, SafepointError } from "../base/error.ts";
+import { SafepointError } from "../base/error.ts";
 import { isDeeperThan } from "../base/json.ts";
 import { explain } from "../base/validation.ts";
 import type { CancelMode } from "../machines/context.ts";
@@ -21,11 +21,6 @@ export interface Model {
    */
   generate(request: ModelRequest): Promise<ModelReply>;
 }
-
-export const modelSchema = z.custom<Model>(
-  (model) => typeof (model as Partial<Model> | null)?.generate === "function",
-  "expected a model, such as openaiModel({ client, model })",
-);
 
 /** One call of a model, in no provider's format. */
 export interface ModelRequest {
@@ -81,29 +76,6 @@ export class Interruption extends Error {
     this.mode = mode;
   }
 }
-
-/** What is at fault: something in the request, the model's options, the state of its server, or this one reply. */
-export type Blame = "content" | "settings" | "server" | "reply";
-
-/** A model's error that may know what is at fault, which spares the runtime a search for it. */
-export class ModelError extends SafepointError {
-  readonly blames: Blame | undefined;
-  /** The fault may pass, and the model was given no more time to wait for that. */
-  readonly mayPass: boolean;
-
-  constructor(
-    code: ErrorCode,
-    message: string,
-    options: ErrorOptions & { blames?: Blame | undefined; mayPass?: boolean | undefined },
-  ) {
-    super(code, message, options);
-    this.blames = options.blames;
-    this.mayPass = options.mayPass ?? false;
-  }
-}
-
-/** What is at fault, if the error knows. */
-export const blameOf = (error: SafepointError): Blame | undefined => (error as Partial<ModelError>).blames;
 
 /** A model's finished message: its text, reasoning and calls. */
 export interface ModelReply {

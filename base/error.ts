@@ -68,3 +68,26 @@ export function asSafepointError(thrown: unknown, code: ErrorCode): SafepointErr
   if (thrown instanceof SafepointError) return thrown;
   return new SafepointError(code, messageOf(thrown), { cause: thrown });
 }
+
+/** What is at fault: something in the request, the model's options, the state of its server, or this one reply. */
+export type Blame = "content" | "settings" | "server" | "reply";
+
+/** A model's error that may know what is at fault, which spares the runtime a search for it. */
+export class ModelError extends SafepointError {
+  readonly blames: Blame | undefined;
+  /** The fault may pass, and the model was given no more time to wait for that. */
+  readonly mayPass: boolean;
+
+  constructor(
+    code: ErrorCode,
+    message: string,
+    options: ErrorOptions & { blames?: Blame | undefined; mayPass?: boolean | undefined },
+  ) {
+    super(code, message, options);
+    this.blames = options.blames;
+    this.mayPass = options.mayPass ?? false;
+  }
+}
+
+/** What is at fault, if the error knows. */
+export const blameOf = (error: SafepointError): Blame | undefined => (error as Partial<ModelError>).blames;

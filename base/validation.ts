@@ -58,3 +58,9 @@ export async function callOption<Value>(subject: string, call: () => Value): Pro
     throw new SafepointError("invalid_config", `Failure in ${subject}: ${messageOf(cause)}`, { cause });
   }
 }
+
+/** Any object with a `generate` method passes for a model. */
+export const modelSchema = z.custom<{ generate(request: never): unknown }>(
+  (model) => typeof Object(model).generate === "function",
+  "expected a model, such as openaiModel({ client, model })",
+);

@@ -20,7 +20,7 @@ export interface Host {
   inform?(message: string): void;
 }
 
-/** The subject that a letter came on. `control` carries the runtime's own commands, and no events. */
+/** The subject that a message came on. `control` carries the runtime's own commands, and no events. */
 export const LANES = ["input", "interrupt", "control"] as const;
 export type Lane = (typeof LANES)[number];
 
@@ -32,16 +32,16 @@ export interface BusMessage {
   trace?: TraceHeaders | undefined;
 }
 
-/** A letter in an inbox. `seq` rises with each one, though not always by 1. */
+/** A message in an inbox. `seq` rises with each one, though not always by 1. */
 export type StoredMessage = BusMessage & { seq: number };
 
-/** Tells a listener that live news may have been lost. */
+/** Tells a listener that live updates may have been lost. */
 export const GAP = "gap";
-export type Listener = (news: Output | Delta | typeof GAP) => void;
+export type Listener = (update: Output | Delta | typeof GAP) => void;
 
 /** Hears a whole bus. On a bus within the process it runs in the agents' own time, so it must be quick, and never throw. */
 export interface BusObserver {
-  hear(agent: AgentKey, news: Output | Delta | typeof GAP): void;
+  hear(agent: AgentKey, update: Output | Delta | typeof GAP): void;
   /** The bus has gone out of reach, or is back. What was emitted meanwhile is not heard. */
   link(up: boolean): void;
 }
@@ -67,13 +67,13 @@ export interface JournalTail {
 /** One runtime's use of a bus. Each method rejects with a `SafepointError`. */
 export interface BusConnection {
   /**
-   * Resolves once the letter is stored. Letters to one agent are stored in the order of these calls. A bus within
-   * one process refuses a kind that only an earlier process has served, unless the letter `mayWait` for its worker.
-   * Only an agent's outbox gives `options`, and its letters wait while the store is full.
+   * Resolves once the message is stored. Messages to one agent are stored in the order of these calls. A bus within
+   * one process refuses a kind that only an earlier process has served, unless the message `mayWait` for its worker.
+   * Only an agent's outbox gives `options`, and its messages wait while the store is full.
    */
-  publish(agent: AgentKey, letter: BusMessage, options?: { mayWait: boolean }): Promise<void>;
-  /** Stores a letter for the inbox at a time on the host's clock. It may come late, or more than once. */
-  schedule(agent: AgentKey, letter: BusMessage, at: number): Promise<void>;
+  publish(agent: AgentKey, message: BusMessage, options?: { mayWait: boolean }): Promise<void>;
+  /** Stores a message for the inbox at a time on the host's clock. It may come late, or more than once. */
+  schedule(agent: AgentKey, message: BusMessage, at: number): Promise<void>;
   /** The agents of a kind whose newest entry is `listed`, in any order. */
   list(kind: string): Promise<AgentKey[]>;
   /** The kinds that a worker has ever served, in any order. */
@@ -103,7 +103,7 @@ export interface BusConnection {
   readonly notes: SharedValues;
   readonly groups: Groups;
   /**
-   * For an agent whose delete was refused as `bus_full`: removes its outputs, attachments and read letters, and
+   * For an agent whose delete was refused as `bus_full`: removes its outputs, attachments and read messages, and
    * with `unread` its other events too.
    */
   makeRoom?(agent: AgentKey, options: { unread: boolean }): Promise<void>;
@@ -147,8 +147,8 @@ export interface Worker {
 
 /** The bus's view of a running agent. No method throws. */
 export interface Owner {
-  /** The inbox has this message. A ring may repeat, or be for a message that has been read. */
-  ring(seq: number, lane: Lane): void;
+  /** The inbox has this message. A notice may repeat, or be for a message that has been read. */
+  notify(seq: number, lane: Lane): void;
   answer(question: unknown): Promise<unknown>;
   /** The agent has a new owner. The lease is already void. */
   evict(reason: SafepointError): void;
@@ -162,18 +162,18 @@ export interface Lease {
   readonly agent: AgentKey;
   /** An earlier owner may have died with the agent, so the agent may be what killed it. */
   readonly inherited: boolean;
-  /** The entries from the last snapshot on. Before it resolves, it rings for the newest message of each lane. */
+  /** The entries from the last snapshot on. Before it resolves, it notifies the owner of the newest message of each lane. */
   load(): Promise<JournalEntry[]>;
   /** Some of the messages after `after`, in order with none skipped, and a few MB at most. Empty only if there are none. */
   read(after: number, lane?: "interrupt"): Promise<StoredMessage[]>;
   /** Resolves once the entry is durable, or rejects with `fenced` if another owner has written. One at a time. */
   append(entry: JournalEntry): Promise<void>;
   /** Stores the outputs, and passes everything to the listeners in order. One at a time. */
-  emit(news: readonly (Output | Delta)[]): Promise<void>;
+  emit(updates: readonly (Output | Delta)[]): Promise<void>;
   /** Passes a delta to the listeners at once. */
   emitDelta(delta: Delta): void;
   /**
-   * Removes all that the last snapshot does not hold: older entries, blobs, read letters, outputs up to `seq`.
+   * Removes all that the last snapshot does not hold: older entries, blobs, read messages, outputs up to `seq`.
    * It spares the blobs that `keep` names, and any that is put once `keep` has been called.
    */
   erase(seq: number, keep?: () => Promise<ReadonlySet<string>>): Promise<void>;

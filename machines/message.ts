@@ -2,6 +2,7 @@ import { z } from "zod";
 
 /** What a provider needs back in later requests (reasoning, signatures). Only `origin` is sent it. */
 export const nativeSchema = z.object({ origin: z.string(), fields: z.record(z.string(), z.json()) });
+/** What a provider needs back in later requests, such as reasoning and signatures. */
 export type Native = z.infer<typeof nativeSchema>;
 
 export const toolCallSchema = z.object({

@@ -1,9 +1,8 @@
 import { z } from "zod";
 import { type Model, ModelError, type ModelReply, type ModelRequest } from "../actors/index.ts";
-import { blameOf, modelSchema } from "../actors/model.ts";
 import { sleep } from "../base/clock.ts";
-import { asSafepointError, type SafepointError } from "../base/error.ts";
-import { readOptions } from "../base/validation.ts";
+import { asSafepointError, blameOf, type SafepointError } from "../base/error.ts";
+import { modelSchema, readOptions } from "../base/validation.ts";
 import { pauseAfter } from "./shared/backoff.ts";
 import { tinyRequest } from "./shared/tiny-request.ts";
 
@@ -18,7 +17,8 @@ const modelsSchema = z.array(modelSchema, "expected a list of models").min(1, "e
  * const model = fallbackModel([anthropicModel({ client, model: "large" }), openaiModel({ client: local, model: "small" })]);
  */
 export function fallbackModel(models: readonly Model[]): Model {
-  const all = readOptions("fallbackModel", modelsSchema, models);
+  readOptions("fallbackModel", modelsSchema, models);
+  const all = [...models];
   const about = all[0]?.about;
   return {
     ...(about && { about }),

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { Model, ModelError, ModelReply, ModelRequest } from "../actors/index.ts";
-import { modelSchema } from "../actors/model.ts";
-import { functionSchema, readOptions } from "../base/validation.ts";
+import { functionSchema, modelSchema, readOptions } from "../base/validation.ts";
 import { attempt } from "./shared/attempt.ts";
 import { askedWait, LONGEST_BACKOFF_MS } from "./shared/backoff.ts";
 import { ConcurrencyLimiter } from "./shared/concurrency-limiter.ts";

@@ -195,7 +195,10 @@ export class AgentActor implements Agent {
     if (this.#isStopped) return;
     if (event.type === "cancel" && event.mode === "halt") this.thinking.ahead?.drop();
     // XState queues an event that comes during a transition, and the outer call handles it.
-    if (this.#isInTransition) return this.actor.send(event);
+    if (this.#isInTransition) {
+      this.actor.send(event);
+      return;
+    }
     const before = this.context();
     this.#isInTransition = true;
     this.actor.send(event);

@@ -31,14 +31,14 @@ export function checkMessage(content: unknown): Json {
 
 function post(
   agent: Agent,
-  letter: { to: Address; id: string; lane?: Lane; spawns?: string; call?: Pick<Call, "id" | "remote"> },
+  message: { to: Address; id: string; lane?: Lane; spawns?: string; call?: Pick<Call, "id" | "remote"> },
   envelope: object,
 ): void {
-  const { lane = "input", spawns, call } = letter;
+  const { lane = "input", spawns, call } = message;
   const body = JSON.stringify({ source: { type: "agent", ...agent.address }, ...envelope });
   const trace = agent.observer?.traceFor(call?.id, call?.remote?.owner);
   agent.write({
-    message: { to: keyOf(letter.to), lane, id: AGENT_MESSAGE_ID + letter.id, body, spawns, trace },
+    message: { to: keyOf(message.to), lane, id: AGENT_MESSAGE_ID + message.id, body, spawns, trace },
   });
 }
 

@@ -126,8 +126,10 @@ export class ToolRunner {
     const { jobs, send } = this.#agent;
     const { id } = ready.call;
     // A tool that started just before it may have cancelled it.
-    if (this.#phaseOf(id) !== "running")
-      return send({ type: "tool.done", id, status: "skipped", text: PLACEHOLDERS.skipped });
+    if (this.#phaseOf(id) !== "running") {
+      send({ type: "tool.done", id, status: "skipped", text: PLACEHOLDERS.skipped });
+      return;
+    }
     this.#running.add(id);
     runTool(this.#agent, ready, {
       ended: ({ deferred, ...result }) => {

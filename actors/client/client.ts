@@ -44,7 +44,7 @@ export class Client {
   }
 
   /**
-   * Stores a letter. Letters keep the order of these calls, however long each takes to write.
+   * Stores a message. Messages keep the order of these calls, however long each takes to write.
    * One with no trace context gets that of the caller's active span.
    */
   async post(
@@ -54,18 +54,18 @@ export class Client {
     const { bus } = this;
     const trace = this.telemetry.activeTrace();
     const sent = Promise.resolve(this.#lines.get(agent)).then(async () => {
-      const { blobs, ...letter } = await write(bus);
+      const { blobs, ...message } = await write(bus);
       const endUpload = blobs?.length ? await upload(bus, agent, blobs) : undefined;
       // An embedded bus loads the agent from within this call.
       const stored = trace
-        ? this.telemetry.untraced(() => bus.publish(agent, { ...letter, trace: letter.trace ?? trace }))
-        : bus.publish(agent, letter);
+        ? this.telemetry.untraced(() => bus.publish(agent, { ...message, trace: message.trace ?? trace }))
+        : bus.publish(agent, message);
       // A delete that is next in line must not find the note of this event's upload.
       if (endUpload) await stored.finally(endUpload);
       return { stored };
     });
     const line = sent.catch(() => {});
-    const stored = sent.then((letter) => letter.stored);
+    const stored = sent.then((message) => message.stored);
     this.#lines.set(agent, line);
     this.#posts.add(stored);
     try {
@@ -76,7 +76,7 @@ export class Client {
     }
   }
 
-  /** Stores a letter with `post`, and waits for its event to settle. */
+  /** Stores a message with `post`, and waits for its event to settle. */
   ask(
     agent: AgentKey,
     options: { id: string; mayRepeat: boolean; signal?: AbortSignal | undefined; post(): Promise<void> },
@@ -132,7 +132,7 @@ export class Client {
     return answer;
   }
 
-  /** Resolves once the letters under way have been stored, or have failed. */
+  /** Resolves once the messages under way have been stored, or have failed. */
   async settled(): Promise<void> {
     await Promise.allSettled(this.#posts);
   }
@@ -154,9 +154,9 @@ export class Client {
       for (const askers of watch.askers.values()) for (const { reject } of askers) reject(error());
     };
     const read = async (): Promise<void> => {
-      for await (const news of watch.feed) {
-        if (news.type !== "settled") continue;
-        const { id, status, text } = news;
+      for await (const update of watch.feed) {
+        if (update.type !== "settled") continue;
+        const { id, status, text } = update;
         for (const { resolve } of watch.askers.get(id) ?? []) resolve({ status, text });
       }
     };

@@ -37,7 +37,7 @@ export interface Envelope {
   attachments?: readonly (Attachment | { mediaType: string; name?: string; data: Uint8Array })[];
 }
 
-/** A letter, with the bytes of its attachments. */
+/** A message, with the bytes of its attachments. */
 export type MessageWithBlobs = BusMessage & { blobs?: readonly Uint8Array[] };
 
 export interface PreparedMessage {
@@ -90,8 +90,8 @@ export function prepareMessage(envelope: Envelope, to: { lane: Lane; limits: Lim
 }
 
 /** The id goes beside the body too, for when the agent refuses to read that. A header cannot hold every id. */
-export const withIdHeader = (letter: BusMessage, id: string): BusMessage =>
-  /^[!-~]+$/.test(id) && !id.startsWith(AGENT_MESSAGE_ID) ? { ...letter, id } : letter;
+export const withIdHeader = (message: BusMessage, id: string): BusMessage =>
+  /^[!-~]+$/.test(id) && !id.startsWith(AGENT_MESSAGE_ID) ? { ...message, id } : message;
 
 /** Text that means the same without an envelope around it, which neither side then has to check. */
 const isPlainText = (envelope: Envelope): envelope is { content: string } =>

@@ -23,11 +23,11 @@ interface Options {
 
 /**
  * One agent's outputs, each once and in order, with its deltas among them. It listens from the moment that
- * it is made. Live news is only a short cut: whatever is missed is read from the store.
+ * it is made. Live updates are only a short cut: whatever is missed is read from the store.
  */
 export class Feed implements AsyncIterableIterator<Output | Delta> {
   readonly #options: Options;
-  readonly #news: AsyncGenerator<Output | Delta, undefined>;
+  readonly #updates: AsyncGenerator<Output | Delta, undefined>;
   readonly #stopListening: () => void;
   /** How much of each unfinished message has been passed on. */
   readonly #offsets = new Map<string, number>();
@@ -44,10 +44,10 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
     this.#options = options;
     this.#last = after;
     this.#stale = after !== undefined;
-    this.#stopListening = bus.listen(agent, (news) => this.#hear(news));
+    this.#stopListening = bus.listen(agent, (update) => this.#hear(update));
     const newest = bus.lastOutput(agent);
     newest.catch(() => {}); // The reader gets the error, if there ever is one.
-    this.#news = this.#read(newest);
+    this.#updates = this.#read(newest);
   }
 
   [Symbol.asyncIterator](): this {
@@ -55,12 +55,12 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
   }
 
   next(): Promise<IteratorResult<Output | Delta, undefined>> {
-    return this.#news.next();
+    return this.#updates.next();
   }
 
   return(): Promise<IteratorResult<Output | Delta, undefined>> {
     this.abort();
-    return this.#news.return(undefined);
+    return this.#updates.return(undefined);
   }
 
   /** Ends the feed after what it has already heard. */
@@ -77,19 +77,19 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
     this.end();
   }
 
-  #hear(news: Output | Delta | typeof GAP): void {
+  #hear(update: Output | Delta | typeof GAP): void {
     if (this.#buffer.length === 0) this.#bufferedBytes = 0;
-    if (news !== GAP && news.type === "input") this.#bufferedBytes += bytesIn(news.event);
+    if (update !== GAP && update.type === "input") this.#bufferedBytes += bytesIn(update.event);
     const isFull =
       this.#buffer.length >= LONGEST_BUFFER ||
       (this.#buffer.length > 0 && this.#bufferedBytes > LARGEST_BUFFER_BYTES);
-    if (news === GAP || isFull) {
+    if (update === GAP || isFull) {
       this.#stale = true;
-      if (news !== GAP) this.#buffer.length = 0;
-    } else if (isOutput(news)) {
-      this.#last ??= news.seq - 1;
-      this.#buffer.push(news);
-    } else if (this.#options.inspect) this.#buffer.push(news);
+      if (update !== GAP) this.#buffer.length = 0;
+    } else if (isOutput(update)) {
+      this.#last ??= update.seq - 1;
+      this.#buffer.push(update);
+    } else if (this.#options.inspect) this.#buffer.push(update);
     else return;
     this.#wake?.();
   }
@@ -105,12 +105,12 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
           yield* this.#present({ evenIdle: !opening });
           continue;
         }
-        const news = this.#buffer.shift();
-        if (!news && this.#ended) return;
-        if (!news) await new Promise<void>((resolve) => (this.#wake = resolve));
+        const update = this.#buffer.shift();
+        if (!update && this.#ended) return;
+        if (!update) await new Promise<void>((resolve) => (this.#wake = resolve));
         else {
-          if (isOutput(news) && news.seq > (this.#last ?? 0) + 1) yield* this.#catchUp(news.seq - 1);
-          const fresh = this.#fresh(news);
+          if (isOutput(update) && update.seq > (this.#last ?? 0) + 1) yield* this.#catchUp(update.seq - 1);
+          const fresh = this.#fresh(update);
           if (fresh) yield fresh;
         }
       }
@@ -132,8 +132,8 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
       for (const output of page) if (!this.#ended && this.#fresh(output)) yield output;
       if (page.length < limit) break;
     }
-    // Live news comes in order, so all that came before an output which has been passed on is past.
-    const past = this.#buffer.findLastIndex((news) => isOutput(news) && news.seq <= (this.#last ?? 0));
+    // Live updates come in order, so all that came before an output which has been passed on is past.
+    const past = this.#buffer.findLastIndex((update) => isOutput(update) && update.seq <= (this.#last ?? 0));
     this.#buffer.splice(0, past + 1);
   }
 
@@ -143,7 +143,7 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
     if (!inspect || this.#ended) return;
     const { status, drafts } = await inspect();
     const starts = (id: string): boolean =>
-      this.#buffer.some((news) => news.type === "text" && news.messageId === id && news.offset === 0);
+      this.#buffer.some((update) => update.type === "text" && update.messageId === id && update.offset === 0);
     for (const draft of drafts) {
       const fresh = !starts(draft.messageId) && this.#fresh({ type: "text", offset: 0, ...draft });
       if (fresh) yield fresh;
@@ -152,19 +152,20 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
     if (!told && (evenIdle || status.state !== "idle")) yield { type: "state", state: status.state };
   }
 
-  /** The part of some news that has not been passed on: all of it, the end of its text, or nothing. */
-  #fresh(news: Output | Delta): Output | Delta | undefined {
-    if (isOutput(news)) {
-      if (news.seq <= (this.#last ?? 0)) return undefined;
-      this.#last = news.seq;
-      if ("messageId" in news) this.#offsets.delete(news.messageId);
-    } else if (news.type === "text") {
-      const offset = this.#offsets.get(news.messageId) ?? 0;
-      const end = news.offset + news.text.length;
-      if (news.offset > offset || end <= offset) return undefined;
-      this.#offsets.set(news.messageId, end);
-      if (news.offset < offset) return { ...news, offset, text: news.text.slice(offset - news.offset) };
+  /** The part of an update that has not been passed on: all of it, the end of its text, or nothing. */
+  #fresh(update: Output | Delta): Output | Delta | undefined {
+    if (isOutput(update)) {
+      if (update.seq <= (this.#last ?? 0)) return undefined;
+      this.#last = update.seq;
+      if ("messageId" in update) this.#offsets.delete(update.messageId);
+    } else if (update.type === "text") {
+      const offset = this.#offsets.get(update.messageId) ?? 0;
+      const end = update.offset + update.text.length;
+      if (update.offset > offset || end <= offset) return undefined;
+      this.#offsets.set(update.messageId, end);
+      if (update.offset < offset)
+        return { ...update, offset, text: update.text.slice(offset - update.offset) };
     }
-    return news;
+    return update;
   }
 }

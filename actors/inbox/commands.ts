@@ -16,7 +16,10 @@ export function handleCommand(
   if (!given || (early && !("body" in given) && !MAY_OVERTAKE.has(given.command))) return;
   const { send, journal, thinking } = agent;
   agent.write();
-  if ("body" in given) return agent.plugins.command(given, { early });
+  if ("body" in given) {
+    agent.plugins.command(given, { early });
+    return;
+  }
   switch (given.command) {
     case "wake":
       // The clock of the worker that sent the alarm may be ahead of ours.

@@ -68,7 +68,7 @@ export class Inbox {
     this.#reader = undefined;
   }
 
-  ring(seq: number, lane: Lane): void {
+  notify(seq: number, lane: Lane): void {
     if (seq > this.#announced.any) this.#announced.any = seq;
     if (lane === "interrupt" && seq > this.#announced.interrupt) this.#announced.interrupt = seq;
     this.resume();

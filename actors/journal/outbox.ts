@@ -9,7 +9,7 @@ import { blobsToCome } from "./uploads.ts";
 export const outboxMessageSchema = z.object({
   to: z.templateLiteral([z.string(), ".", z.string()]) as z.ZodType<AgentKey>,
   lane: z.enum(LANES),
-  /** It stays the same when the letter is sent again, so that its reader can drop the repeat. */
+  /** It stays the same when the message is sent again, so that its reader can drop the repeat. */
   id: z.string(),
   body: z.string(),
   /** When it is due, if not at once. */
@@ -18,7 +18,7 @@ export const outboxMessageSchema = z.object({
   spawns: z.string().optional(),
   trace: traceSchema.optional(),
 });
-/** A letter from an agent. */
+/** A message from an agent. */
 export type OutboxMessage = z.infer<typeof outboxMessageSchema>;
 
 /** What a journal entry sends once it is durable, and sends again if its owner dies first. */
@@ -34,7 +34,7 @@ export interface OutboxOptions {
   bus: BusConnection;
   /** The last inbox message that the agent has read. */
   cursor(): number;
-  /** A letter can never be stored. Any other failure rejects, and the next owner tries again. */
+  /** A message can never be stored. Any other failure rejects, and the next owner tries again. */
   onUndeliverable(mail: OutboxMessage, error: SafepointError): void;
 }
 
@@ -43,14 +43,14 @@ export async function sendOutbox(
   { lease, bus, cursor, onUndeliverable }: OutboxOptions,
 ): Promise<void> {
   if (erase !== undefined) await lease.erase(erase, () => blobsToCome(bus, lease, cursor()));
-  // Before the outputs, so that a cascade does not wait for them. The bus keeps each reader's letters in order.
+  // Before the outputs, so that a cascade does not wait for them. The bus keeps each reader's messages in order.
   await Promise.all(
     mail.map(async (each) => {
-      const letter = { lane: each.lane, id: each.id, body: Buffer.from(each.body), trace: each.trace };
+      const message = { lane: each.lane, id: each.id, body: Buffer.from(each.body), trace: each.trace };
       try {
-        if (each.at !== undefined) await bus.schedule(each.to, letter, each.at);
+        if (each.at !== undefined) await bus.schedule(each.to, message, each.at);
         // After a restart a child may finish before its parent's kind is served again.
-        else await bus.publish(each.to, letter, { mayWait: !each.spawns });
+        else await bus.publish(each.to, message, { mayWait: !each.spawns });
       } catch (error) {
         const final =
           error instanceof SafepointError && ["unknown_kind", "invalid_event"].includes(error.code);

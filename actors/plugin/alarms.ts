@@ -87,7 +87,10 @@ function conclude(
 ): void {
   const current = findStored(agent, stored.id);
   if (!current) return;
-  if (stored.ending) return agent.send({ type: "chore.drop", id: stored.id });
+  if (stored.ending) {
+    agent.send({ type: "chore.drop", id: stored.id });
+    return;
+  }
   const result = readOptions(`the result of ${plugin.name}'s alarm`, resultSchema, ended.result);
   const { next, data = current.data } = result;
   const event = result.event ? decodePluginEvent(plugin, result.event as PluginEvent) : undefined;

@@ -79,10 +79,13 @@ export class Records<Data> {
     check(this.#plugin, data);
     const { send, clock } = this.#agent;
     const old = this.#find(id);
-    if (old && !old.ending && !old.unreadable && at === timeOf(old) && !endsRun)
-      return send({ type: "chore.put", chore: { ...old, data } });
+    if (old && !old.ending && !old.unreadable && at === timeOf(old) && !endsRun) {
+      send({ type: "chore.put", chore: { ...old, data } });
+      return;
+    }
+    // An alarm that asks to run again at once waits for the bus, or it could starve the process.
     const time =
-      at !== undefined && at <= clock.now()
+      at !== undefined && at <= clock.now() && !endsRun
         ? { when: "now" as const, due: at }
         : { when: at ?? ("never" as const) };
     const keys = old ? { id: old.id, key: old.key } : this.#newKeys(id);

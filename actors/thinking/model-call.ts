@@ -1,4 +1,4 @@
-import { SafepointError } from "../../base/error.ts";
+import { ModelError, SafepointError } from "../../base/error.ts";
 import { faultInReply } from "../../base/reply-faults.ts";
 import { repairCalls } from "../../base/schema/repair/repair.ts";
 import { checkBudget } from "../../machines/budget.ts";
@@ -11,7 +11,7 @@ import type { Agent } from "../agent/agent.ts";
 import { peerName } from "../calls/agent-messages.ts";
 import { resolveOption } from "../dynamic-options.ts";
 import type { Model } from "../model.ts";
-import { ModelError, type ModelReply, type ModelRequest, readReply, type Usage } from "../model.ts";
+import { type ModelReply, type ModelRequest, readReply, type Usage } from "../model.ts";
 import type { Tool } from "../tools/tool.ts";
 import { checkCount } from "./dropped-input.ts";
 import { type Generated, toGenerated } from "./generated.ts";

@@ -1,14 +1,13 @@
 // Gets a turn's request past a server that refuses it. Each change is tried on a copy of the trajectory, and goes
 // into the journal only once the request has passed with it.
 
-import { asSafepointError, type SafepointError } from "../../base/error.ts";
+import { asSafepointError, blameOf, type ModelError, type SafepointError } from "../../base/error.ts";
 import type { Entry } from "../../machines/entry.ts";
 import type { OfferedTool } from "../../machines/message.ts";
 import { findCulprits, type Suspect, suspectsIn, toolSuspect } from "../../machines/suspects.ts";
 import type { Trajectory } from "../../machines/trajectory.ts";
 import type { Agent } from "../agent/agent.ts";
 import { emitError } from "../agent/agent.ts";
-import { blameOf, type ModelError } from "../model.ts";
 import type { Tool } from "../tools/tool.ts";
 import { canShrink, compaction, leastRoom, roomAfter, roughCut } from "./compaction.ts";
 import type { Generated } from "./generated.ts";

@@ -1,4 +1,4 @@
-import { asSafepointError } from "../../base/error.ts";
+import { asSafepointError, blameOf, ModelError } from "../../base/error.ts";
 import type { Json } from "../../base/json.ts";
 import { quote } from "../../base/text.ts";
 import { isBackground } from "../../machines/open-events.ts";
@@ -6,7 +6,6 @@ import type { TrajectoryMessage } from "../../machines/projection.ts";
 import { clipTokens, tokensIn } from "../../machines/size.ts";
 import type { Agent } from "../agent/agent.ts";
 import { emitError } from "../agent/agent.ts";
-import { blameOf, ModelError } from "../model.ts";
 import { callModel } from "./model-call.ts";
 
 const INSTRUCTIONS = `You are an assistant, and the start of your conversation is about to be removed to make room.

@@ -10,6 +10,7 @@ import type { ToolSpec } from "../../machines/message.ts";
 import { tokensIn } from "../../machines/size.ts";
 import type { AgentRef } from "../definition.ts";
 
+/** The options of `defineTool`. */
 export interface ToolOptions<Input extends InputSchema> {
   /** Letters, digits, `_` and `-`; 64 at most. */
   name: string;

@@ -18,7 +18,7 @@ export class CrashLoopGuard {
       if (!agent) return;
       await new Promise<void>((done) => {
         agent.actor.subscribe({ complete: done, error: () => done() });
-        agent.jobs.after("crashLoopGuard", TRIAL_MS, () => {
+        agent.jobs.after("crash trial", TRIAL_MS, () => {
           // If no other agent waits, the count stays. An agent that is slow to crash would otherwise never be parked.
           if (this.#queue.size === 0) return done();
           agent.send({ type: "cleared", crashes: 1 });

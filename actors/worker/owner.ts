@@ -48,8 +48,8 @@ export class AgentOwner implements Owner {
     this.#loaded = this.#load().catch((error: unknown) => this.evict(error));
   }
 
-  ring(seq: number, lane: Lane): void {
-    this.#inbox.ring(seq, lane);
+  notify(seq: number, lane: Lane): void {
+    this.#inbox.notify(seq, lane);
   }
 
   async answer(question: unknown): Promise<unknown> {

@@ -120,7 +120,7 @@ export class Hub {
   ): Promise<void> {
     const seq = await this.#store.addMessage(agent, message, how);
     this.#recent.get(agent)?.add({ ...message, seq });
-    this.#ownerOf(agent, { inherited: false })?.ring(seq, message.lane);
+    this.#ownerOf(agent, { inherited: false })?.notify(seq, message.lane);
   }
 
   #listen(agent: AgentKey, listener: Listener): () => void {
@@ -179,8 +179,8 @@ export class Hub {
         const head = entries.at(-1);
         listed = head?.listed ?? false;
         if (head && !head.resting) kept.add(head.cursor);
-        this.#owners.get(agent)?.ring(input, "input");
-        this.#owners.get(agent)?.ring(interrupt, "interrupt");
+        this.#owners.get(agent)?.notify(input, "input");
+        this.#owners.get(agent)?.notify(interrupt, "interrupt");
         return entries;
       },
       read: async (after, lane) => {

@@ -264,7 +264,7 @@ export class NatsLease implements Lease {
 
   #notifyOwner(seq: number, lane: Lane): void {
     this.#inbox.isStored(seq);
-    this.#owner?.ring(seq, lane);
+    this.#owner?.notify(seq, lane);
   }
 
   #onOwnerMessage(request: Msg): void {

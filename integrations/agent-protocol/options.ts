@@ -6,7 +6,6 @@ import type { Logger } from "../../base/log.ts";
 import { functionSchema, readOptions } from "../../base/validation.ts";
 import { withClientOptions } from "../../bus/nats/client-options.ts";
 import type { ClientOptions } from "../../bus/nats/nats-bus.ts";
-import { strategySchema } from "../../machines/event.ts";
 import { tokenFor, tokenSchema } from "./names.ts";
 
 /** It also takes the `nats` client's options, as `natsBus` does: `servers`, `token`, `tls` and the rest. */
@@ -80,7 +79,7 @@ const settingsSchema = z
       ),
     owner: tokenSchema,
     source: z.looseObject({ type: z.string().trim().min(1) }).optional(),
-    strategy: strategySchema.optional(),
+    strategy: z.enum(["cancel", "preempt", "queue", "parallel"] satisfies Strategy[]).optional(),
     allow: z
       .strictObject({
         interrupt: z.boolean().default(true),

@@ -7,7 +7,7 @@ export const spanLinksSchema = z.object({
   latest: traceSchema.optional(),
   /** What that turn is a child of. */
   cause: traceSchema.optional(),
-  /** The span that each call's letters and late results follow from. */
+  /** The span that each call's messages and late results follow from. */
   calls: z.array(z.tuple([z.string(), traceSchema])),
 });
 export type StoredSpanLinks = z.infer<typeof spanLinksSchema>;

@@ -2,8 +2,7 @@
 // reply's `native`, restores the blocks without storing their text or input a second time.
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import type { ModelReply } from "../../actors/index.ts";
-import type { Native } from "../../machines/message.ts";
+import type { ModelReply, Native } from "../../actors/index.ts";
 import { byIdentity } from "../shared/by-identity.ts";
 import { parseObject } from "../shared/json.ts";
 

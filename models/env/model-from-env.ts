@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { Model } from "../../actors/index.ts";
-import { modelSchema } from "../../actors/model.ts";
-import { readOptions } from "../../base/validation.ts";
+import { modelSchema, readOptions } from "../../base/validation.ts";
 import { choose, isModelNamed } from "./choice.ts";
 import { connect } from "./connect.ts";
 
@@ -15,6 +14,7 @@ const optionsSchema = z.strictObject({ defaultModel: modelSchema.optional() });
  * const assistant = defineAgent({ name: "assistant", model: await modelFromEnv() });
  */
 export async function modelFromEnv(options: { defaultModel?: Model } = {}): Promise<Model> {
-  const { defaultModel } = readOptions("modelFromEnv", optionsSchema, options);
+  const { defaultModel } = options;
+  readOptions("modelFromEnv", optionsSchema, options);
   return defaultModel && !isModelNamed() ? defaultModel : connect(choose());
 }

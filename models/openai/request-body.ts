@@ -1,6 +1,5 @@
 import type OpenAI from "openai";
-import type { Message, ModelRequest, ToolCall, ToolSpec } from "../../actors/index.ts";
-import type { Native } from "../../machines/message.ts";
+import type { Message, ModelRequest, Native, ToolCall, ToolSpec } from "../../actors/index.ts";
 import { byIdentity } from "../shared/by-identity.ts";
 import { legalCall } from "../shared/legal-call.ts";
 import { legalSchema } from "../shared/legal-schema.ts";

@@ -1,8 +1,7 @@
 // A reply has one text and a list of calls, and a response has items in any order. The layout, kept in
 // the reply's `native`, gives the items back without storing their text or arguments a second time.
 import { z } from "zod";
-import type { Message, ToolCall } from "../../actors/index.ts";
-import type { Native } from "../../machines/message.ts";
+import type { Message, Native, ToolCall } from "../../actors/index.ts";
 import { byIdentity } from "../shared/by-identity.ts";
 import type { JsonObject } from "../shared/json.ts";
 import { legalCall } from "../shared/legal-call.ts";

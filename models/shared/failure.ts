@@ -1,6 +1,5 @@
 import { type Model, ModelError } from "../../actors/index.ts";
-import type { Blame } from "../../actors/model.ts";
-import type { ErrorCode } from "../../base/error.ts";
+import type { Blame, ErrorCode } from "../../base/error.ts";
 import { holdsSecret, redact } from "./secrets.ts";
 
 interface Traits {

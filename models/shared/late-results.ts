@@ -1,6 +1,5 @@
-import type { Message } from "../../actors/index.ts";
+import type { LateResults, Message } from "../../actors/index.ts";
 import { quote } from "../../base/text.ts";
-import type { LateResults } from "../../machines/message.ts";
 
 export type LateResult = LateResults["results"][number];
 

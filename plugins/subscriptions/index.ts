@@ -27,7 +27,7 @@ const subscriptions = new Directory({
 });
 
 /** The channels that the agent has subscribed itself to. */
-export interface Subscriptions {
+interface Subscriptions {
   /** Only to a channel in the definition's `channels`. It replaces the filter of an earlier call. */
   connect(channel: string, filter?: Filter): Promise<void>;
   /** Returns whether it was subscribed. */

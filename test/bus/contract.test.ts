@@ -30,10 +30,10 @@ async function open(bus) {
   const owned = [];
   await connection.serve("kind", {
     own(lease) {
-      const rings = [];
-      owned.push({ lease, rings });
+      const notices = [];
+      owned.push({ lease, notices });
       return {
-        ring: (seq, lane) => rings.push([seq, lane]),
+        notify: (seq, lane) => notices.push([seq, lane]),
         answer: async (question) => ({ question }),
         evict() {},
       };
@@ -120,7 +120,7 @@ describeBuses("the bus contract", (createBus) => {
     expect(bodies(messages)).toEqual([...range(1, 300).map(String), ""]);
     expect(messages.at(-1).id).toBe("named");
     expect(bodies(await readAll(one, 0, "interrupt"))).toEqual(["100", "200", "300"]);
-    expect(owned[0].rings).toEqual(
+    expect(owned[0].notices).toEqual(
       expect.arrayContaining([
         [messages[299].seq, "interrupt"],
         [messages[300].seq, "input"],
@@ -178,7 +178,7 @@ describeBuses("the bus contract", (createBus) => {
     const [{ seq }] = await first.read(0);
     await first.append(entry(seq, { resting: true }));
     await connection.publish(AGENT, letter("two"));
-    await until(() => owned[0].rings.some(([rung]) => rung > seq));
+    await until(() => owned[0].notices.some(([rung]) => rung > seq));
     first.release();
     expect(bodies(await readAll(await lease(1), seq))).toEqual(["two"]);
   });

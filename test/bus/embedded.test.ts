@@ -77,7 +77,7 @@ test("an owner loads the entry that the last one was still writing", async () =>
   const loads = [];
   const own = (lease) => {
     loads.push({ lease, entries: lease.load() });
-    return { ring() {} };
+    return { notify() {} };
   };
   await connection.serve("kind", { own });
   onTestFinished(() => connection.drain());

@@ -23,7 +23,7 @@ async function serve(bus) {
   const leases = new Map();
   const own = (lease) => {
     leases.set(lease.agent, lease);
-    return { ring() {} };
+    return { notify() {} };
   };
   await connection.serve("kind", { own });
   onTestFinished(() => connection.drain());
@@ -91,7 +91,7 @@ test("a letter whose write fails after it has landed is neither read nor left be
   expect(records).toHaveLength(2);
 });
 
-test("an alarm rings although its write has failed after it landed", async () => {
+test("an alarm notices although its write has failed after it landed", async () => {
   const { disk, clock, bus } = faultyBus();
   const script = [call("set_timer", { in: "5s", note: "Tea." }), "Set.", "Ready."];
   const { agent, news } = await start({ bus, clock, tools: timerTools(), script, errors: [] });
@@ -153,7 +153,7 @@ test("a family that wakes at once does not make another agent wait for all its l
 test("a delete removes the file of a send that the end of its process cut short", async () => {
   const disk = faultyDisk();
   const first = await peek(busOn(disk.open));
-  await first.serve("assistant", { own: () => ({ ring() {} }) });
+  await first.serve("assistant", { own: () => ({ notify() {} }) });
   const file = Buffer.from("Private.");
   await upload(first, "assistant.alice", [file]);
   await first.drain();

@@ -20,7 +20,7 @@ export async function storeLongJournal(bus: Bus, length: number): Promise<void> 
   const lease = await new Promise<Lease>((resolve, reject) => {
     const own = (given: Lease) => {
       resolve(given);
-      return { ring() {}, answer: async () => undefined, evict() {} };
+      return { notify() {}, answer: async () => undefined, evict() {} };
     };
     connection
       .serve("archive", { own, check() {}, verbs: [], request: async () => ({}) })

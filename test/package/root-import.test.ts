@@ -5,7 +5,7 @@ import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { sharedBuild } from "../support/shared-build.ts";
 
-const OPTIONAL_FOLDERS = /^(cli|inspector|integrations|simulator|sandbox|actors\/(email|mcp|sandbox))\//;
+const OPTIONAL_FOLDERS = /^(cli|inspector|simulator|sandbox|integrations\/(ai-sdk|email|mcp|sandbox))\//;
 
 /** What importing a built file loads. Hooks see only `import`, so what is required is read from the cache. */
 async function loadedBy(file) {
@@ -35,8 +35,7 @@ test("the root import loads these packages and no others, and no optional part",
       "xstate",
       "zod",
     ],
-    // The core masks secrets with this too. It lies there because sandbox/ may import nothing of ours.
-    optional: ["sandbox/mask.js"],
+    optional: [],
   });
 });
 
