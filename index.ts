@@ -26,6 +26,7 @@ export {
   voiceTransport,
 } from "./integrations/transports/twilio.ts";
 export { agentChart } from "./machines/chart.ts";
+export { toolCallChart } from "./machines/tool-call-chart.ts";
 export { modelFromEnv } from "./models/env/model-from-env.ts";
 export { fallbackModel } from "./models/fallback-model.ts";
 export { type OpenaiModelOptions, openaiModel } from "./models/openai/openai-model.ts";

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import type { Strategy } from "../machines/event.ts";
+import type { ChartName } from "../machines/export/charts.ts";
 import type { ChartFormat } from "../machines/export/formats.ts";
 import type { Comparison } from "./eval/settings.ts";
 import type { ExitCode } from "./failure.ts";
@@ -105,10 +106,12 @@ export function addCommands(program: Command, start: Start): void {
     .option("--read-only", "show no controls, and refuse to send, halt or approve")
     .action(async (flags) => start((await import("./commands/inspect.ts")).inspect, flags));
 
-  command("chart", "print the statechart that every agent runs", [
+  command("chart", "print the statechart of an agent, or of a tool call", [
     "safepoint chart",
     "safepoint chart --format scxml > agent.scxml",
+    "safepoint chart --chart call",
   ])
+    .option("--chart <chart>", `${CHART_NAMES.join(", ")} (default: agent)`, oneOf(CHART_NAMES))
     .option("--format <format>", `${CHART_FORMATS.join(", ")} (default: mermaid)`, oneOf(CHART_FORMATS))
     .option("--brief", "for mermaid: only the transitions that enter a state, without their actions")
     .action(async (flags) => start((await import("./commands/chart.ts")).chart, flags));
@@ -183,6 +186,8 @@ const withPlace = (command: Command): Command =>
 
 /** Not read from its schema, which would make `--help` load zod. */
 const STRATEGIES: readonly Strategy[] = ["cancel", "preempt", "queue", "parallel"];
+
+const CHART_NAMES: readonly ChartName[] = ["agent", "call"];
 
 const CHART_FORMATS: readonly ChartFormat[] = ["mermaid", "scxml", "stately", "json"];
 

@@ -1,40 +1,37 @@
-import { enqueueActions, setup } from "xstate";
-import { type AgentContext, type ChartLimits, newContext, wakes } from "./context.ts";
-import * as alarm from "./rules/alarm.ts";
-import * as approvals from "./rules/approvals.ts";
-import * as child from "./rules/child.ts";
-import * as chores from "./rules/chores.ts";
-import * as gate from "./rules/gate.ts";
-import * as interrupt from "./rules/interrupt.ts";
-import * as owner from "./rules/owner.ts";
-import * as queue from "./rules/queue.ts";
-import * as remote from "./rules/remote.ts";
-import * as stop from "./rules/stop.ts";
-import * as tools from "./rules/tools.ts";
-import * as turn from "./rules/turn.ts";
-import type { ChartEvent, Step } from "./step.ts";
+import { setup } from "xstate";
+import { CAUSES, EFFECTS, RULES, type StateWiring, type Wiring } from "./actions.ts";
+import { type AgentContext, type AgentState, type ChartLimits, newContext, wakes } from "./context.ts";
+import { dueVerdict } from "./rules/gate.ts";
+import type { ChartEvent } from "./step.ts";
 
-/** Makes an XState action of a rule. The chart below gives each rule only the events that it takes. */
-function action<Event extends ChartEvent>(rule: (step: Step, event: Event) => void) {
-  return enqueueActions<AgentContext, ChartEvent, undefined, ChartEvent, never, never, never, never, never>(
-    ({ context, event, enqueue }) => {
-      const step: Step = {
-        context: { ...context },
-        do: (type, ...[params]) => enqueue({ type, params } as never),
-        raise: (raised) => enqueue.raise(raised),
-      };
-      rule(step, event as Event);
-      // Copying the context and the snapshot is a good part of a step's cost, and many rules change nothing.
-      const fields = Object.keys(context) as (keyof AgentContext)[];
-      if (fields.some((field) => step.context[field] !== context[field])) enqueue.assign(step.context);
-    },
-  );
-}
+type Args = { context: AgentContext; event: ChartEvent };
 
-const isCurrent = ({ context, event }: { context: AgentContext; event: ChartEvent }): boolean =>
-  "turn" in event && event.turn === context.turn;
+const isCurrent = ({ context, event }: Args): boolean => "turn" in event && event.turn === context.turn;
+const eventsWait = ({ context }: Args): boolean => context.queue.some(wakes);
 
-const eventsWait = ({ context }: { context: AgentContext }): boolean => context.queue.some(wakes);
+const guards = {
+  isCurrent,
+  isCurrentWithCalls: (args: Args) =>
+    isCurrent(args) && args.event.type === "model.done" && args.event.traits.length > 0,
+  isCurrentAndEventsWait: (args: Args) => isCurrent(args) && eventsWait(args),
+  mustThink: (args: Args) =>
+    eventsWait(args) || args.context.open.some(({ turn }) => turn > args.context.turn),
+  verdictInterrupts: ({ context }: Args) => ["cancel", "preempt"].includes(dueVerdict(context) ?? ""),
+  hasVerdict: ({ context }: Args) => dueVerdict(context) !== undefined,
+};
+type Guard = keyof typeof guards;
+
+const onFailure = ["recordFailure", "haltFailedChild"] as const;
+
+/** What every `review` does: it brings sub-agents, the alarm, the parent and a deletion up to date. */
+const upkeep = [
+  "reapChildren",
+  "preemptForChildren",
+  "launchChildren",
+  "keepAlarm",
+  "reportToParent",
+  "eraseWhenStopped",
+] as const;
 
 /**
  * The chart that every agent runs. It is pure: its context is JSON, and all that it does to the world
@@ -42,61 +39,11 @@ const eventsWait = ({ context }: { context: AgentContext }): boolean => context.
  */
 export const agentChart = setup({
   types: {} as { context: AgentContext; events: ChartEvent; input: ChartLimits },
-  guards: {
-    isCurrent,
-    isCurrentWithCalls: (args) =>
-      isCurrent(args) && args.event.type === "model.done" && args.event.traits.length > 0,
-    isCurrentAndEventsWait: (args) => isCurrent(args) && eventsWait(args),
-    mustThink: (args) => eventsWait(args) || args.context.open.some(({ turn }) => turn > args.context.turn),
-  },
-  actions: {
-    enqueue: action(queue.enqueue),
-    startSideSession: action(queue.startSideSession),
-    addNote: action(queue.addNote),
-    consumeBatch: action(queue.consumeBatch),
-    consumeAll: action(queue.consumeAll),
-    makeRoom: action(queue.makeRoom),
-    think: action(turn.think),
-    discardThought: action(turn.discardThought),
-    recordCalls: action(turn.recordCalls),
-    recordReply: action(turn.recordReply),
-    recordFailure: action(turn.recordFailure),
-    applyVerdicts: action(gate.applyVerdicts),
-    releaseCalls: action(gate.releaseCalls),
-    startCalls: action(gate.startCalls),
-    recordResult: action(tools.recordResult),
-    recordNotice: action(tools.recordNotice),
-    recordProgress: action(tools.recordProgress),
-    cancelTask: action(tools.cancelTask),
-    reportStopped: action(stop.reportStopped),
-    interrupt: action(interrupt.interrupt),
-    endOvertaking: action(interrupt.endOvertaking),
-    setMetadata: action(owner.setMetadata),
-    startClosing: action(owner.startClosing),
-    recover: action(owner.recover),
-    resetCrashCount: action(owner.resetCrashCount),
-    unpark: action(owner.unpark),
-    startDeleting: action(owner.startDeleting),
-    eraseWhenStopped: action(owner.eraseWhenStopped),
-    finishDeleting: action(owner.finishDeleting),
-    deferTask: action(remote.deferTask),
-    spawnChild: action(remote.spawnChild),
-    recordTaskNews: action(remote.recordTaskNews),
-    reapChildren: action(remote.reapChildren),
-    launchChildren: action(remote.launchChildren),
-    keepAlarm: action(alarm.keepAlarm),
-    ringAlarm: action(alarm.ringAlarm),
-    askApproval: action(approvals.askApproval),
-    decideApproval: action(approvals.decideApproval),
-    putChore: action(chores.putChore),
-    dropChore: action(chores.dropChore),
-    create: action(owner.create),
-    reset: action(owner.reset),
-    adopt: action(child.adopt),
-    reportToParent: action(child.reportToParent),
-  },
+  guards,
+  actions: { ...RULES, ...EFFECTS },
 }).createMachine({
   id: "agent",
+  meta: { causes: CAUSES },
   context: ({ input }) => ({ ...newContext(), limits: input }),
   initial: "idle",
   states: {
@@ -122,8 +69,8 @@ export const agentChart = setup({
           { guard: "isCurrent", target: "idle", actions: "recordReply" },
         ],
         "model.failed": [
-          { guard: "isCurrentAndEventsWait", target: "thinking", reenter: true, actions: "recordFailure" },
-          { guard: "isCurrent", target: "idle", actions: "recordFailure" },
+          { guard: "isCurrentAndEventsWait", target: "thinking", reenter: true, actions: onFailure },
+          { guard: "isCurrent", target: "idle", actions: onFailure },
         ],
         recovered: { target: "thinking", reenter: true, actions: "recover" },
       },
@@ -150,20 +97,17 @@ export const agentChart = setup({
         ],
       },
     },
-  },
+  } satisfies Record<AgentState, StateWiring<Guard>>,
   // Tools outlive `tool-running`, so what concerns them is handled in every state.
+  // Four rules interrupt the agent by raising `cancel`: `interruptOnVerdict`, `preemptForChildren`,
+  // `haltFailedChild`, and `recover` when it parks the agent.
   on: {
-    "router.done": { actions: "applyVerdicts" },
-    review: {
-      actions: [
-        "releaseCalls",
-        "reapChildren",
-        "launchChildren",
-        "keepAlarm",
-        "reportToParent",
-        "eraseWhenStopped",
-      ],
-    },
+    "router.done": { actions: "storeVerdict" },
+    review: [
+      { guard: "verdictInterrupts", actions: ["interruptOnVerdict", ...upkeep] },
+      { guard: "hasVerdict", actions: ["applyVerdict", ...upkeep] },
+      { actions: ["releaseCalls", ...upkeep] },
+    ],
     "journal.done": { actions: "startCalls" },
     "tool.done": { actions: "recordResult" },
     "tool.notice": { actions: "recordNotice" },
@@ -188,5 +132,5 @@ export const agentChart = setup({
     alarm: { actions: "ringAlarm" },
     delete: { actions: "startDeleting" },
     erased: { actions: "finishDeleting" },
-  },
+  } satisfies Wiring<Guard>,
 });

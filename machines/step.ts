@@ -12,7 +12,8 @@ export type CallTraits = Pick<
 >;
 
 export type ChartEvent =
-  // The strategies. A cancel that overtakes a backlog comes twice: `ahead` of its event, and `again` with it.
+  // The strategies. A cancel that overtakes a backlog is sent twice: at once with `ahead`, and with
+  // `again` when the inbox reaches its event.
   | {
       type: "cancel";
       mode: CancelMode;
@@ -102,12 +103,12 @@ export interface Effects {
   /** Answers with `chore.put` or `chore.drop`. */
   runChore: { id: string };
   abortChore: { id: string };
-  /** Tells whoever watches the agent's life. */
+  /** Calls one of the definition's lifecycle hooks. */
   hook: {
     name: "onCreate" | "onReset" | "onDelete" | "onTurnStart" | "onTurnEnd" | "onInterrupt";
     details?: Record<string, Json>;
   };
-  /** A call, as it was until now, has its result or has been closed without one. */
+  /** A call has its result, or was closed without one. `call` is its state before that. */
   callEnded: { call: Call; status: CallStatus; text: string };
   startChild: { call: Call; metadata: Metadata };
   /** Halts a child, or runs a tool's `cancel`. A `task.news` confirms it. */
@@ -123,7 +124,7 @@ export interface Effects {
   forget: { id: string };
 }
 
-/** One action of the chart, in the making. */
+/** What a rule gets: the context to change, and ways to ask for effects and to raise events. */
 export interface Step {
   /** A shallow copy: assign to its fields, and never change what they hold. */
   readonly context: AgentContext;

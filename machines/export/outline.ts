@@ -18,10 +18,27 @@ export interface State {
   transitions: Transition[];
 }
 
+/** What an action may do besides changing the context. */
+export interface Causes {
+  effects: readonly string[];
+  raises: readonly string[];
+}
+
 /** A flat chart as plain data, from which every export is written. Its own transitions apply in every state. */
 export interface Outline extends State {
   initial: string;
   states: State[];
+  /** By action, from the chart's `meta.causes`. An action that causes nothing is left out. */
+  causes: Record<string, Causes>;
+}
+
+/** One line for each of these actions that causes something, such as `think: callModel, raises model.failed`. */
+export function describeCauses({ causes }: Outline, actions: readonly string[], separator = ": "): string[] {
+  return actions.flatMap((name) => {
+    const { effects = [], raises = [] } = causes[name] ?? {};
+    const all = [...effects, ...raises.map((event) => `raises ${event}`)];
+    return all.length > 0 ? name + separator + all.join(", ") : [];
+  });
 }
 
 /** Reads the nodes that XState has built, and so shows what runs. It throws on anything that it would have to leave out. */
@@ -33,7 +50,11 @@ export function outlineOf({ root }: AnyStateMachine): Outline {
       throw new Error(`The state ${node.key} is ${node.type}, and cannot be exported.`);
     return stateOf(node);
   });
-  return { ...stateOf(root), initial: initial.key, states };
+  const declared = Object.entries<Causes>(root.meta?.causes ?? {});
+  const causes = Object.fromEntries(
+    declared.filter(([, { effects, raises }]) => effects.length + raises.length > 0),
+  );
+  return { ...stateOf(root), initial: initial.key, states, causes };
 }
 
 function stateOf(node: AnyStateNode): State {

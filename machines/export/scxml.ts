@@ -1,4 +1,4 @@
-import type { Outline, State, Transition } from "./outline.ts";
+import { describeCauses, type Outline, type State, type Transition } from "./outline.ts";
 
 function element(
   name: string,
@@ -16,22 +16,28 @@ function element(
 
 const escaped = (text: string): string => text.replace(/[&<>"]/g, (mark) => `&#${mark.charCodeAt(0)};`);
 
-const script = (actions: readonly string[]): string[] =>
-  actions.length > 0 ? [`<script>${escaped(actions.map((name) => `${name}();`).join(" "))}</script>`] : [];
+/** What an action causes is a comment, because `<raise>` and `<send>` would say that it always does. */
+function script(chart: Outline, actions: readonly string[]): string[] {
+  if (actions.length === 0) return [];
+  return [
+    ...describeCauses(chart, actions).map((line) => `<!-- ${escaped(line)} -->`),
+    `<script>${escaped(actions.map((name) => `${name}();`).join(" "))}</script>`,
+  ];
+}
 
-const transition = ({ event, guard, target, actions }: Transition): string[] =>
-  element("transition", { event, cond: guard && `${guard}()`, target }, script(actions));
+const transition = (chart: Outline, { event, guard, target, actions }: Transition): string[] =>
+  element("transition", { event, cond: guard && `${guard}()`, target }, script(chart, actions));
 
-const bodyOf = ({ entry, exit, transitions }: State): string[] => [
-  ...(entry.length > 0 ? element("onentry", {}, script(entry)) : []),
-  ...(exit.length > 0 ? element("onexit", {}, script(exit)) : []),
-  ...transitions.flatMap(transition),
+const bodyOf = (chart: Outline, { entry, exit, transitions }: State): string[] => [
+  ...(entry.length > 0 ? element("onentry", {}, script(chart, entry)) : []),
+  ...(exit.length > 0 ? element("onexit", {}, script(chart, exit)) : []),
+  ...transitions.flatMap((each) => transition(chart, each)),
 ];
 
 /** `<scxml>` takes no transitions, so a state around the others has those that apply in all. */
 export function toScxml(chart: Outline): string {
   const { name, initial } = chart;
-  const states = chart.states.flatMap((state) => element("state", { id: state.name }, bodyOf(state)));
+  const states = chart.states.flatMap((state) => element("state", { id: state.name }, bodyOf(chart, state)));
   const document = element(
     "scxml",
     {
@@ -41,7 +47,7 @@ export function toScxml(chart: Outline): string {
       name,
       initial: name,
     },
-    element("state", { id: name, initial }, [...bodyOf(chart), ...states]),
+    element("state", { id: name, initial }, [...bodyOf(chart, chart), ...states]),
   );
   return ['<?xml version="1.0" encoding="UTF-8"?>', ...document].join("\n");
 }

@@ -1,4 +1,4 @@
-// An agent keeps its deadlines through its inbox, so that it need not stay in memory for them.
+// A deadline arrives as an alarm in the inbox, so the agent need not stay in memory to wait for it.
 import { awaitsApproval, type Call, isWanted } from "../context.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { expireApprovals } from "./approvals.ts";
@@ -8,7 +8,7 @@ import { expireTasks } from "./remote.ts";
 const deadlineOf = (call: Call): number | undefined =>
   awaitsApproval(call) ? call.approval?.deadline : isWanted(call) ? call.remote?.deadline : undefined;
 
-/** One alarm is enough: it is for the earliest deadline, and sets the next when it rings. */
+/** Sets one alarm, for the earliest deadline. The `review` that follows that alarm sets the next. */
 export function keepAlarm(step: Step): void {
   const { calls, chores, alarm } = step.context;
   let earliest = alarm ?? Number.POSITIVE_INFINITY;

@@ -1,13 +1,14 @@
 import { awaitsApproval, type Call } from "../context.ts";
 import { PLACEHOLDERS } from "../markers.ts";
 import type { ChartEventOf, Step } from "../step.ts";
-import { find, finish, update } from "./calls.ts";
+import { find, move, update } from "./call-list.ts";
+import { finish } from "./calls.ts";
 
 /** Puts a call back at the gate until a person decides. It is `held`, so a restart knows that it has not run. */
 export function askApproval(step: Step, { id, reason, deadline }: ChartEventOf<"approval.needed">): void {
   const call = find(step, id);
   if (call?.phase !== "starting") return;
-  update(step, call, { phase: "held", approval: { reason, deadline, granted: false } });
+  move(step, call, "hold", { approval: { reason, deadline, granted: false } });
   step.do("publish", { type: "approval", callId: id, name: call.name, arguments: call.arguments, reason });
   step.raise({ type: "review" });
 }

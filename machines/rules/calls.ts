@@ -3,10 +3,11 @@ import type { Json } from "../../base/json.ts";
 import { type Call, isForeground, isWanted, needsReview, type TaskState } from "../context.ts";
 import type { AgentEvent, CallStatus } from "../event.ts";
 import { PLACEHOLDERS } from "../markers.ts";
-import { type Step, upsert } from "../step.ts";
+import type { Step } from "../step.ts";
+import { type Changes, move, putLast } from "./call-list.ts";
 import { stopAwaiting } from "./settlement.ts";
 
-/** So many finished tasks stay listed, for a model that asks about one just after it has ended. */
+/** This many finished tasks stay listed, in case the model asks about one just after it has ended. */
 const FINISHED_TASKS = 20;
 
 export interface Result {
@@ -16,16 +17,7 @@ export interface Result {
   images?: Attachment[] | undefined;
 }
 
-export const find = (step: Step, id: string): Call | undefined =>
-  step.context.calls.find((call) => call.id === id);
-
-export function update(step: Step, call: Call, changes: Partial<Call>): Call {
-  const changed = { ...call, ...changes };
-  step.context.calls = upsert(step.context.calls, changed);
-  return changed;
-}
-
-export function announce(
+export function publishStatus(
   step: Step,
   call: Call,
   { status, text }: Result | { status: "notice"; text: string },
@@ -35,7 +27,7 @@ export function announce(
     step.do("callEnded", { call, status, text });
 }
 
-export function newsOf(call: Call, status: CallStatus | "notice", content: string): AgentEvent {
+export function resultEvent(call: Call, status: CallStatus | "notice", content: string): AgentEvent {
   return {
     id: `${status}:${call.id}`,
     type: "tool.result",
@@ -45,14 +37,14 @@ export function newsOf(call: Call, status: CallStatus | "notice", content: strin
   };
 }
 
-/** Has the chart look again at what hangs on its calls: children, deadlines, the report to a parent. */
-export function review(step: Step): void {
+/** Raises `review` if anything depends on the calls: a sub-agent, a deadline, a parent or a deletion. */
+export function requestReview(step: Step): void {
   if (needsReview(step.context)) step.raise({ type: "review" });
 }
 
 /**
- * Ends the transcript's wait for a foreground call, with its result or a placeholder.
- * It comes after the call has been removed or made a task, so that it can tell when none is left.
+ * Appends a foreground call's result, or a placeholder, to the trajectory.
+ * Remove the call or make it a task first, because this raises `calls.done` when no foreground call is left.
  */
 function answer(step: Step, call: Call, result: Result): void {
   step.do("append", { type: "result", callId: call.id, ...result });
@@ -61,24 +53,24 @@ function answer(step: Step, call: Call, result: Result): void {
 
 /** Lets a foreground call go on as a task. */
 export function detach(step: Step, call: Call, text: string): void {
-  update(step, call, { task: "running" });
-  announce(step, call, { status: "background", text });
+  move(step, call, "detach", { task: "running" });
+  publishStatus(step, call, { status: "background", text });
   answer(step, call, { status: "background", text });
 }
 
-/** Rule 2: a result is recorded when its tool has finished. One that comes late is an event. */
+/** Records a call's result. The turn no longer waits for a task, so a task's result is queued as an event. */
 export function finish(step: Step, call: Call, result: Result): void {
-  announce(step, call, result);
+  publishStatus(step, call, result);
   if (isForeground(call)) {
-    step.context.calls = step.context.calls.filter(({ id }) => id !== call.id);
+    move(step, call, "finish");
     answer(step, call, result);
     return;
   }
   const succeeded = result.status === "ok";
-  retire(step, call, { task: succeeded ? "completed" : "failed", content: result.text });
+  endTask(step, call, "finish", { task: succeeded ? "completed" : "failed", content: result.text });
   if (call.remote?.owner && isWanted(call)) return;
   const event = {
-    ...newsOf(call, result.status, result.text),
+    ...resultEvent(call, result.status, result.text),
     ...(result.images && { attachments: result.images }),
   };
   if (isWanted(call) || (succeeded && !call.halted)) step.raise({ type: "queue", event });
@@ -87,38 +79,42 @@ export function finish(step: Step, call: Call, result: Result): void {
 
 type Ending = { task: Exclude<TaskState, "running">; content: Json };
 
-/** Gives a task its final state, unless it has one. A tool that awaits the task gets that state too. */
-function conclude(step: Step, call: Call, { task, content }: Ending): Call {
-  if (!isWanted(call)) return call;
-  if (!call.remote?.owner) return { ...call, task };
+/** The changes that give a task its final state, unless it has one. A tool that awaits the task is told. */
+function conclude(step: Step, call: Call, { task, content }: Ending): Changes {
+  if (!isWanted(call)) return {};
+  if (!call.remote?.owner) return { task };
   const outcome = { ok: task === "completed", content };
   step.do("childEnded", { id: call.id, ...outcome });
-  return { ...call, task, remote: { ...call.remote, outcome } };
+  return { task, remote: { ...call.remote, outcome } };
 }
 
-/** Nothing more is expected of this task. */
-export function retire(step: Step, call: Call, ending: Ending): void {
+/** Moves a task to `over`. */
+export function endTask(step: Step, call: Call, how: "finish" | "abort", ending: Ending): void {
+  listAsFinished(step, call);
+  move(step, call, how, { ...conclude(step, call, ending), progress: undefined });
+}
+
+/** Finished tasks are listed in the order in which they ended, and the oldest makes room for this one. */
+export function listAsFinished(step: Step, call: Call): void {
   const finished = step.context.calls.filter(({ phase, remote }) => phase === "over" && !remote?.owner);
-  const forgotten = finished.length >= FINISHED_TASKS ? finished[0] : undefined;
-  // It moves to the end, so that the task that is forgotten is the one that ended first.
-  const others = step.context.calls.filter((other) => other.id !== call.id && other !== forgotten);
-  step.context.calls = [...others, { ...conclude(step, call, ending), phase: "over", progress: undefined }];
+  if (finished[0] && finished.length >= FINISHED_TASKS) move(step, finished[0], "forget");
+  putLast(step, call.id);
 }
 
-/** Stops a call's work. If it has begun, the call stays on record, since it may yet succeed. */
+/** Stops a call's work. A call that has begun stays listed, because it may still succeed. */
 function abort(step: Step, call: Call, result: Result, task: Ending["task"]): void {
   const ending = { task, content: result.text };
-  announce(step, call, result);
+  publishStatus(step, call, result);
   if (call.phase === "running") {
-    update(step, conclude(step, call, ending), { phase: "stopping" });
+    move(step, call, "abort", conclude(step, call, ending));
     if (call.remote) step.do("stopRemote", call);
     else step.do("abortTool", { id: call.id });
-  } else if (isForeground(call)) step.context.calls = step.context.calls.filter(({ id }) => id !== call.id);
-  else retire(step, call, ending);
+  } else if (isForeground(call)) move(step, call, "abort");
+  else endTask(step, call, "abort", ending);
   if (isForeground(call)) answer(step, call, result);
 }
 
-/** Rule 3: stops waiting for a call, and says what is true of it. */
+/** Cancels a call. The model reads "aborted" if the call may have begun, and "skipped" if it cannot have. */
 export function abandon(step: Step, call: Call): void {
   const result: Result =
     call.phase === "running" || call.attempted
@@ -126,14 +122,18 @@ export function abandon(step: Step, call: Call): void {
       : { status: "skipped", text: PLACEHOLDERS.skipped };
   stopAwaiting(step, call.id);
   abort(step, call, result, "cancelled");
-  // Nothing else will report on a task that is not running.
+  // A task that is not running will send no result, so the model is told here.
   if (!isForeground(call) && call.phase !== "running" && !call.remote?.owner)
-    step.raise({ type: "record", event: newsOf(call, result.status, result.text), note: { type: "quiet" } });
+    step.raise({
+      type: "record",
+      event: resultEvent(call, result.status, result.text),
+      note: { type: "quiet" },
+    });
 }
 
-/** The model is told at once, whether or not the tool heeds its signal. */
+/** Aborts a call that is overdue. The model is told at once, even if the tool ignores its abort signal. */
 export function timeOut(step: Step, call: Call, text: string): void {
   abort(step, call, { status: "timeout", text }, "failed");
   if (!isForeground(call) && !call.remote?.owner)
-    step.raise({ type: "queue", event: newsOf(call, "timeout", text) });
+    step.raise({ type: "queue", event: resultEvent(call, "timeout", text) });
 }

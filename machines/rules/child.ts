@@ -6,7 +6,7 @@ import { ownEvent, type TaskNews } from "../event.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { endChores } from "./chores.ts";
 
-/** How often a child is asked to mend a report that does not match its kind's `output` schema. */
+/** How often a child is asked to correct a report that does not match its kind's `output` schema. */
 const CORRECTIONS = 2;
 
 export function adopt(step: Step, { parent }: ChartEventOf<"adopted">): void {

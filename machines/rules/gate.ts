@@ -1,58 +1,66 @@
-import type { Call, StoredContext } from "../context.ts";
+import type { Call, StoredContext, Verdict, Waiting } from "../context.ts";
 import { PLACEHOLDERS } from "../markers.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
-import { detach, finish, review, update } from "./calls.ts";
+import { move } from "./call-list.ts";
+import { detach, finish, requestReview } from "./calls.ts";
 
-/** The names of the holds that keep a call from starting. The gate is open when there are none. */
-function holdsOn(call: Call, context: StoredContext): string[] {
-  const verdicts = call.readOnly ? [] : context.queue.filter(({ stage }) => stage === "routing");
-  return [
-    ...(context.closing ? ["closing"] : []),
-    ...(call.approval?.granted === false ? ["approval"] : []),
-    ...verdicts.map(({ id }) => `verdict:${id}`),
-  ];
-}
+/** A call waits during a handover, for its approval, and, unless it only reads, for the router's verdicts. */
+const isGateClosed = (call: Call, { closing, queue }: StoredContext): boolean =>
+  closing ||
+  call.approval?.granted === false ||
+  (!call.readOnly && queue.some(({ stage }) => stage === "routing"));
 
-/** Stores a verdict. A message that has been consumed is no longer in the queue, so its verdict is void. */
-export function applyVerdicts(step: Step, { id, verdict }: ChartEventOf<"router.done">): void {
+/** Stores a verdict. It is ignored if the model has already read the message. */
+export function storeVerdict(step: Step, { id, verdict }: ChartEventOf<"router.done">): void {
   const item = step.context.queue.find((each) => each.id === id && each.stage === "routing");
   if (!item) return;
   step.context.queue = upsert(step.context.queue, { ...item, verdict });
   step.raise({ type: "review" });
 }
 
-/** Applies the first message's verdict, if it has come. Later verdicts wait for it. */
-function applyFirstVerdict(step: Step): boolean {
-  const first = step.context.queue.find(({ stage }) => stage === "routing");
-  if (!first?.verdict) return false;
+const firstRouting = ({ queue }: StoredContext) => queue.find(({ stage }) => stage === "routing");
+
+/** Verdicts apply in the order of their messages, so only the oldest message's verdict can be due. */
+export const dueVerdict = (context: StoredContext): Verdict | undefined => firstRouting(context)?.verdict;
+
+/** Publishes the due verdict and ends its message's wait. Returns that message as it was. */
+function takeVerdict(step: Step): Waiting | undefined {
+  const first = firstRouting(step.context);
+  if (!first?.verdict) return undefined;
   const { id, event, verdict } = first;
   step.do("publish", { type: "verdict", id, verdict });
-  step.context.queue = upsert(step.context.queue, {
-    id,
-    event,
-    stage: verdict === "failed" ? "unrouted" : "queued",
-  });
-  if (verdict === "parallel") step.raise({ type: "parallel", event });
-  if (verdict === "cancel" || verdict === "preempt") step.raise({ type: "cancel", mode: verdict, event });
-  // Raised last, so that a cancel closes the held calls before the gate can open for them.
-  step.raise({ type: "review" });
-  return true;
+  const stage = verdict === "failed" ? "unrouted" : "queued";
+  step.context.queue = upsert(step.context.queue, { id, event, stage });
+  return first;
 }
 
-/** Sends the held calls that may start to wait for the journal. */
+export function interruptOnVerdict(step: Step): void {
+  const { verdict, event } = takeVerdict(step) ?? {};
+  if (verdict === "cancel" || verdict === "preempt") step.raise({ type: "cancel", mode: verdict, event });
+  // Raised last, so that the cancel closes the held calls before the gate can open for them.
+  step.raise({ type: "review" });
+}
+
+/** Applies a verdict that does not interrupt. */
+export function applyVerdict(step: Step): void {
+  const taken = takeVerdict(step);
+  if (taken?.verdict === "parallel") step.raise({ type: "parallel", event: taken.event });
+  step.raise({ type: "review" });
+}
+
+/** Moves the held calls that pass the gate to `starting`, where they wait for the journal. */
 export function releaseCalls(step: Step): void {
-  if (applyFirstVerdict(step)) return;
   const released = step.context.calls
     .filter((call) => call.phase === "held" && !call.remote && passesGate(step, call))
-    .map((call) => update(step, call, { phase: "starting" }));
+    .map((call) => move(step, call, "release"));
   if (released.length > 0) step.do("prepareCalls", released);
 }
 
-/** The last check. Nothing comes between it and the start of the tool. */
+/** Checks the gate for the last time and starts the tools. Nothing is awaited between the two. */
 export function startCalls(step: Step, { calls, now }: ChartEventOf<"journal.done">): void {
   const ready = step.context.calls.filter(({ id, phase }) => phase === "starting" && calls.includes(id));
   for (const call of ready.filter((each) => passesGate(step, each))) {
-    const running = update(step, call, { phase: "running", startedAt: call.startedAt ?? now });
+    const running = move(step, call, "start", { startedAt: call.startedAt ?? now });
     step.context.preempted = false;
     step.do("publish", {
       type: "tool",
@@ -68,13 +76,13 @@ export function startCalls(step: Step, { calls, now }: ChartEventOf<"journal.don
 
 /** Says whether the call may go on. If it may not, this holds it or closes it. */
 function passesGate(step: Step, call: Call): boolean {
-  if (holdsOn(call, step.context).length > 0) {
-    if (call.phase !== "held") update(step, call, { phase: "held" });
+  if (isGateClosed(call, step.context)) {
+    if (call.phase !== "held") move(step, call, "hold");
     return false;
   }
   if (call.readOnly || !step.context.queue.some(({ stage }) => stage === "unrouted")) return true;
   if (call.attempted) finish(step, call, { status: "unknown", text: PLACEHOLDERS.unknown });
   else finish(step, call, { status: "skipped", text: PLACEHOLDERS.unread });
-  review(step);
+  requestReview(step);
   return false;
 }

@@ -2,7 +2,8 @@ import { type Call, hasWork, isForeground, isWanted } from "../context.ts";
 import { PLACEHOLDERS } from "../markers.ts";
 import type { Outcome } from "../output.ts";
 import type { ChartEventOf, Step } from "../step.ts";
-import { abandon, detach, finish, review } from "./calls.ts";
+import { update } from "./call-list.ts";
+import { abandon, detach, finish, requestReview } from "./calls.ts";
 import { updateTask } from "./child.ts";
 import { consumeAll, place } from "./queue.ts";
 import { settle, settleOpen, startAwaiting } from "./settlement.ts";
@@ -22,8 +23,8 @@ export function interrupt(step: Step, cancel: Cancel): void {
     step.do("abortTool", { id: call.id });
     finish(step, call, { status: "ok", text: PLACEHOLDERS.waitEnded });
   }
-  if (mode === "halt") silence(step);
-  if (mode === "preempt") setWorkAside(step);
+  if (mode === "halt") markHalted(step);
+  if (mode === "preempt") detachWork(step);
   else if (hasWork(context)) {
     const aborted = stopWork(step, cancel);
     if (!again) awaitStop(step, aborted);
@@ -34,15 +35,16 @@ export function interrupt(step: Step, cancel: Cancel): void {
   context.steps = 0;
   context.preempted = mode === "preempt";
   step.do("readInbox");
-  review(step);
+  requestReview(step);
 }
 
-/** After a halt, nothing that any call so far does may wake the agent. */
-function silence(step: Step): void {
-  step.context.calls = step.context.calls.map((call) => (call.halted ? call : { ...call, halted: true }));
+/** After a halt, a late result of an earlier call must not wake the agent. */
+function markHalted(step: Step): void {
+  for (const call of step.context.calls) if (!call.halted) update(step, call, { halted: true });
 }
 
-function setWorkAside(step: Step): void {
+/** A preempt turns the running foreground calls into tasks, and skips those that have not started. */
+function detachWork(step: Step): void {
   const foreground = step.context.calls.filter(isForeground);
   const running = foreground.filter(({ phase }) => phase === "running");
   for (const call of foreground) {
@@ -62,7 +64,7 @@ function stopWork(step: Step, { mode, failure }: Cancel): Call[] {
   for (const { event, stage } of context.queue)
     if (stage === "aside") place(step, { event, stage: "queued" });
 
-  // A placeholder speaks for each foreground call, but nothing would tell the model about its tasks.
+  // Each foreground call gets a placeholder result. Tasks get none, so a `stop` entry lists them.
   const tasks = wanted.filter((call) => !isForeground(call)).map(({ id, name }) => ({ id, name }));
   if (halts) consumeAll(step);
   if (halts || tasks.length > 0) step.do("append", { type: "stop", mode: halts ? "halt" : "cancel", tasks });
@@ -74,7 +76,7 @@ function stopWork(step: Step, { mode, failure }: Cancel): Call[] {
   return wanted;
 }
 
-/** The backlog has been read. */
+/** The inbox has been read up to the interrupts that overtook it, so their routes are no longer needed. */
 export function endOvertaking(step: Step): void {
   step.context.ahead = [];
 }

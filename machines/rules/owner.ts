@@ -2,7 +2,8 @@ import { newContext } from "../context.ts";
 import { ownEvent } from "../event.ts";
 import { PARKED, PLACEHOLDERS } from "../markers.ts";
 import type { ChartEventOf, Step } from "../step.ts";
-import { finish, update } from "./calls.ts";
+import { move } from "./call-list.ts";
+import { finish } from "./calls.ts";
 import { endChores, isRunning, resumeChores, suspendChores } from "./chores.ts";
 import { startJobs } from "./queue.ts";
 import { settle } from "./settlement.ts";
@@ -17,7 +18,7 @@ export function startClosing(step: Step): void {
   step.context.closing = true;
 }
 
-/** A new owner has restored the context, and none of the jobs that it speaks of is running. */
+/** Restarts or closes the jobs of a restored agent. After too many crashes in a row, it parks and halts it. */
 export function recover(step: Step): void {
   const { context } = step;
   if (!context.closing) context.crashes++;
@@ -28,7 +29,7 @@ export function recover(step: Step): void {
   for (const call of context.calls) {
     if (call.remote && call.phase === "stopping") step.do("stopRemote", call);
     if (call.remote || call.phase === "held" || call.phase === "over") continue;
-    if (call.repeatable && call.phase !== "stopping") update(step, call, { phase: "held", attempted: true });
+    if (call.repeatable && call.phase !== "stopping") move(step, call, "retry", { attempted: true });
     else finish(step, call, { status: "unknown", text: PLACEHOLDERS.unknown });
   }
   // Only work that runs elsewhere can still confirm that it has stopped.
@@ -37,7 +38,7 @@ export function recover(step: Step): void {
   if (parks) park(step);
   for (const { id } of context.chores.filter(isRunning)) step.do("runChore", { id });
   step.raise({ type: "review" });
-  // Only `interrupted` heeds the answer.
+  // An agent restored in `interrupted` needs `inbox.done` to leave it. Other states ignore that event.
   step.do("readInbox");
 }
 
@@ -48,7 +49,7 @@ function park(step: Step): void {
   step.raise({ type: "cancel", mode: "halt", failure: PARKED });
 }
 
-/** The agent has run for a while, so whatever killed its earlier workers was something else. */
+/** The agent has run for a while without a crash, so the earlier crashes no longer count against it. */
 export function resetCrashCount(step: Step, { crashes }: ChartEventOf<"cleared">): void {
   step.context.crashes = Math.max(step.context.crashes - crashes, 0);
 }
@@ -69,33 +70,39 @@ export function create(step: Step): void {
   step.do("hook", { name: "onCreate" });
 }
 
-/** It follows a halt. Metadata, timers and subscriptions stay. */
+/** Clears the conversation, after a halt. Metadata, timers and subscriptions stay. */
 export function reset(step: Step): void {
-  step.context.calls = step.context.calls.filter(({ phase }) => phase !== "over");
+  for (const call of step.context.calls) if (call.phase === "over") move(step, call, "forget");
   step.do("append", { type: "reset" });
   step.do("publish", { type: "reset" });
   step.do("hook", { name: "onReset" });
 }
 
-/** It follows a halt, and a `review` follows it, once any hook that it calls is among the chores. */
+/** The sender halts the agent before this, and sends `review` after it, when the `onDelete` hook is stored. */
 export function startDeleting(step: Step, { id }: ChartEventOf<"delete">): void {
   step.context.deleting = id;
   endChores(step, ({ when, outlivesTask }) => when !== "now" || !outlivesTask);
   if (step.context.created) step.do("hook", { name: "onDelete" });
 }
 
-/** The work gets its grace period first, since stopping it may need what is stored. Then no late result finds a call. */
+/** Waits until the work has stopped, because stopping it may need the stored data. */
 export function eraseWhenStopped(step: Step): void {
   const { deleting, stop, chores } = step.context;
   if (!deleting || stop || chores.some(isRunning)) return;
-  step.context.calls = [];
+  // With the calls gone, a late result is ignored.
+  eraseCalls(step);
   step.do("erase", { id: deleting });
 }
 
-/** All that is kept is the link to a parent, so that a repeated spawn cannot bring a child back. */
+function eraseCalls(step: Step): void {
+  for (const call of step.context.calls) move(step, call, "erase");
+}
+
+/** Keeps only the link to a parent, so that a repeated spawn cannot bring a deleted sub-agent back. */
 export function finishDeleting(step: Step, { id }: ChartEventOf<"erased">): void {
   const { deleting, turn, parent, closing } = step.context;
   if (deleting !== id) return;
+  eraseCalls(step);
   Object.assign(step.context, newContext(), {
     turn,
     closing,

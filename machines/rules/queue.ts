@@ -12,7 +12,7 @@ export const isQueueFull = ({ queue, limits }: AgentContext): boolean =>
   queue.length >= limits.queueSize ||
   queue.reduce((sum, { event }) => sum + bytesIn(event), 0) >= limits.queueBytes;
 
-/** Gives an event its place in the queue, or changes what happens to it there. It never loses its place. */
+/** Adds an event to the queue. If it is there already, this changes its stage and keeps its position. */
 export function place(step: Step, item: Omit<Waiting, "id">): void {
   const { id } = item.event;
   const before = step.context.queue.find((other) => other.id === id);
@@ -33,12 +33,15 @@ function endJobs(step: Step, { id, event, stage }: Waiting): void {
   if (stage === "routing") step.do("abortRouter", { id });
   if (stage === "aside") step.do("abortSide", { id });
   if (event.expiresAt !== undefined) step.do("forgetExpiry", { id });
-  // It may have held the gate, or the verdicts behind its own.
+  // This message may have kept the gate closed, or kept later verdicts waiting.
   if (stage === "routing" || stage === "unrouted") step.raise({ type: "review" });
 }
 
-export function enqueue(step: Step, { event, awaitVerdict }: ChartEventOf<"queue">): void {
-  place(step, { event, stage: awaitVerdict ? "routing" : "queued" });
+export function enqueue(step: Step, sent: ChartEventOf<"queue" | "parallel">): void {
+  place(step, {
+    event: sent.event,
+    stage: sent.type === "queue" && sent.awaitVerdict ? "routing" : "queued",
+  });
 }
 
 export function startSideSession(step: Step, { event }: ChartEventOf<"parallel">): void {
@@ -57,7 +60,7 @@ export function addNote(step: Step, { event, note }: ChartEventOf<"record">): vo
   if (event.content !== undefined) place(step, { event, stage: "queued", note });
 }
 
-/** Rule 5: at a safe point, the events that wait are appended together. Notes do not count to the limit. */
+/** At a safe point, appends the waiting events as one batch. Notes do not count towards `batchSize`. */
 export function consumeBatch(step: Step): void {
   const { context } = step;
   const batch: Waiting[] = [];
@@ -91,13 +94,13 @@ export function consumeBatch(step: Step): void {
   step.do("append", { type: "events", items: batch.map(({ event, note }) => ({ event, note })) });
 }
 
-/** A chain of messages goes on from the longest in a batch. A person starts a new one, and a task's news does not. */
+/** A batch takes its highest hop count. A user's message resets the count, and a task's report never lowers it. */
 function hopsAfter(events: readonly AgentEvent[], before: number): number {
   if (events.some(isFromUser)) return 0;
   return Math.max(...events.map(({ hops, task }) => Math.max(hops ?? 0, task ? before : 0)));
 }
 
-/** After an interrupt the model must read the interrupt itself, however many batches lie before it. */
+/** Appends every batch, so that the model reads an interrupt even if a backlog is ahead of it. */
 export function consumeAll(step: Step): void {
   while (step.context.queue.some(({ stage }) => stage !== "aside")) consumeBatch(step);
 }

@@ -1,46 +1,47 @@
-// Tasks whose work is done elsewhere, by a sub-agent or by the world. No job waits for them here:
-// events that name them report on them, and an alarm keeps their deadlines.
+// Tasks whose work is done elsewhere, by a sub-agent or by an outside system. No job waits for them here.
+// Their progress and results arrive as `task.news` events, and the agent's alarm enforces their deadlines.
 
 import { clip } from "../../base/text.ts";
-import { type Call, isForeground, isWanted } from "../context.ts";
+import { type AgentContext, type Call, isForeground, isWanted, type Waiting } from "../context.ts";
 import { textOf } from "../event.ts";
 import { PLACEHOLDERS, PROGRESS_CHARS } from "../markers.ts";
 import type { ChartEventOf, Step } from "../step.ts";
-import { abandon, announce, find, finish, type Result, retire, review, timeOut, update } from "./calls.ts";
+import { add, find, move, update } from "./call-list.ts";
+import {
+  abandon,
+  endTask,
+  finish,
+  listAsFinished,
+  publishStatus,
+  type Result,
+  requestReview,
+  timeOut,
+} from "./calls.ts";
 import { isQueueFull } from "./queue.ts";
-import { awaitStop, confirmStop } from "./stop.ts";
+import { awaitConfirmation, awaitStop, confirmStop } from "./stop.ts";
 
 /** A background tool has returned, and left its task open. */
 export function deferTask(step: Step, { id, remote }: ChartEventOf<"tool.deferred">): void {
   const call = find(step, id);
-  if (call?.phase === "running") update(step, call, { remote, phase: remote.child ? "held" : "running" });
+  if (call?.phase === "running") move(step, call, remote.child ? "delegate" : "defer", { remote });
   else if (call?.phase === "stopping" && remote.child) {
     finish(step, call, { status: "skipped", text: PLACEHOLDERS.skipped });
     confirmStop(step, id);
   } else if (call?.phase === "stopping") {
-    step.do("stopRemote", update(step, call, { remote }));
-    if (!step.context.stop) awaitStop(step, [{ ...call, phase: "running" }]);
+    step.do("stopRemote", move(step, call, "defer", { remote }));
+    if (!step.context.stop) awaitConfirmation(step, [id]);
   }
-  review(step);
+  requestReview(step);
 }
 
-/** A tool awaits a sub-agent. If it runs again after a crash, it finds the same one. */
+/** Adds a sub-agent that a tool awaits. If the tool runs again after a crash, it gets the same sub-agent. */
 export function spawnChild(step: Step, { id, remote, input }: ChartEventOf<"tool.spawn">): void {
   const known = find(step, id);
   if (known?.remote?.outcome) step.do("childEnded", { id, ...known.remote.outcome });
   if (known) return;
   const traits = { readOnly: false, repeatable: true, background: true };
-  const child: Call = {
-    id,
-    name: "spawn_agent",
-    arguments: input,
-    ...traits,
-    phase: "held",
-    task: "running",
-    remote,
-  };
-  step.context.calls = [...step.context.calls, child];
-  review(step);
+  add(step, "spawn", { id, name: "spawn_agent", arguments: input, ...traits, task: "running", remote });
+  requestReview(step);
 }
 
 const AS_RESULT = { completed: "ok", failed: "error", cancelled: "aborted", unknown: "unknown" } as const;
@@ -50,7 +51,7 @@ export function recordTaskNews(step: Step, { id, status, content }: ChartEventOf
   if (!call || call.phase === "over") return;
   const text = clip(textOf(content), step.context.limits.resultChars);
   if (status === "running") {
-    announce(step, call, { status: "notice", text });
+    publishStatus(step, call, { status: "notice", text });
     if (isWanted(call)) update(step, call, { progress: clip(text, PROGRESS_CHARS) });
     return;
   }
@@ -59,14 +60,14 @@ export function recordTaskNews(step: Step, { id, status, content }: ChartEventOf
   if (!isWanted(call) && status === "unknown")
     finish(step, call, { ...result, text: PLACEHOLDERS.unconfirmed });
   else {
-    announce(step, call, result);
-    retire(step, call, { task: status === "unknown" ? "failed" : status, content });
+    publishStatus(step, call, result);
+    endTask(step, call, "finish", { task: status === "unknown" ? "failed" : status, content });
     confirmStop(step, id);
   }
-  review(step);
+  requestReview(step);
 }
 
-/** A child that a tool awaited goes with that tool, so none is ever orphaned. */
+/** Cancels each sub-agent whose awaiting tool has ended, so that none is left running. */
 export function reapChildren(step: Step): void {
   const { context } = step;
   const owners = new Set(context.calls.filter(isWanted).map(({ id }) => id));
@@ -75,33 +76,47 @@ export function reapChildren(step: Step): void {
   const live = context.calls.filter((call) => isOrphan(call) && isWanted(call));
   for (const call of live) abandon(step, call);
   if (live.length > 0) awaitStop(step, live);
-  // The outcome was kept for a second run of the owner. Without it, this is a finished task like any other.
+  // The outcome was kept in case the tool ran again. That cannot happen now, so it is dropped.
   for (const call of context.calls.filter((each) => isOrphan(each) && each.phase === "over")) {
     const remote = call.remote && { ...call.remote, owner: undefined, outcome: undefined };
-    retire(step, { ...call, remote }, { task: "cancelled", content: "" });
+    listAsFinished(step, call);
+    update(step, call, { remote });
   }
 }
 
-/** Starts the children that wait, as far as the limit allows, and not while a user's message may yet object. */
-export function launchChildren(step: Step): void {
-  const { calls, queue, limits } = step.context;
+/** The sub-agents that wait to start, and that `limits.children` has room for. */
+function dueChildren({ calls, limits }: AgentContext): Call[] {
   const children = calls.filter(({ remote }) => remote?.child);
-  const isAwaitedInTurn = (child: Call): boolean =>
-    isWanted(child) && calls.some((call) => call.id === child.remote?.owner && isForeground(call));
-  // Reports would wait behind a full queue, and the queue for the tool that awaits them. So that goes on as a task.
-  if (children.some(isAwaitedInTurn) && isQueueFull(step.context))
-    step.raise({ type: "cancel", mode: "preempt" });
   const room = limits.children - children.filter(({ phase }) => phase === "running").length;
-  const due = children.filter(({ phase }) => phase === "held").slice(0, Math.max(room, 0));
-  if (due.length === 0 || queue.some(({ stage }) => stage === "routing")) return;
-  if (queue.some(({ stage }) => stage === "unrouted")) {
-    // The model must read that message first, and a tool that awaits these children would never let it.
-    if (calls.some(isForeground)) step.raise({ type: "cancel", mode: "preempt" });
-    return;
-  }
-  for (const call of due) {
-    step.do("startChild", { call, metadata: step.context.metadata });
-    update(step, call, { phase: "running" });
+  return children.filter(({ phase }) => phase === "held").slice(0, Math.max(room, 0));
+}
+
+const hasStage = ({ queue }: AgentContext, wanted: Waiting["stage"]): boolean =>
+  queue.some(({ stage }) => stage === wanted);
+
+/** Breaks two deadlocks of a tool that awaits sub-agents. The preempt turns that tool into a task. */
+export function preemptForChildren(step: Step): void {
+  const { context } = step;
+  const { calls } = context;
+  const isAwaitedInTurn = (child: Call): boolean =>
+    child.remote?.child !== undefined &&
+    isWanted(child) &&
+    calls.some((call) => call.id === child.remote?.owner && isForeground(call));
+  // A sub-agent's report cannot enter a full queue, and the queue is not read until the tool has that report.
+  if (calls.some(isAwaitedInTurn) && isQueueFull(context)) step.raise({ type: "cancel", mode: "preempt" });
+  // No sub-agent starts until the model has read an unrouted message, and the model waits for the tool.
+  const mustRead = hasStage(context, "unrouted") && !hasStage(context, "routing");
+  if (mustRead && dueChildren(context).length > 0 && calls.some(isForeground))
+    step.raise({ type: "cancel", mode: "preempt" });
+}
+
+/** Starts the sub-agents that are due, unless a user's message that may cancel them has no verdict. */
+export function launchChildren(step: Step): void {
+  const { context } = step;
+  if (hasStage(context, "routing") || hasStage(context, "unrouted")) return;
+  for (const call of dueChildren(context)) {
+    step.do("startChild", { call, metadata: context.metadata });
+    move(step, call, "launch");
   }
 }
 

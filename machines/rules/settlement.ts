@@ -15,7 +15,7 @@ export function settleOpen(step: Step, outcome: Outcome, isDue: (open: Open) => 
   step.context.open = open.filter((each) => !isDue(each));
 }
 
-/** Whether the current turn works on it: the model has read it, and it waits for no preempted call. */
+/** An event belongs to the current turn if the model has read it and it waits for no preempted call. */
 export const isInTurn = (open: Open, context: StoredContext): boolean =>
   open.turn <= context.turn && open.awaits.length === 0;
 

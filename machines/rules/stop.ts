@@ -1,11 +1,15 @@
 import type { Call } from "../context.ts";
 import { PLACEHOLDERS } from "../markers.ts";
 import type { Step } from "../step.ts";
-import { finish, review } from "./calls.ts";
+import { finish, requestReview } from "./calls.ts";
 
-/** A `stopped` output follows once those of these calls that were running have ended, or the grace period has. */
+/** Publishes `stopped` when the running calls among these have ended, or when the grace period is over. */
 export function awaitStop(step: Step, aborted: readonly Call[]): void {
   const running = aborted.filter(({ phase }) => phase === "running").map(({ id }) => id);
+  awaitConfirmation(step, running);
+}
+
+export function awaitConfirmation(step: Step, running: readonly string[]): void {
   const { confirmed, unconfirmed } = step.context.stop ?? { confirmed: [], unconfirmed: [] };
   step.context.stop = { confirmed, unconfirmed: [...unconfirmed, ...running] };
   if (running.length > 0) step.do("startGrace");
@@ -28,9 +32,9 @@ export function reportStopped(step: Step): void {
   step.do("publish", { type: "stopped", ...stop });
   context.stop = null;
   if (parent && stop.unconfirmed.length > 0) context.parent = { ...parent, unconfirmed: true };
-  // Nothing here can do more about work that runs elsewhere, so the agent gives it up, and may rest.
+  // Remote work that has not confirmed its stop ends as "unknown", so that the agent can leave memory.
   for (const call of context.calls.filter(({ phase, remote }) => phase === "stopping" && remote)) {
     finish(step, call, { status: "unknown", text: PLACEHOLDERS.unconfirmed });
   }
-  review(step);
+  requestReview(step);
 }

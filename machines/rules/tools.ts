@@ -1,6 +1,7 @@
 import { textOf } from "../event.ts";
 import type { ChartEventOf, Step } from "../step.ts";
-import { abandon, announce, find, finish, newsOf, review, timeOut, update } from "./calls.ts";
+import { find, update } from "./call-list.ts";
+import { abandon, finish, publishStatus, requestReview, resultEvent, timeOut } from "./calls.ts";
 import { awaitStop, confirmStop } from "./stop.ts";
 
 export function recordResult(step: Step, { id, status, text, images }: ChartEventOf<"tool.done">): void {
@@ -10,16 +11,16 @@ export function recordResult(step: Step, { id, status, text, images }: ChartEven
     finish(step, call, images ? { status, text, images } : { status, text });
     if (status !== "unknown") confirmStop(step, id);
   } else if (call.phase === "running") timeOut(step, call, text);
-  review(step);
+  requestReview(step);
 }
 
 /** A call has one notice in the queue at most, so a chatty tool cannot fill it. The newest text is kept. */
 export function recordNotice(step: Step, { id, text }: ChartEventOf<"tool.notice">): void {
   const call = find(step, id);
-  // Once a task is deferred the agent may rest, and only its inbox can end a rest.
+  // An agent with only deferred tasks may leave memory, so their notices must come through the inbox.
   if (call?.phase !== "running" || call.remote) return;
-  announce(step, call, { status: "notice", text });
-  const event = newsOf(call, "notice", text);
+  publishStatus(step, call, { status: "notice", text });
+  const event = resultEvent(call, "notice", text);
   const earlier = step.context.queue.find((item) => item.id === event.id);
   const all = earlier ? `${textOf(earlier.event.content)}\n${text}` : text;
   const { resultChars } = step.context.limits;
@@ -37,5 +38,5 @@ export function cancelTask(step: Step, { id }: ChartEventOf<"task.cancel">): voi
   if (call?.task !== "running") return;
   abandon(step, call);
   awaitStop(step, [call]);
-  review(step);
+  requestReview(step);
 }

@@ -1,6 +1,6 @@
-import type { Call } from "../context.ts";
 import type { Outcome } from "../output.ts";
 import type { ChartEventOf, Step } from "../step.ts";
+import { add } from "./call-list.ts";
 import { updateTask } from "./child.ts";
 import { isRunning } from "./chores.ts";
 import { isInTurn, settleOpen } from "./settlement.ts";
@@ -19,21 +19,20 @@ export function think(step: Step): void {
   }
 }
 
-/** Rule 4: an interrupt during thinking discards the partial output. */
+/** An interrupt aborts the model call, and its partial output is discarded. */
 export function discardThought(step: Step, { mode }: ChartEventOf<"cancel">): void {
   step.do("abortModel", { mode });
 }
 
-/** Rule 1: a finished message is recorded at once. Its calls start when the journal has it. */
+/** Records the model's finished message at once. Its calls start when the journal has it. */
 export function recordCalls(step: Step, { message, traits, refused }: ChartEventOf<"model.done">): void {
   failRefused(step, refused);
   step.do("append", message);
   if (message.text) step.do("publish", { type: "message", messageId: message.id, text: message.text });
-  const calls = message.calls.flatMap(({ id, name, arguments: input }, index): Call[] => {
+  for (const [index, { id, name, arguments: input }] of message.calls.entries()) {
     const trait = traits[index];
-    return trait ? [{ id, name, arguments: input, ...trait, phase: "held" }] : [];
-  });
-  step.context.calls = [...step.context.calls, ...calls];
+    if (trait) add(step, "request", { id, name, arguments: input, ...trait });
+  }
 }
 
 export function recordReply(step: Step, { message, report, refused }: ChartEventOf<"model.done">): void {
@@ -54,7 +53,10 @@ export function recordFailure(step: Step, { code, message }: ChartEventOf<"model
   step.do("append", { type: "failure", code, message });
   step.do("publish", { type: "error", code, message });
   endTurn(step, { status: "failed", text: message });
-  // A child that fails reports that, and leaves nothing running.
+}
+
+/** A sub-agent whose turn has failed halts itself, so that it leaves nothing running when it reports. */
+export function haltFailedChild(step: Step, { message }: ChartEventOf<"model.failed">): void {
   if (step.context.parent?.state === "working")
     step.raise({ type: "cancel", mode: "halt", failure: message });
 }
@@ -68,7 +70,7 @@ function endTurn(step: Step, outcome: Outcome): void {
   leaveTurn(step, outcome);
   settleOpen(step, outcome, (open) => isInTurn(open, step.context));
   step.context.steps = 0;
-  // A tool that still runs here may yet be what kills the worker.
+  // A tool that still runs here could crash the worker, so the crash count is reset only if none does.
   const { calls, chores } = step.context;
   if (calls.every(({ phase, remote }) => phase === "over" || remote) && !chores.some(isRunning))
     step.context.crashes = 0;

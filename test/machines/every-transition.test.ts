@@ -1,4 +1,4 @@
-import { getShortestPaths, getStateNodes } from "@xstate/graph";
+import { getShortestPaths } from "@xstate/graph";
 import { manualClock, scriptedModel } from "safepoint/simulator";
 import { describe, expect, test, vi } from "vitest";
 import { transition } from "xstate";
@@ -9,6 +9,7 @@ import { KnownSecrets } from "../../base/masking/known-secrets.ts";
 import { agentChart } from "../../machines/chart.ts";
 import { awaitsApproval, isAtRest } from "../../machines/context.ts";
 import { deferred, manualTool } from "../support/harness.ts";
+import { nameOf, transitionsOf } from "./transitions.ts";
 
 const sabotage = vi.hoisted(() => ({ effect: undefined }));
 vi.mock("../../actors/agent/effects.ts", async (original) => {
@@ -183,9 +184,6 @@ const paths = getShortestPaths(agentChart, {
   return numbered(state).map((last) => extend(start, last));
 });
 
-const nameOf = (taken) =>
-  `${taken.source.key}: ${taken.eventType} #${taken.source.transitions.get(taken.eventType).indexOf(taken)}`;
-
 /** The real actor, with real jobs. The test is the model, the tools, the clock and the inbox. */
 function world(taken) {
   const clock = manualClock(0);
@@ -318,9 +316,7 @@ describe("paths through the chart, replayed against the real actor", () => {
     timeout: 240_000,
   }, async () => {
     sabotage.effect = undefined;
-    const all = [agentChart.root, ...getStateNodes(agentChart.root)].flatMap((node) =>
-      [...node.transitions.values()].flat().map(nameOf),
-    );
+    const all = transitionsOf(agentChart).map(nameOf);
     expect([...(await replayAll())].sort()).toEqual(all.sort());
   });
 

@@ -1,0 +1,7 @@
+import { agentChart } from "../chart.ts";
+import { toolCallChart } from "../tool-call-chart.ts";
+import { outlineOf } from "./outline.ts";
+
+/** The charts that the command line exports and the inspector draws. */
+export const CHARTS = { agent: outlineOf(agentChart), call: outlineOf(toolCallChart) };
+export type ChartName = keyof typeof CHARTS;

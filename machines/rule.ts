@@ -1,0 +1,53 @@
+import { enqueueActions } from "xstate";
+import type { AgentContext } from "./context.ts";
+import type { ChartEvent, ChartEventOf, Effects, Step } from "./step.ts";
+
+type EventType = ChartEvent["type"];
+
+type Effect = { [Name in keyof Effects]: { type: Name; params: Effects[Name] } }[keyof Effects];
+
+/** All that a rule may cause, besides changing the context. */
+interface Causes {
+  effects?: readonly (keyof Effects)[];
+  raises?: readonly EventType[];
+}
+
+/** An XState action that may be wired only to events of the type `On`. The field `on` exists only in the type. */
+export type Rule<On extends EventType> = ReturnType<typeof toAction> & { causes: Required<Causes>; on?: On };
+
+/** Declares a rule that reads no event, and so may run on any transition or entry. */
+export function rule(run: (step: Step) => void, { effects = [], raises = [] }: Causes = {}): Rule<EventType> {
+  return Object.assign(toAction(run), { causes: { effects, raises } });
+}
+
+/** Declares a rule that reads its event. */
+export function ruleOn<On extends EventType>(
+  on: On | readonly On[],
+  run: (step: Step, event: ChartEventOf<NoInfer<On>>) => void,
+  { effects = [], raises = [] }: Causes = {},
+): Rule<On> {
+  const types: readonly EventType[] = typeof on === "string" ? [on] : on;
+  const accepts = (event: ChartEvent): event is ChartEventOf<On> => types.includes(event.type);
+  const action = toAction((step, event) => {
+    if (!accepts(event)) throw new Error(`A rule for ${on} is wired to ${event.type}.`);
+    run(step, event);
+  });
+  return Object.assign(action, { causes: { effects, raises } });
+}
+
+function toAction(run: (step: Step, event: ChartEvent) => void) {
+  return enqueueActions<AgentContext, ChartEvent, undefined, ChartEvent, never, Effect, never, never, never>(
+    ({ context, event, enqueue }) => {
+      const step: Step = {
+        context: { ...context },
+        // The signature of `do` pairs the name with its parameters, which TypeScript cannot follow here.
+        do: (type, ...[params]) => enqueue({ type, params } as Effect),
+        raise: (raised) => enqueue.raise(raised),
+      };
+      run(step, event);
+      // Copying the context and the snapshot is a good part of a step's cost, and many rules change nothing.
+      const fields = Object.keys(context) as (keyof AgentContext)[];
+      if (fields.some((field) => step.context[field] !== context[field])) enqueue.assign(step.context);
+    },
+  );
+}

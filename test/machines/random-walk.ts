@@ -1,0 +1,133 @@
+import { transition } from "xstate";
+import { resolveLimits } from "../../actors/limits.ts";
+import { newContext } from "../../machines/context.ts";
+
+// Small, so that a short walk reaches each of them.
+const limits = resolveLimits({ queueSize: 3, batchSize: 2, stepsPerTurn: 3, children: 1, recoveries: 2 });
+
+/** Events that the world could send now, with details that `pick` chooses. One that is listed twice is likelier. */
+function offers({ value, context }, pick, now) {
+  const flip = () => pick([true, false]);
+  const when = (condition, ...events) => (condition ? events : []);
+  const { turn } = context;
+  const id = `e${now}`;
+  const soon = now + pick([3, 30]);
+  const event = {
+    ...{ id, type: "user.input", source: { type: "user" }, content: "hello" },
+    ...pick([{}, { expiresAt: soon }]),
+  };
+  const routed = { type: "queue", event, awaitVerdict: value !== "idle" };
+  const child = { kind: "test", name: "two", task: "Help." };
+  const done = (...ids) => ({
+    type: "model.done",
+    turn,
+    message: { type: "assistant", id, text: pick(["", "ok"]), calls: ids.map((id) => ({ id, name: "act" })) },
+    traits: ids.map(() => ({
+      readOnly: pick([true, false, false]),
+      repeatable: flip(),
+      background: flip(),
+      waits: pick([true, false, false, false]),
+    })),
+    report: pick([undefined, { content: 1 }, { problem: "no" }, { problem: "no" }]),
+    refused: pick([undefined, undefined, { ids: context.open.map(({ id }) => id), reason: "no" }]),
+  });
+  const ofCall = ({ id, phase, task, remote, background, repeatable, approval }) => {
+    const hasJob = !remote && (phase === "running" || phase === "stopping");
+    const result = { type: "tool.done", id, status: pick(["ok", "error", "timeout", "unknown"]), text: "" };
+    const status = pick(["running", "completed", "failed", "cancelled", "unknown"]);
+    const ready = { type: "journal.done", calls: [id], now };
+    return [
+      ...when(phase === "starting", ready, result),
+      ...when(phase === "starting" && !task, ready, ready, ready),
+      // Only a crash brings a task back to the gate, so these make that less rare.
+      ...when(hasJob && task && repeatable, { type: "recovered" }),
+      ...when(phase === "starting" && task, routed, routed, routed),
+      ...when(phase === "starting", { type: "approval.needed", id, reason: "?", deadline: soon }),
+      ...when(approval, { type: "approval.given", id, approved: flip() }),
+      ...when(hasJob, result, { type: pick(["tool.notice", "tool.progress"]), id, text: "half" }),
+      ...when(hasJob && background, {
+        type: "tool.deferred",
+        id,
+        remote: { deadline: soon, child: pick([child, undefined]) },
+      }),
+      ...when(hasJob, {
+        type: "tool.spawn",
+        id: `${id}/${pick([1, 2])}`,
+        remote: { deadline: soon, child, owner: id },
+        input: "{}",
+      }),
+      ...when(task && phase !== "over", { type: "task.news", id, status, content: "" }),
+      ...when(task === "running" && flip(), { type: "task.cancel", id }),
+    ];
+  };
+  const ofWaiting = ({ id, event, stage }) => [
+    ...when(
+      stage === "routing",
+      ...[pick(["cancel", "preempt", "queue", "parallel"]), "failed"].map((verdict) => ({
+        type: "router.done",
+        id,
+        verdict,
+      })),
+    ),
+    ...when(
+      stage === "aside",
+      pick([
+        { type: "queue", event },
+        { type: "record", event, note: { type: "answered", answer: "" } },
+      ]),
+    ),
+    ...when(event.expiresAt && flip(), { type: "record", event, note: { type: "expired" } }),
+    // An event with the id of one that waits takes its place.
+    ...when(flip() && flip(), { type: pick(["queue", "parallel"]), event }),
+  ];
+  const rare = [
+    { type: "cancel", mode: "halt", event: pick([event, undefined]) },
+    { type: "cancel", mode: "cancel", event },
+    { type: "cancel", mode: "preempt", event },
+    { type: "cancel", mode: "preempt", ahead: { id, strategy: "preempt", rule: "explicit" } },
+    { type: "record", event, note: { type: pick(["quiet", "parked", "expired"]) } },
+    { type: "chore.put", chore: { id: "c", type: "x", data: 1, when: pick([soon, "now", "never"]) } },
+    { type: "chore.drop", id: "c" },
+    { type: "metadata", metadata: {} },
+    { type: "cleared", crashes: 1 },
+    { type: pick(["created", "resume", "closing"]) },
+    { type: "recovered" },
+    { type: "recovered" },
+    ...when(!context.parent, { type: "adopted", parent: { ...child, depth: 1 } }),
+    ...when(value === "interrupted", { type: "reset" }, { type: "delete", id }),
+  ];
+  return [
+    pick(rare),
+    pick([routed, { type: "queue", event }, { type: "parallel", event }]),
+    ...when(context.closing, { type: "recovered" }),
+    ...when(context.alarm !== null, { type: "alarm", now }),
+    ...when(context.stop, { type: "grace.over" }),
+    ...when(context.deleting, { type: "review" }, { type: "erased", id: context.deleting }),
+    ...when(value === "interrupted", { type: "inbox.done" }, { type: "inbox.done" }),
+    ...when(value === "thinking", done(), done(`${id}a`), done(`${id}a`, `${id}b`)),
+    ...when(value === "thinking" && flip(), {
+      type: "model.failed",
+      turn,
+      code: "model_failed",
+      message: "no",
+    }),
+    ...context.calls.flatMap(ofCall),
+    ...context.queue.flatMap(ofWaiting),
+  ];
+}
+
+/** Yields each event of a new agent's random life, with what the chart made of it. A seed always gives the same walk. */
+export function* randomWalk(chart, { seed, steps }) {
+  let random = seed;
+  const pick = (items) => {
+    random = (Math.imul(random, 1664525) + 1013904223) >>> 0;
+    return items[Math.floor((random / 2 ** 32) * items.length)];
+  };
+  let snapshot = chart.resolveState({ value: "idle", context: { ...newContext(), limits } });
+  for (let now = 1; now <= steps; now++) {
+    const event = pick(offers(snapshot, pick, now));
+    const [next, effects] = transition(chart, snapshot, event);
+    snapshot = next;
+    yield { event, snapshot, effects };
+  }
+}
