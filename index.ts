@@ -25,6 +25,7 @@ export {
   type VoiceOptions,
   voiceTransport,
 } from "./integrations/transports/twilio.ts";
+export { fromAgent } from "./integrations/xstate/from-agent.ts";
 export { agentChart } from "./machines/chart.ts";
 export { toolCallChart } from "./machines/tool-call-chart.ts";
 export { modelFromEnv } from "./models/env/model-from-env.ts";

@@ -8,26 +8,18 @@ export type { Json } from "../base/json.ts";
 export type { Logger } from "../base/log.ts";
 export { quote } from "../base/text.ts";
 export type { Bus } from "../bus/bus.ts";
+export type { HistoryMessage, HistoryOptions } from "../bus/history.ts";
 export type { Budget } from "../machines/budget.ts";
 export type { AgentState } from "../machines/context.ts";
 export type { AgentEvent, Metadata, Strategy } from "../machines/event.ts";
-export type { LateResults, Message, Native, ToolCall, ToolSpec } from "../machines/message.ts";
+export type { LateResults, Message, Native, ToolCall, ToolSpec, Usage } from "../machines/message.ts";
 export type { Delta, Outcome, Output } from "../machines/output.ts";
 export type { AgentStatus } from "./agent/status.ts";
 export type { Envelope } from "./client/envelope.ts";
-export { fromAgent } from "./client/from-agent.ts";
 export type { AgentHandle, SendOptions } from "./client/handle.ts";
-export type { HistoryMessage, HistoryOptions } from "./client/history.ts";
 export type { AgentDefinition, AgentRef, PerAgent } from "./definition.ts";
 export type { Limits } from "./limits.ts";
-export {
-  Interruption,
-  type Model,
-  type ModelCall,
-  type ModelReply,
-  type ModelRequest,
-  type Usage,
-} from "./model.ts";
+export { Interruption, type Model, type ModelCall, type ModelReply, type ModelRequest } from "./model.ts";
 export type { AgentObserver, ObservedAgent } from "./observer.ts";
 export type {
   AlarmResult,

@@ -4,7 +4,7 @@ import { SafepointError } from "../base/error.ts";
 import { isDeeperThan } from "../base/json.ts";
 import { explain } from "../base/validation.ts";
 import type { CancelMode } from "../machines/context.ts";
-import type { ToolSpec } from "../machines/message.ts";
+import type { ToolSpec, Usage } from "../machines/message.ts";
 import { type Message, type Native, nativeSchema } from "../machines/message.ts";
 
 /** A chat model. `openaiModel` and `scriptedModel` are two; implement it to add another provider. */
@@ -97,18 +97,6 @@ export interface ModelCall {
   arguments: string;
   /** Comes back on this call in later requests. */
   native?: Native;
-}
-
-/** The tokens of one model call, as its server counted them. */
-export interface Usage {
-  inputTokens: number;
-  outputTokens: number;
-  /** The part of `inputTokens` that came from the provider's prompt cache. */
-  cachedTokens?: number;
-  /** The part of `inputTokens` that was written to that cache. */
-  cacheWriteTokens?: number;
-  /** The part of `outputTokens` that was reasoning. */
-  reasoningTokens?: number;
 }
 
 /** No call takes more, so a larger count is as good as none. */

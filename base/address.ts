@@ -74,3 +74,8 @@ export const refOf = <Metadata>(agent: { address: Address; root: Address; metada
   root: agent.root,
   metadata: agent.metadata,
 });
+
+/** The subject that a message came on. `control` carries the runtime's own commands, and no events. */
+export const LANES = ["input", "interrupt", "control"] as const;
+
+export type Lane = (typeof LANES)[number];

@@ -1,9 +1,10 @@
 import { z } from "zod";
-import type { AgentKey } from "../base/address.ts";
+import type { AgentKey, Lane } from "../base/address.ts";
 import type { Clock } from "../base/clock.ts";
 import type { SafepointError } from "../base/error.ts";
 import type { Json } from "../base/json.ts";
 import type { TraceHeaders } from "../base/trace.ts";
+import type { JournalEntry } from "../machines/journal/commit.ts";
 import type { Delta, Output } from "../machines/output.ts";
 
 /** Where agents' events, journals and outputs live: `memoryBus()`, `embeddedBus()` or `natsBus()`. */
@@ -19,10 +20,6 @@ export interface Host {
   /** Takes the news that a reported fault is over. */
   inform?(message: string): void;
 }
-
-/** The subject that a message came on. `control` carries the runtime's own commands, and no events. */
-export const LANES = ["input", "interrupt", "control"] as const;
-export type Lane = (typeof LANES)[number];
 
 export interface BusMessage {
   lane: Lane;
@@ -44,19 +41,6 @@ export interface BusObserver {
   hear(agent: AgentKey, update: Output | Delta | typeof GAP): void;
   /** The bus has gone out of reach, or is back. What was emitted meanwhile is not heard. */
   link(up: boolean): void;
-}
-
-export interface JournalEntry {
-  /** The `seq` of the last inbox message that this entry accounts for. */
-  cursor: number;
-  /** The agent has no work and nothing left to send, so nobody needs to take it over. */
-  resting: boolean;
-  /** `data` is the whole agent, so loading starts here, and the entries before it may be removed. */
-  snapshot: boolean;
-  /** `list` shows the agent. One that is deleted, or that has only been sent rejected events, has none. */
-  listed: boolean;
-  /** JSON, of any size. A record that the bus cannot read, or has lost, has `data` that no reader accepts. */
-  data: unknown;
 }
 
 export interface JournalTail {

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Lane } from "../base/address.ts";
 import { addressSchema } from "../base/address.ts";
 import { messageOf } from "../base/error.ts";
 import { isDeeperThan, parseJson } from "../base/json.ts";
@@ -13,7 +14,6 @@ import {
   taskNewsSchema,
 } from "../machines/event.ts";
 import { interrupts } from "../machines/routing.ts";
-import type { Lane } from "./bus.ts";
 
 const DEEPEST_JSON = 64;
 

@@ -1,11 +1,9 @@
 import { z } from "zod";
-import { SafepointError } from "../base/error.ts";
+import { LANES } from "../base/address.ts";
+import { FORMAT, laterFormatOf, readRecord } from "../base/format.ts";
 import { traceSchema } from "../base/trace.ts";
-import { explain } from "../base/validation.ts";
-import { type BusMessage, type JournalEntry, LANES } from "./bus.ts";
-
-/** The version that each stored record carries in `v`. */
-export const FORMAT = 1;
+import type { JournalEntry } from "../machines/journal/commit.ts";
+import type { BusMessage } from "./bus.ts";
 
 export const journalEntrySchema = z.object({
   v: z.literal(FORMAT),
@@ -38,11 +36,6 @@ export function parseEntry(text: string): JournalEntry {
   }
 }
 
-export function laterFormatOf(record: unknown): number | undefined {
-  const { v } = Object(record);
-  return typeof v === "number" && v > FORMAT ? v : undefined;
-}
-
 export const sharedSchema = z.object({ v: z.literal(FORMAT), value: z.json() });
 
 const messageSchema = z.object({
@@ -65,17 +58,4 @@ export const packMessage = ({ lane, id, body, trace }: BusMessage): z.infer<type
 export function unpackMessage(record: unknown): BusMessage {
   const { lane, id, body, trace } = readRecord(messageSchema, record);
   return { lane, id, body: Buffer.from(body, "base64"), ...(trace && { trace }) };
-}
-
-/** Checks a stored record. One that a later release wrote is refused, never guessed at. */
-export function readRecord<Schema extends z.ZodType>(schema: Schema, record: unknown): z.output<Schema> {
-  const parsed = schema.safeParse(record);
-  if (parsed.success) return parsed.data;
-  const version = laterFormatOf(record);
-  throw new SafepointError(
-    "unreadable_journal",
-    version
-      ? `A stored record has format ${version}, and this release reads format ${FORMAT}. Upgrade Safepoint.`
-      : `A stored record is damaged (${explain(parsed.error)}). Restore it from a backup.`,
-  );
 }

@@ -1,9 +1,9 @@
 import { setImmediate as breathe } from "node:timers/promises";
 import type { z } from "zod";
-import { commitSchema } from "../actors/journal/replay.ts";
-import type { JournalEntry } from "../bus/bus.ts";
-import { readRecord } from "../bus/format.ts";
+import { readRecord } from "../base/format.ts";
 import type { Entry } from "../machines/entry.ts";
+import type { JournalEntry } from "../machines/journal/commit.ts";
+import { commitSchema } from "../machines/journal/commit.ts";
 
 /** The part of a journal entry that the page shows. */
 const shownSchema = commitSchema.pick({

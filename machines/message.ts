@@ -53,3 +53,15 @@ export interface OfferedTool {
   /** About how much of the window its spec takes. */
   readonly tokens: number;
 }
+
+/** The tokens of one model call, as its server counted them. */
+export interface Usage {
+  inputTokens: number;
+  outputTokens: number;
+  /** The part of `inputTokens` that came from the provider's prompt cache. */
+  cachedTokens?: number;
+  /** The part of `inputTokens` that was written to that cache. */
+  cacheWriteTokens?: number;
+  /** The part of `outputTokens` that was reasoning. */
+  reasoningTokens?: number;
+}

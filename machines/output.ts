@@ -98,3 +98,10 @@ export const deltaSchema = z.discriminatedUnion("type", [
 export type Delta = z.infer<typeof deltaSchema>;
 
 export const isOutput = (news: Output | Delta): news is Output => "seq" in news;
+
+/** The text of a message that is still being written. */
+export interface Draft {
+  messageId: string;
+  text: string;
+  parallel?: boolean;
+}

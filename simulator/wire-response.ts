@@ -1,5 +1,6 @@
 import type { ServerResponse } from "node:http";
-import type { ModelReply, Usage } from "../actors/model.ts";
+import type { ModelReply } from "../actors/model.ts";
+import type { Usage } from "../machines/message.ts";
 import { signature } from "./reasoning-ledger.ts";
 
 export interface WireError {

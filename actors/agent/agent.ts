@@ -2,19 +2,21 @@ import type { InspectionEvent } from "xstate";
 import type { Address, AgentKey } from "../../base/address.ts";
 import type { Clock } from "../../base/clock.ts";
 import type { SafepointError } from "../../base/error.ts";
+import type { Jobs } from "../../base/jobs.ts";
 import type { KnownSecrets } from "../../base/masking/known-secrets.ts";
+import type { Secrets } from "../../base/masking/secrets.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import type { AgentContext, AgentState } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
-import type { OutputBody } from "../../machines/output.ts";
+import type { OutboxMessage } from "../../machines/journal/commit.ts";
+import type { RestoredState } from "../../machines/journal/replay.ts";
+import type { Draft, OutputBody } from "../../machines/output.ts";
 import type { ChartEvent } from "../../machines/step.ts";
 import type { Trajectory } from "../../machines/trajectory.ts";
 import type { ToolRunner } from "../calls/tool-runner.ts";
 import type { AgentDefinition, AgentRef } from "../definition.ts";
 import type { Inbox } from "../inbox/inbox.ts";
 import type { JournalWriter } from "../journal/journal-writer.ts";
-import type { OutboxMessage } from "../journal/outbox.ts";
-import type { RestoredState } from "../journal/replay.ts";
 import type { Limits } from "../limits.ts";
 import type { Interruption } from "../model.ts";
 import type { AgentObserver, Telemetry } from "../observer.ts";
@@ -24,8 +26,6 @@ import type { PendingSummary } from "../thinking/compaction.ts";
 import type { ModelWait } from "../thinking/model-waits.ts";
 import type { Router } from "../thinking/router.ts";
 import type { ThinkAhead } from "../thinking/think-ahead.ts";
-import type { Jobs } from "./jobs.ts";
-import type { Secrets } from "./secrets.ts";
 
 /** What all the agents of one kind share on a worker. */
 export interface Kind {
@@ -88,13 +88,6 @@ export interface Thinking {
   /** The abort reason of each preempt since the last cancel. The model may still hold their work. */
   preemption?: Interruption | undefined;
   pendingSummary?: PendingSummary | undefined;
-}
-
-/** The text of a message that is still being written. */
-export interface Draft {
-  messageId: string;
-  text: string;
-  parallel?: boolean;
 }
 
 /** Reports a failure that the agent recovers from. */

@@ -1,14 +1,15 @@
 import { z } from "zod";
 import type { Address, AgentKey } from "../../base/address.ts";
+import type { Secrets } from "../../base/masking/secrets.ts";
 import type { Call, Chore, StoredContext } from "../../machines/context.ts";
 import { type AgentState, awaitsApproval, isForeground } from "../../machines/context.ts";
 import { isInbound, type Metadata } from "../../machines/event.ts";
-import type { RestoredState } from "../journal/replay.ts";
+import type { RestoredState } from "../../machines/journal/replay.ts";
+import type { Draft } from "../../machines/output.ts";
 import type { ModelWait } from "../thinking/model-waits.ts";
 import { describeTask } from "../tools/task-tools.ts";
 import type { Task } from "../tools/tool.ts";
-import type { Draft, Thinking } from "./agent.ts";
-import type { Secrets } from "./secrets.ts";
+import type { Thinking } from "./agent.ts";
 
 /** What an agent is doing now, as `status()` reports it. */
 export interface AgentStatus {

@@ -1,20 +1,20 @@
 // What agents write to each other. It all goes through the outbox, so a crash neither loses nor doubles it.
 
+import type { Lane } from "../../base/address.ts";
 import { type Address, type AgentKey, keyOf } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
 import type { Json } from "../../base/json.ts";
 import { writeJson } from "../../base/json.ts";
-import type { Lane } from "../../bus/bus.ts";
 import type { Command } from "../../bus/command.ts";
 import { AGENT_MESSAGE_ID, decodeBody } from "../../bus/envelope.ts";
 import type { Call } from "../../machines/context.ts";
 import { type AgentEvent, textOf } from "../../machines/event.ts";
+import type { OutboxMessage } from "../../machines/journal/commit.ts";
 import { isBackground } from "../../machines/open-events.ts";
 import type { Effects } from "../../machines/step.ts";
 import type { Agent } from "../agent/agent.ts";
 import { emitError } from "../agent/agent.ts";
 import { resolveOption } from "../dynamic-options.ts";
-import type { OutboxMessage } from "../journal/outbox.ts";
 
 /** However it is escaped, so much fits in one NATS message. */
 export const MESSAGE_CHARS = 150_000;

@@ -1,13 +1,13 @@
 import type { AgentKey } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
 import type { BusConnection } from "../../bus/bus.ts";
+import { Feed } from "../../bus/feed.ts";
+import { replayOrSalvage } from "../../machines/journal/salvage.ts";
 import type { Outcome } from "../../machines/output.ts";
 import { type Answer, answerQuestion, type Question } from "../agent/status.ts";
-import { replayOrSalvage } from "../journal/salvage.ts";
 import { upload } from "../journal/uploads.ts";
 import type { Telemetry } from "../observer.ts";
 import type { MessageWithBlobs } from "./envelope.ts";
-import { Feed } from "./feed.ts";
 
 interface Asker {
   resolve(outcome: Outcome): void;

@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
+import type { Lane } from "../../base/address.ts";
 import type { Attachment } from "../../base/attachment.ts";
 import { blobName } from "../../base/attachment.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import { writeJson } from "../../base/json.ts";
-import type { BusMessage, Lane } from "../../bus/bus.ts";
+import type { BusMessage } from "../../bus/bus.ts";
 import { AGENT_MESSAGE_ID, decodeBody, tooLarge } from "../../bus/envelope.ts";
 import type { EventType, Strategy } from "../../machines/event.ts";
 import type { Limits } from "../limits.ts";

@@ -1,10 +1,16 @@
 import { z } from "zod";
+import type { Lane } from "../../base/address.ts";
 import { type Address, keyOf, kindSchema } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
 import type { Json } from "../../base/json.ts";
 import { writeJson } from "../../base/json.ts";
 import { readRequest } from "../../base/validation.ts";
-import type { Lane } from "../../bus/bus.ts";
+import {
+  type HistoryMessage,
+  type HistoryOptions,
+  historyOptionsSchema,
+  readHistory,
+} from "../../bus/history.ts";
 import type { Delta, Outcome, Output } from "../../machines/output.ts";
 import type { AgentStatus } from "../agent/status.ts";
 import type { Limits } from "../limits.ts";
@@ -22,7 +28,6 @@ import {
   query,
 } from "./commands.ts";
 import { type Envelope, type PreparedMessage, prepareMessage } from "./envelope.ts";
-import { type HistoryMessage, type HistoryOptions, historyOptionsSchema, readHistory } from "./history.ts";
 
 /** The keys of an envelope that may go with a text. */
 export type SendOptions = Omit<Envelope, "content">;

@@ -1,4 +1,5 @@
-import type { Lane, Lease, StoredMessage } from "../../bus/bus.ts";
+import type { Lane } from "../../base/address.ts";
+import type { Lease, StoredMessage } from "../../bus/bus.ts";
 
 /** An interrupt that is still unread after this many messages overtakes the rest. */
 const OVERTAKE_AFTER = 32;

@@ -1,16 +1,18 @@
 import type { AgentKey } from "../../base/address.ts";
 import type { Clock } from "../../base/clock.ts";
 import { isoTime } from "../../base/clock.ts";
-import { FORMAT } from "../../bus/format.ts";
+import { FORMAT } from "../../base/format.ts";
 import { nothingSpent } from "../../machines/budget.ts";
 import { type AgentState, isAtRest, newContext, type StoredContext } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
+import type { Outbox, OutboxMessage } from "../../machines/journal/commit.ts";
+import { checkReadable } from "../../machines/journal/commit.ts";
+import { eventBytesIn, type RestoredState } from "../../machines/journal/replay.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import { diff } from "../../machines/patch.ts";
 import type { Change } from "../agent/agent.ts";
 import type { AgentObserver } from "../observer.ts";
-import { type Outbox, type OutboxMessage, type OutboxOptions, sendOutbox } from "./outbox.ts";
-import { checkReadable, eventBytesIn, type RestoredState } from "./replay.ts";
+import { type OutboxOptions, sendOutbox } from "./outbox.ts";
 
 /** The fewest entries between snapshots. A long trajectory waits longer, so that their cost per entry is flat. */
 const SNAPSHOT_AFTER = 64;

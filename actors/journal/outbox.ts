@@ -1,33 +1,7 @@
-import { z } from "zod";
-import type { AgentKey } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
-import { traceSchema } from "../../base/trace.ts";
-import { type BusConnection, LANES, type Lease } from "../../bus/bus.ts";
-import type { Delta, Output } from "../../machines/output.ts";
+import type { BusConnection, Lease } from "../../bus/bus.ts";
+import type { Outbox, OutboxMessage } from "../../machines/journal/commit.ts";
 import { blobsToCome } from "./uploads.ts";
-
-export const outboxMessageSchema = z.object({
-  to: z.templateLiteral([z.string(), ".", z.string()]) as z.ZodType<AgentKey>,
-  lane: z.enum(LANES),
-  /** It stays the same when the message is sent again, so that its reader can drop the repeat. */
-  id: z.string(),
-  body: z.string(),
-  /** When it is due, if not at once. */
-  at: z.number().optional(),
-  /** The task that it starts a child for. */
-  spawns: z.string().optional(),
-  trace: traceSchema.optional(),
-});
-/** A message from an agent. */
-export type OutboxMessage = z.infer<typeof outboxMessageSchema>;
-
-/** What a journal entry sends once it is durable, and sends again if its owner dies first. */
-export interface Outbox {
-  updates: readonly (Output | Delta)[];
-  mail: readonly OutboxMessage[];
-  /** The agent has been deleted, and this is the `seq` of the last output of its old life. */
-  erase?: number | undefined;
-}
 
 export interface OutboxOptions {
   lease: Lease;

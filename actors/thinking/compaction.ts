@@ -1,9 +1,9 @@
 import { asSafepointError, type SafepointError } from "../../base/error.ts";
+import type { DroppedInput } from "../../machines/dropped-input.ts";
 import type { Entry } from "../../machines/entry.ts";
 import type { Trajectory } from "../../machines/trajectory.ts";
 import type { Agent } from "../agent/agent.ts";
 import { emitError } from "../agent/agent.ts";
-import type { DroppedInput } from "./dropped-input.ts";
 import { summarise } from "./summary.ts";
 
 // Shares of the room that the window leaves for the trajectory. After a compaction it holds the summary,

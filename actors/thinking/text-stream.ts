@@ -1,6 +1,7 @@
 import { newId } from "../../base/id.ts";
+import type { Draft } from "../../machines/output.ts";
 import { tokensIn } from "../../machines/size.ts";
-import type { Agent, Draft } from "../agent/agent.ts";
+import type { Agent } from "../agent/agent.ts";
 import type { ModelRequest } from "../model.ts";
 
 export interface StreamOptions extends Pick<ModelRequest, "purpose"> {

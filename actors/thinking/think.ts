@@ -1,6 +1,6 @@
 import { asSafepointError, SafepointError } from "../../base/error.ts";
+import type { Job } from "../../base/jobs.ts";
 import type { Agent } from "../agent/agent.ts";
-import type { Job } from "../agent/jobs.ts";
 
 /** The keys of the jobs that only think. They can be dropped at any moment, and done again by the next owner. */
 export const isThought = (key: string): boolean => key.startsWith("thought ");

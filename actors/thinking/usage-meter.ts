@@ -1,6 +1,7 @@
 import { spend } from "../../machines/budget.ts";
+import type { Usage } from "../../machines/message.ts";
 import type { Agent } from "../agent/agent.ts";
-import { type ModelRequest, type Usage, usageSchema } from "../model.ts";
+import { type ModelRequest, usageSchema } from "../model.ts";
 
 const countsSchema = usageSchema.partial();
 

@@ -1,20 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import type { AgentKey } from "../../base/address.ts";
+import type { AgentKey, Lane } from "../../base/address.ts";
 import { blobName } from "../../base/attachment.ts";
+import { FORMAT, readRecord } from "../../base/format.ts";
 import type { Json } from "../../base/json.ts";
+import type { JournalEntry } from "../../machines/journal/commit.ts";
 import type { Output } from "../../machines/output.ts";
-import type {
-  BusMessage,
-  Host,
-  JournalEntry,
-  JournalTail,
-  Lane,
-  SharedValues,
-  StoredMessage,
-} from "../bus.ts";
+import type { BusMessage, Host, JournalTail, SharedValues, StoredMessage } from "../bus.ts";
 import { decodeCommand } from "../command.ts";
-import { FORMAT, packMessage, parseEntry, readRecord, sharedSchema, unpackMessage } from "../format.ts";
+import { packMessage, parseEntry, sharedSchema, unpackMessage } from "../format.ts";
 import type { Database, Operation } from "./database.ts";
 import { type Bounds, PAGE, readKeys, readPages } from "./paging.ts";
 import { Writer } from "./writer.ts";

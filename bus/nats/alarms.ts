@@ -1,8 +1,9 @@
 import type { JsMsg } from "nats";
 import { z } from "zod";
 import type { AgentKey } from "../../base/address.ts";
+import { readRecord } from "../../base/format.ts";
 import type { BusMessage, Host } from "../bus.ts";
-import { packMessage, readRecord, unpackMessage } from "../format.ts";
+import { packMessage, unpackMessage } from "../format.ts";
 import { Delayed } from "./delayed.ts";
 import type { Post } from "./post.ts";
 import { pull } from "./puller.ts";

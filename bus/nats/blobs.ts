@@ -1,6 +1,6 @@
 import type { AgentKey } from "../../base/address.ts";
 import { blobName } from "../../base/attachment.ts";
-import { FORMAT } from "../format.ts";
+import { FORMAT } from "../../base/format.ts";
 import { encodeJson, type Place, type Streams } from "./streams.ts";
 
 // Blobs are chunks on subjects of their agent, and not objects in NATS's object store. That store removes

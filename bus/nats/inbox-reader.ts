@@ -1,5 +1,5 @@
 import type { AgentKey } from "../../base/address.ts";
-import { LANES, type Lane } from "../bus.ts";
+import { LANES, type Lane } from "../../base/address.ts";
 import type { Place, StoredMsg, Streams } from "./streams.ts";
 
 /** A scan of this many messages costs the server about as much as two more requests. */

@@ -6,8 +6,8 @@ import {
   RetentionPolicy,
   type StreamConfig,
 } from "nats";
-import { type AgentKey, kindOf } from "../../base/address.ts";
-import { type Group, LANES, type Lane } from "../bus.ts";
+import { type AgentKey, kindOf, LANES, type Lane } from "../../base/address.ts";
+import type { Group } from "../bus.ts";
 
 /** Each kind has these five streams, however many agents it has. */
 export type Store = "inbox" | "journal" | "outputs" | "blobs" | "alarms";

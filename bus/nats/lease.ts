@@ -1,16 +1,10 @@
 import type { Msg, Subscription } from "nats";
 import type { AgentKey } from "../../base/address.ts";
+import { LANES, type Lane } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
+import type { JournalEntry } from "../../machines/journal/commit.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
-import {
-  type JournalEntry,
-  LANES,
-  type Lane,
-  type Lease,
-  type Owner,
-  type StoredMessage,
-  type Worker,
-} from "../bus.ts";
+import type { Lease, Owner, StoredMessage, Worker } from "../bus.ts";
 import { removeBlobs } from "./blobs.ts";
 import { headersOf, traceIn } from "./headers.ts";
 import { InboxReader } from "./inbox-reader.ts";

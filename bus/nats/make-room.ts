@@ -2,7 +2,7 @@
 // erased first.
 import { z } from "zod";
 import type { AgentKey } from "../../base/address.ts";
-import { LANES } from "../bus.ts";
+import { LANES } from "../../base/address.ts";
 import { decodeCommand } from "../command.ts";
 import { InboxReader } from "./inbox-reader.ts";
 import { type Head, isAckable } from "./journal.ts";

@@ -1,7 +1,7 @@
 import type { Msg, Subscription } from "nats";
 import { z } from "zod";
 import type { AgentKey } from "../../base/address.ts";
-import { LANES } from "../bus.ts";
+import { LANES } from "../../base/address.ts";
 import { explainFailure, isPassing } from "./errors.ts";
 import { decodeJson, encodeJson, type Streams } from "./streams.ts";
 

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
+import { FORMAT, readRecord } from "../../base/format.ts";
 import type { SharedValues } from "../bus.ts";
-import { FORMAT, readRecord, sharedSchema } from "../format.ts";
+import { sharedSchema } from "../format.ts";
 import { decodeJson, encodeJson, type Place, type Streams } from "./streams.ts";
 
 /** A subject can hold only some characters, and only so many. */

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { HistoryOptions } from "../../actors/client/history.ts";
+import type { HistoryOptions } from "../../bus/history.ts";
 import { type Target, withAgent, withClient } from "../connect.ts";
 import { EXIT, type ExitCode, failureOf } from "../failure.ts";
 import type { CommandHandle } from "../local/server.ts";

@@ -1,4 +1,4 @@
-import type { HistoryMessage } from "../../actors/client/history.ts";
+import type { HistoryMessage } from "../../bus/history.ts";
 import { type AgentEvent, isFromUser, textOf } from "../../machines/event.ts";
 import type { Delta, Output } from "../../machines/output.ts";
 import type { Line } from "./line.ts";

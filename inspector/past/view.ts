@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { contextAfter } from "../../actors/journal/replay.ts";
+import { contextAfter } from "../../machines/journal/replay.ts";
 import { entriesAfter } from "../commit.ts";
 import type { JournalHistory } from "./chronicle.ts";
 import { entriesBy, transcriptOf } from "./transcript.ts";

@@ -1,7 +1,7 @@
-import { contextAfter } from "../../actors/journal/replay.ts";
 import { type Address, type AgentKey, addressOf, addressSchema, keyOf } from "../../base/address.ts";
 import { type AgentState, awaitsApproval, isWanted, stateSchema } from "../../machines/context.ts";
 import { type AgentEvent, textOf } from "../../machines/event.ts";
+import { contextAfter } from "../../machines/journal/replay.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import { type Commit, entriesAfter, excerpt } from "../commit.ts";
 

@@ -3,7 +3,7 @@ import type { PublicName } from "./public-names.ts";
 /** The manual's page for a name, by the file that declares it. The first match wins. */
 const PAGES: readonly [file: RegExp, page: string][] = [
   [/^integrations\/agent-protocol\//, "agent-protocol"],
-  [/^actors\/client\/from-agent/, "xstate"],
+  [/^integrations\/xstate\//, "xstate"],
   [/^actors\/plugin\/|^base\/text/, "plugins"],
   [/^integrations\/ai-sdk\/tools/, "library"],
   [/^models\/anthropic\//, "anthropic"],

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { approvalSchema } from "../../actors/client/commands.ts";
-import { historyOptionsSchema } from "../../actors/client/history.ts";
+import type { Lane } from "../../base/address.ts";
 import { inboxItemSchema } from "../../base/inbox-item.ts";
-import type { Lane } from "../../bus/bus.ts";
 import { envelopeSchema } from "../../bus/envelope.ts";
+import { historyOptionsSchema } from "../../bus/history.ts";
 import { eventTypeSchema } from "../../machines/event.ts";
 import { deltaSchema, outputSchema } from "../../machines/output.ts";
 import { interrupts } from "../../machines/routing.ts";

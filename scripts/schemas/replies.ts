@@ -1,8 +1,8 @@
 // The runtime only writes these, so it has types for them and no schemas. `describing` keeps the two alike.
 import { z } from "zod";
 import type { AgentStatus } from "../../actors/agent/status.ts";
-import type { HistoryMessage } from "../../actors/client/history.ts";
 import { addressSchema } from "../../base/address.ts";
+import type { HistoryMessage } from "../../bus/history.ts";
 import { stateSchema } from "../../machines/context.ts";
 import { callStatusSchema, eventSchema, metadataSchema } from "../../machines/event.ts";
 import type { Outcome } from "../../machines/output.ts";

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { ServerResponse } from "node:http";
-import type { ModelReply, Usage } from "../../actors/model.ts";
+import type { ModelReply } from "../../actors/model.ts";
+import type { Usage } from "../../machines/message.ts";
 import { roughTokens } from "../serving.ts";
 import type { WireError } from "../wire-response.ts";
 import type { Body } from "./schema.ts";

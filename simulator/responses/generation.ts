@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
-import type { Model, ModelReply, ModelRequest, Usage } from "../../actors/model.ts";
+import type { Model, ModelReply, ModelRequest } from "../../actors/model.ts";
 import { systemClock } from "../../base/clock.ts";
+import type { Usage } from "../../machines/message.ts";
 import { roughTokens } from "../serving.ts";
 import { checkProvenance, itemId, seal } from "./provenance.ts";
 import type { Body, Item } from "./schema.ts";

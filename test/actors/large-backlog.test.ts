@@ -1,6 +1,6 @@
 import { memoryBus } from "safepoint";
 import { expect, test } from "vitest";
-import { replayJournal } from "../../actors/journal/replay.ts";
+import { replayJournal } from "../../machines/journal/replay.ts";
 import { describeBuses } from "../support/buses.ts";
 import { call, manualTool, peek, start, tap, until } from "../support/harness.ts";
 

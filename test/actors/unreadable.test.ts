@@ -1,7 +1,7 @@
 import { memoryBus, TransportError } from "safepoint";
 import { manualClock } from "safepoint/simulator";
 import { expect, test } from "vitest";
-import { replayJournal } from "../../actors/journal/replay.ts";
+import { replayJournal } from "../../machines/journal/replay.ts";
 import { describeBuses } from "../support/buses.ts";
 import { call, manualTool, peek, start, tap, until } from "../support/harness.ts";
 

@@ -3,7 +3,7 @@ import { cpSync, readFileSync } from "node:fs";
 import { createRuntime, defineTool, embeddedBus, natsBus, timerTools } from "safepoint";
 import { manualClock } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { FORMAT } from "../../bus/format.ts";
+import { FORMAT } from "../../base/format.ts";
 import { agentsAt } from "../../plugins/identity/addresses.ts";
 import { last } from "../support/family.ts";
 import { call, peek, start, tempDir, until } from "../support/harness.ts";

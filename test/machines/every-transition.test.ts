@@ -3,11 +3,11 @@ import { manualClock, scriptedModel } from "safepoint/simulator";
 import { describe, expect, test, vi } from "vitest";
 import { transition } from "xstate";
 import { AgentActor } from "../../actors/agent/agent-actor.ts";
-import { replayJournal } from "../../actors/journal/replay.ts";
 import { resolveLimits } from "../../actors/limits.ts";
 import { KnownSecrets } from "../../base/masking/known-secrets.ts";
 import { agentChart } from "../../machines/chart.ts";
 import { awaitsApproval, isAtRest } from "../../machines/context.ts";
+import { replayJournal } from "../../machines/journal/replay.ts";
 import { deferred, manualTool } from "../support/harness.ts";
 import { nameOf, transitionsOf } from "./transitions.ts";
 

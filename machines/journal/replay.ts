@@ -1,51 +1,15 @@
-import { z } from "zod";
 import type { AgentKey } from "../../base/address.ts";
-import { SafepointError } from "../../base/error.ts";
+import { readRecord } from "../../base/format.ts";
 import type { Json } from "../../base/json.ts";
-import { type Fingerprint, fingerprintSchema } from "../../base/masking/fingerprints.ts";
-import { explain } from "../../base/validation.ts";
-import type { JournalEntry } from "../../bus/bus.ts";
-import { FORMAT, readRecord } from "../../bus/format.ts";
-import { nothingSpent, type Spent, spentSchema } from "../../machines/budget.ts";
-import {
-  type AgentState,
-  newContext,
-  type StoredContext,
-  stateSchema,
-  storedContextSchema,
-} from "../../machines/context.ts";
-import { entrySchema } from "../../machines/entry.ts";
-import { type Output, outputSchema } from "../../machines/output.ts";
-import { applyPatches, type Patch, patchSchema } from "../../machines/patch.ts";
-import { bytesIn } from "../../machines/size.ts";
-import { Trajectory } from "../../machines/trajectory.ts";
-import { type Outbox, outboxMessageSchema } from "./outbox.ts";
-
-/** What one journal entry adds. A snapshot is the same thing, added to an agent that has never run. */
-export const commitSchema = z.object({
-  v: z.literal(FORMAT),
-  at: z.iso.datetime(),
-  state: stateSchema,
-  context: patchSchema,
-  entries: z.array(entrySchema),
-  // The outbox: it has been sent in full only if a later entry exists.
-  outputs: z.array(outputSchema),
-  mail: z.array(outboxMessageSchema).optional(),
-  erase: z.int().optional(),
-  spent: spentSchema,
-  /** The span links that telemetry keeps, when they have changed. */
-  lineage: z.json().optional(),
-  /** Of the agent's long secrets: in a snapshot, and when they have changed. */
-  fingerprints: z.array(fingerprintSchema).optional(),
-  /** In a snapshot: every child that the agent has had. */
-  children: z.array(outboxMessageSchema.shape.to).optional(),
-  /** The `seq` of the last output. */
-  seq: z.int(),
-  /** In a snapshot: the remembered ids, each with the `seq` of its `settled` output, or 0. */
-  seen: z.array(z.tuple([z.string(), z.int()])).optional(),
-});
-
-export type Commit = z.infer<typeof commitSchema>;
+import type { Fingerprint } from "../../base/masking/fingerprints.ts";
+import { nothingSpent, type Spent } from "../budget.ts";
+import { type AgentState, newContext, type StoredContext, storedContextSchema } from "../context.ts";
+import type { Output } from "../output.ts";
+import { applyPatches, type Patch } from "../patch.ts";
+import { bytesIn } from "../size.ts";
+import { Trajectory } from "../trajectory.ts";
+import type { Commit, JournalEntry, Outbox } from "./commit.ts";
+import { commitSchema } from "./commit.ts";
 
 /** The ids of the newest events, and where each one's outcome is. */
 class SeenIds {
@@ -160,26 +124,4 @@ export function replay(
     length: commits.length,
     eventBytes: eventBytesIn(commits.flatMap(({ outputs = [] }) => outputs)),
   };
-}
-
-const changesSchema = commitSchema.extend({ context: storedContextSchema.partial() });
-
-/**
- * Throws unless what an entry adds could be loaded again. Each value is checked where it comes from, so this is
- * the last resort: the agent goes on from its last entry, as after a crash, and is parked if it keeps happening.
- */
-export function checkReadable(commit: { context: Patch }): void {
-  const changes = Object.entries(commit.context).map(([field, change]) => [
-    field,
-    "set" in change ? change.set : change.put,
-  ]);
-  const updates = { ...commit, context: Object.fromEntries(changes) };
-  if (changesSchema.safeParse(updates).success) return;
-  // JSON mends some things, such as a key whose value is `undefined`.
-  const { error } = changesSchema.safeParse(JSON.parse(JSON.stringify(updates)));
-  if (!error) return;
-  throw new SafepointError(
-    "unreadable_journal",
-    `A change was not stored, since it could not be read back (${explain(error)}). Mend the model, tool, hook or clock that gave that value.`,
-  );
 }

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { AgentKey } from "../../base/address.ts";
-import type { BusConnection } from "../../bus/bus.ts";
-import { type AgentEvent, isFromUser, textOf } from "../../machines/event.ts";
-import type { Output } from "../../machines/output.ts";
+import type { AgentKey } from "../base/address.ts";
+import { type AgentEvent, isFromUser, textOf } from "../machines/event.ts";
+import type { Output } from "../machines/output.ts";
+import type { BusConnection } from "./bus.ts";
 
 export const historyOptionsSchema = z.strictObject({
   before: z.coerce.number<number | string>().int().positive().optional(),

@@ -1,8 +1,9 @@
-import type { AgentKey } from "../../base/address.ts";
-import { type BusConnection, GAP } from "../../bus/bus.ts";
-import { type Delta, isOutput, type Output } from "../../machines/output.ts";
-import { bytesIn } from "../../machines/size.ts";
-import type { Answer } from "../agent/status.ts";
+import type { AgentKey } from "../base/address.ts";
+import type { AgentState } from "../machines/context.ts";
+import type { Draft } from "../machines/output.ts";
+import { type Delta, isOutput, type Output } from "../machines/output.ts";
+import { bytesIn } from "../machines/size.ts";
+import { type BusConnection, GAP } from "./bus.ts";
 
 /** An output may hold an event of a megabyte. */
 const PAGE = 32;
@@ -17,7 +18,7 @@ interface Options {
   /** Default: the newest output now. */
   after?: number | undefined;
   /** Asks for the agent's state and the text so far. Without it, the feed has outputs and no deltas. */
-  inspect?: (() => Promise<Answer>) | undefined;
+  inspect?: (() => Promise<{ status: { state: AgentState }; drafts: readonly Draft[] }>) | undefined;
   onEnd(): void;
 }
 

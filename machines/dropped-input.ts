@@ -2,11 +2,10 @@
 // a text has at least about as many tokens as words, and a request that extends the last one should count more.
 // Counts also vary for other reasons, so a test decides: is padding in the oldest message counted?
 
-import { SafepointError } from "../../base/error.ts";
-import type { PromptSize } from "../../machines/entry.ts";
-import type { Message } from "../../machines/message.ts";
-import { tokensIn } from "../../machines/size.ts";
-import type { Model, ModelRequest, Usage } from "../model.ts";
+import { SafepointError } from "../base/error.ts";
+import type { PromptSize } from "./entry.ts";
+import type { Message, Usage } from "./message.ts";
+import { tokensIn } from "./size.ts";
 
 /** No window is smaller. A lower count is of something else, such as only the tokens that were not cached. */
 const SMALLEST_WINDOW = 1000;
@@ -29,8 +28,11 @@ export class DroppedInput extends SafepointError {
   }
 }
 
-interface Prompt extends Pick<ModelRequest, "instructions" | "messages"> {
-  model: Model;
+interface Prompt {
+  instructions: string;
+  messages: readonly Message[];
+  /** Only its identity is used. */
+  model: object;
   /** The name of the model that has answered. */
   name: string | undefined;
   toolTokens: number;
@@ -41,7 +43,7 @@ interface Prompt extends Pick<ModelRequest, "instructions" | "messages"> {
 }
 
 /** The largest request that a test has shown each model to take whole. */
-const proven = new WeakMap<Model, { name: string | undefined; tokens: number }>();
+const proven = new WeakMap<object, { name: string | undefined; tokens: number }>();
 
 /** Rejects with `DroppedInput` if the server has dropped messages. Resolves to the size to compare the next request with. */
 export async function checkCount(usage: Usage, prompt: Prompt): Promise<PromptSize | undefined> {

@@ -1,10 +1,10 @@
-import { SafepointError } from "../../base/error.ts";
-import { writeJson } from "../../base/json.ts";
-import { findSecret, fingerprintsOf } from "../../base/masking/fingerprints.ts";
-import type { KnownSecrets } from "../../base/masking/known-secrets.ts";
-import { Mask } from "../../base/masking/mask.ts";
-import type { RestoredState } from "../journal/replay.ts";
-import type { Jobs } from "./jobs.ts";
+import { SafepointError } from "../error.ts";
+import type { Jobs } from "../jobs.ts";
+import { writeJson } from "../json.ts";
+import type { Fingerprint } from "./fingerprints.ts";
+import { findSecret, fingerprintsOf } from "./fingerprints.ts";
+import type { KnownSecrets } from "./known-secrets.ts";
+import { Mask } from "./mask.ts";
 
 const LIFETIME_MS = 600_000;
 /** Each costs a pass over every text. */
@@ -15,7 +15,7 @@ export const secretReference = (task: string): string => `secret:${task}`;
 interface Options {
   jobs: Jobs;
   known: KnownSecrets;
-  restored: Pick<RestoredState, "fingerprints">;
+  restored: { fingerprints: readonly Fingerprint[] };
   /** The key of the top of the agent's tree. */
   root(): string;
 }

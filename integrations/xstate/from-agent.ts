@@ -1,8 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { fromPromise, type PromiseActorLogic } from "xstate";
-import type { Outcome } from "../../machines/output.ts";
-import type { Envelope } from "./envelope.ts";
-import type { AgentHandle } from "./handle.ts";
+import type { AgentHandle, Envelope, Outcome } from "../../actors/index.ts";
 
 /**
  * XState actor logic that asks an agent. Its input is an event and its output the outcome; stopping it halts that event.

@@ -1,11 +1,12 @@
 // An agent whose journal cannot be read still runs, so that it can say so, and be reset or deleted.
 import { z } from "zod";
 import { messageOf } from "../../base/error.ts";
-import type { JournalEntry } from "../../bus/bus.ts";
-import { FORMAT, laterFormatOf } from "../../bus/format.ts";
-import { isForeground, newContext, type StoredContext, storedContextSchema } from "../../machines/context.ts";
-import { applyPatches, type Patch, patchSchema } from "../../machines/patch.ts";
-import { type Commit, commitSchema, type RestoredState, replay, replayJournal } from "./replay.ts";
+import { FORMAT, laterFormatOf } from "../../base/format.ts";
+import { isForeground, newContext, type StoredContext, storedContextSchema } from "../context.ts";
+import { applyPatches, type Patch, patchSchema } from "../patch.ts";
+import type { JournalEntry } from "./commit.ts";
+import { type Commit, commitSchema } from "./commit.ts";
+import { type RestoredState, replay, replayJournal } from "./replay.ts";
 
 /** Why a journal must wait for a newer worker, if a later release has written to it. */
 export function whyTooNew(journal: readonly JournalEntry[]): string | undefined {

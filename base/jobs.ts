@@ -1,4 +1,4 @@
-import type { Clock } from "../../base/clock.ts";
+import type { Clock } from "./clock.ts";
 
 /** Work with a time limit. Exactly one of `done`, `failed` and `aborted` follows. */
 export interface Job<Result> {
