@@ -1,8 +1,8 @@
 // Builds the package into dist/. With --quick, it skips the type check and the declarations.
 import { spawnSync } from "node:child_process";
-import { chmodSync, cpSync, readdirSync, rmSync } from "node:fs";
+import { appendFileSync, chmodSync, cpSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
-import { basename, join } from "node:path";
+import { basename, join, posix, sep } from "node:path";
 import { parseArgs } from "node:util";
 
 const { values } = parseArgs({ options: { into: { type: "string" }, quick: { type: "boolean" } } });
@@ -15,6 +15,7 @@ const tsc = join(createRequire(import.meta.url).resolve("typescript/package.json
 const flags = ["-p", "tsconfig.build.json", "--outDir", dist];
 if (values.quick) flags.push("--noCheck", "--declaration", "false");
 if (spawnSync(process.execPath, [tsc, ...flags], { stdio: "inherit" }).status !== 0) process.exit(1);
+if (!values.quick) importAugmentations();
 
 // tsc emits only code, so each folder named `assets` is copied to the same place.
 for (const top of ["sandbox", "inspector"]) {
@@ -23,3 +24,20 @@ for (const top of ["sandbox", "inspector"]) {
     cpSync(path, join(dist, path), { recursive: true });
 }
 chmodSync(join(dist, "cli/main.js"), 0o755);
+
+/**
+ * The built-in plugins add to the kernel's types with `declare module`. That holds for a user only if the compiler
+ * reaches the plugin's file, and tsc drops unused imports from declarations. So each entry point imports them all.
+ */
+function importAugmentations(): void {
+  const augmentations = readdirSync(dist, { recursive: true, encoding: "utf8" })
+    .filter((path) => path.endsWith(".d.ts"))
+    .filter((path) => /^declare module "\./m.test(readFileSync(join(dist, path), "utf8")))
+    .map((path) => posix.join("dist", ...path.split(sep)).replace(/\.d\.ts$/, ".js"));
+  const entries: Record<string, { types?: string }> = JSON.parse(readFileSync("package.json", "utf8")).exports;
+  for (const { types } of Object.values(entries)) {
+    if (!types) continue;
+    const imports = augmentations.map((path) => `import "./${posix.relative(posix.dirname(types), path)}";\n`);
+    appendFileSync(join(dist, "..", types), imports.join(""));
+  }
+}

@@ -69,6 +69,8 @@ async function compile(name, code) {
     target: "es2023",
     typeRoots: [join(dir, "types")],
     types: ["node"],
+    // For `expectTypeOf` in the tests of the types.
+    paths: { vitest: [resolve("node_modules/expect-type/dist/index.d.ts")] },
   };
   write(join(project, `${name}.ts`), code);
   write(join(project, `${name}.json`), JSON.stringify({ compilerOptions, files: [`${name}.ts`] }));
@@ -127,6 +129,21 @@ test("the README's example compiles under strict TypeScript, and says which pack
 test("the declarations of each entry point compile without the optional peers", async () => {
   const code = entryPoints.map((name, index) => `export * as entry${index} from "${name}";\n`).join("");
   expect(await compile("entry-points", code)).toBe("");
+});
+
+test("the tests of the public types pass on its declarations", async () => {
+  cpSync("test/types/public", join(project, "types"), { recursive: true });
+  const files = readdirSync("test/types/public").map((file) => file.replace(/\.ts$/, ".js"));
+  expect(files).toContain("augmentation.js");
+  expect(await compile("types", files.map((file) => `import "./types/${file}";\n`).join(""))).toBe("");
+});
+
+test("a project that imports only a subpath sees what the plugins add to the types", async () => {
+  const code = `
+    import type { sandboxTools } from "safepoint/sandbox";
+    type Tool = Awaited<ReturnType<typeof sandboxTools>>[number];
+    export type Added = Pick<Parameters<Tool["run"]>[1], "timers" | "tell" | "identity" | "subscriptions">;`;
+  expect(await compile("subpath", code)).toBe("");
 });
 
 test.each(entryPoints)("%s imports, or says what to install", async (name) => {
