@@ -34,10 +34,14 @@ function importAugmentations(): void {
     .filter((path) => path.endsWith(".d.ts"))
     .filter((path) => /^declare module "\./m.test(readFileSync(join(dist, path), "utf8")))
     .map((path) => posix.join("dist", ...path.split(sep)).replace(/\.d\.ts$/, ".js"));
-  const entries: Record<string, { types?: string }> = JSON.parse(readFileSync("package.json", "utf8")).exports;
+  const entries: Record<string, { types?: string }> = JSON.parse(
+    readFileSync("package.json", "utf8"),
+  ).exports;
   for (const { types } of Object.values(entries)) {
     if (!types) continue;
-    const imports = augmentations.map((path) => `import "./${posix.relative(posix.dirname(types), path)}";\n`);
+    const imports = augmentations.map(
+      (path) => `import "./${posix.relative(posix.dirname(types), path)}";\n`,
+    );
     appendFileSync(join(dist, "..", types), imports.join(""));
   }
 }

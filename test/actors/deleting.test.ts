@@ -42,10 +42,10 @@ describeBuses("a delete", (createBus) => {
         await lease.append(entry);
       },
       async read(after, lane) {
-        const letters = await lease.read(after, lane);
+        const messages = await lease.read(after, lane);
         // The delete goes on only when the agent has seen all that was sent behind it.
-        if (letters.some(({ body }) => `${Buffer.from(body)}`.includes("Last."))) setImmediate(gate.resolve);
-        return letters;
+        if (messages.some(({ body }) => `${Buffer.from(body)}`.includes("Last."))) setImmediate(gate.resolve);
+        return messages;
       },
     }));
     const { agent } = await start({ bus, script: () => "Yes.", router: false, hooks: { onDelete() {} } });
@@ -110,7 +110,7 @@ describeBuses("the attachments of a newer event", (createBus) => {
       const connection = await bus.connect(host);
       return {
         ...connection,
-        publish: (...letter) => agent.delete().then(() => connection.publish(...letter)),
+        publish: (...message) => agent.delete().then(() => connection.publish(...message)),
       };
     };
     const sender = await createRuntime({ bus: { connect } });

@@ -21,7 +21,7 @@ import {
 describeBuses("after a crash", (createBus) => {
   test.each([
     ["in the middle of the child's work", undefined],
-    ["between the spawn and its letter", ({ data }) => data.mail?.some(({ spawns }) => spawns)],
+    ["between the spawn and its message", ({ data }) => data.mail?.some(({ spawns }) => spawns)],
     [
       "between the child's finish and its report",
       ({ data }) => data.mail?.some(({ id }) => id.includes("report")),

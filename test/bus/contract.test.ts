@@ -4,7 +4,7 @@ import { describeBuses } from "../support/buses.ts";
 import { until } from "../support/harness.ts";
 
 const AGENT = "kind.one";
-const letter = (text, lane = "input") => ({ lane, body: Buffer.from(text) });
+const message = (text, lane = "input") => ({ lane, body: Buffer.from(text) });
 const entry = (cursor, fields) => ({
   cursor,
   resting: false,
@@ -71,9 +71,9 @@ describeBuses("the bus contract", (createBus) => {
     const [heard, all] = [[], []];
     const stop = connection.observe({ hear: (agent, news) => heard.push([agent, news]), link() {} });
     connection.observe({ hear: (_, news) => all.push(news), link() {} });
-    await connection.publish(AGENT, letter("a"));
+    await connection.publish(AGENT, message("a"));
     const one = await lease();
-    await connection.publish("kind.two", letter("b"));
+    await connection.publish("kind.two", message("b"));
     const two = await lease(1);
     const state = { type: "state", state: "thinking" };
     await one.emit([output(1), state]);
@@ -92,7 +92,7 @@ describeBuses("the bus contract", (createBus) => {
 
   test("a journal can be followed from a position, and starts again at a snapshot", async () => {
     const { connection, lease } = await open(createBus());
-    await connection.publish(AGENT, letter("a"));
+    await connection.publish(AGENT, message("a"));
     const one = await lease();
     let position = 0;
     async function follow(...entries) {
@@ -108,14 +108,14 @@ describeBuses("the bus contract", (createBus) => {
     expect(await follow(["h"])).toEqual(["h"]);
   });
 
-  test("letters of both lanes are read in the order of their calls, and interrupts can be read alone", async () => {
+  test("messages of both lanes are read in the order of their calls, and interrupts can be read alone", async () => {
     const { connection, lease, owned } = await open(createBus());
-    const letters = range(1, 300).map((n) => letter(`${n}`, n % 100 ? "input" : "interrupt"));
+    const sent = range(1, 300).map((n) => message(`${n}`, n % 100 ? "input" : "interrupt"));
     await Promise.all(
-      [...letters, { ...letter(""), id: "named" }].map((each) => connection.publish(AGENT, each)),
+      [...sent, { ...message(""), id: "named" }].map((each) => connection.publish(AGENT, each)),
     );
     const one = await lease();
-    await connection.publish("kind.one!", letter("another agent's"));
+    await connection.publish("kind.one!", message("another agent's"));
     const messages = await readAll(one);
     expect(bodies(messages)).toEqual([...range(1, 300).map(String), ""]);
     expect(messages.at(-1).id).toBe("named");
@@ -132,7 +132,7 @@ describeBuses("the bus contract", (createBus) => {
     const bus = createBus();
     const first = await open(bus);
     for (const [index, agent] of ["kind.resting", "kind.busy"].entries()) {
-      await first.connection.publish(agent, letter("go"));
+      await first.connection.publish(agent, message("go"));
       const lease = await first.lease(index);
       const [{ seq }] = await lease.read(0);
       await lease.append(entry(seq, { resting: agent === "kind.resting" }));
@@ -141,14 +141,14 @@ describeBuses("the bus contract", (createBus) => {
     const second = await open(bus);
     const lease = await second.lease();
     expect(lease.loaded).toMatchObject([{ resting: false, data: { cursor: expect.any(Number) } }]);
-    await second.connection.publish("kind.later", letter("go"));
+    await second.connection.publish("kind.later", message("go"));
     await second.lease(1);
     expect(second.owned.map(({ lease }) => lease.agent)).toEqual(["kind.busy", "kind.later"]);
   });
 
   test("a journal loads from its last snapshot, with entries of any size", async () => {
     const { connection, lease } = await open(createBus());
-    await connection.publish(AGENT, letter("go"));
+    await connection.publish(AGENT, message("go"));
     const one = await lease();
     const large = "é".repeat(2 ** 20);
     for (const fields of [{ data: "old" }, { snapshot: true, data: large }, { data: "new" }])
@@ -157,9 +157,9 @@ describeBuses("the bus contract", (createBus) => {
     expect(await connection.journal("kind.nobody")).toEqual([]);
   });
 
-  test("a released lease writes nothing, and the next letter gives the agent an owner again", async () => {
+  test("a released lease writes nothing, and the next message gives the agent an owner again", async () => {
     const { connection, lease } = await open(createBus());
-    await connection.publish(AGENT, letter("one"));
+    await connection.publish(AGENT, message("one"));
     const first = await lease();
     const [{ seq }] = await first.read(0);
     await first.append(entry(seq, { resting: true }));
@@ -167,17 +167,17 @@ describeBuses("the bus contract", (createBus) => {
     first.release();
     await expect(first.append(entry(seq))).rejects.toMatchObject({ code: "fenced" });
     expect(await connection.askOwner(AGENT, "well?")).toBeUndefined();
-    await connection.publish(AGENT, letter("two"));
+    await connection.publish(AGENT, message("two"));
     expect(bodies(await readAll(await lease(1), seq))).toEqual(["two"]);
   });
 
-  test("a resting owner that lets go with a letter unread is followed by another", async () => {
+  test("a resting owner that lets go with a message unread is followed by another", async () => {
     const { connection, lease, owned } = await open(createBus());
-    await connection.publish(AGENT, letter("one"));
+    await connection.publish(AGENT, message("one"));
     const first = await lease();
     const [{ seq }] = await first.read(0);
     await first.append(entry(seq, { resting: true }));
-    await connection.publish(AGENT, letter("two"));
+    await connection.publish(AGENT, message("two"));
     await until(() => owned[0].notices.some(([rung]) => rung > seq));
     first.release();
     expect(bodies(await readAll(await lease(1), seq))).toEqual(["two"]);
@@ -185,7 +185,7 @@ describeBuses("the bus contract", (createBus) => {
 
   test("outputs reach listeners in order among deltas, and the newest can be read from any point", async () => {
     const { connection, lease } = await open(createBus({ retainOutputs: 30 }));
-    await connection.publish(AGENT, letter("go"));
+    await connection.publish(AGENT, message("go"));
     const one = await lease();
     const heard = [];
     const stop = connection.listen(AGENT, (news) => heard.push(news));
@@ -213,7 +213,7 @@ describeBuses("the bus contract", (createBus) => {
     const { connection, lease } = await open(createBus());
     const put = (text) => connection.putBlob(AGENT, Buffer.from(text));
     const names = await Promise.all(["old", "named", "again", "older"].map(put));
-    await connection.publish(AGENT, letter("go"));
+    await connection.publish(AGENT, message("go"));
     const one = await lease();
     await one.append(entry(0, { snapshot: true }));
     let again;

@@ -81,13 +81,13 @@ test("an owner loads the entry that the last one was still writing", async () =>
   };
   await connection.serve("kind", { own });
   onTestFinished(() => connection.drain());
-  const letter = { lane: "input", body: Buffer.from("Hi.") };
-  await connection.publish("kind.a", letter);
+  const message = { lane: "input", body: Buffer.from("Hi.") };
+  await connection.publish("kind.a", message);
   const [{ lease, entries }] = loads;
   await entries;
 
-  // The entry joins the batch after the letter's, which is written when the next owner is made.
-  const second = connection.publish("kind.a", letter);
+  // The entry joins the batch after the message's, which is written when the next owner is made.
+  const second = connection.publish("kind.a", message);
   for (let turns = 0; turns < 20; turns++) await undefined;
   const written = lease.append({ cursor: 1, resting: true, snapshot: false, listed: true, data: "last" });
   lease.release();

@@ -223,7 +223,7 @@ describe.skipIf(!hasNats)(`a troubled server, ${NATS}`, () => {
     );
   });
 
-  test("that drops a letter still gets it before the next", async () => {
+  test("that drops a message still gets it before the next", async () => {
     const connection = await connect({ servers: (await running()).url });
     onTestFinished(() => connection.close());
     const { agent, news } = await start({ bus: natsBus({ connection }), script: () => manualStep()() });

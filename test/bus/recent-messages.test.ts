@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { RecentMessages } from "../../bus/local/recent-messages.ts";
 
-test("recent letters are all that the store has after a place, or else are not given", () => {
+test("recent messages are all that the store has after a place, or else are not given", () => {
   let given = 0;
   const move = fc.tuple(fc.constantFrom("add", "take", "start"), fc.nat(40));
   fc.assert(
@@ -13,12 +13,12 @@ test("recent letters are all that the store has after a place, or else are not g
         else if (verb === "add") for (let n = 0; n < count; n++) recent.add({ body: [], seq: ++stored });
         else {
           const after = Math.max(stored - count, 0);
-          const letters = recent.take(after);
-          if (letters)
-            expect(letters.map(({ seq }) => seq - after)).toEqual(
+          const messages = recent.take(after);
+          if (messages)
+            expect(messages.map(({ seq }) => seq - after)).toEqual(
               Array.from({ length: stored - after }, (_, n) => n + 1),
             );
-          if (letters?.length) given++;
+          if (messages?.length) given++;
         }
       }
     }),

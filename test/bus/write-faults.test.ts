@@ -8,7 +8,7 @@ import { memoryDatabase } from "../../bus/local/memory-database.ts";
 import { faultyDisk } from "../support/faulty-database.ts";
 import { call, deferred, manualTool, pass, peek, start, until } from "../support/harness.ts";
 
-const letter = (text) => ({ lane: "input", body: Buffer.from(text) });
+const message = (text) => ({ lane: "input", body: Buffer.from(text) });
 const texts = async (agent) => (await agent.history()).map(({ text }) => text);
 
 function faultyBus() {
@@ -60,30 +60,30 @@ test("an agent keeps a tool's result and its file through a long fault, which is
   expect([transcript().at(-1).text, pay.runs.length, errors.length]).toEqual(["Receipt 7.", 1, 1]);
 });
 
-test("letters that wait keep their order, and come after those that landed meanwhile", async () => {
+test("messages that wait keep their order, and come after those that landed meanwhile", async () => {
   const { disk, clock, bus } = faultyBus();
   const { connection, leases } = await serve(bus);
-  const mail = (text) => connection.publish("kind.a", letter(text), { mayWait: true });
+  const mail = (text) => connection.publish("kind.a", message(text), { mayWait: true });
   disk.full = true;
   const first = mail("first");
   await pass(clock, 0.1);
   disk.full = false;
   const second = mail("second");
-  await connection.publish("kind.a", letter("direct"));
+  await connection.publish("kind.a", message("direct"));
   await pass(clock, 500);
   await Promise.all([first, second]);
   const stored = await leases.get("kind.a").read(0);
   expect(stored.map(({ body }) => String(body))).toEqual(["direct", "first", "second"]);
 });
 
-test("a letter whose write fails after it has landed is neither read nor left behind", async () => {
+test("a message whose write fails after it has landed is neither read nor left behind", async () => {
   const { disk, clock, bus } = faultyBus();
   const { connection, leases } = await serve(bus);
   const faults = ["unconfirmed", undefined, undefined, "unconfirmed"];
   disk.fault = () => faults.shift();
   // They fail as one batch, and then land one by one.
-  await Promise.all(["first", "second"].map((text) => connection.publish("kind.a", letter(text))));
-  await expect(connection.publish("kind.a", letter("refused"))).rejects.toThrow(/cannot write/);
+  await Promise.all(["first", "second"].map((text) => connection.publish("kind.a", message(text))));
+  await expect(connection.publish("kind.a", message("refused"))).rejects.toThrow(/cannot write/);
   const stored = await leases.get("kind.a").read(0);
   expect(stored.map(({ body }) => String(body))).toEqual(["first", "second"]);
   await pass(clock, 500);
@@ -108,7 +108,7 @@ test("a write that does not fit fails no other in its batch", async () => {
   const { connection } = await serve(bus);
   disk.fault = (operations) => operations.some(({ value }) => value?.length > 1000) && "refused";
   const sent = ["small", "large".repeat(1000), "small"].map((text) =>
-    connection.publish("kind.a", letter(text)),
+    connection.publish("kind.a", message(text)),
   );
   const outcomes = await Promise.allSettled(sent);
   expect(outcomes.map(({ status }) => status)).toEqual(["fulfilled", "rejected", "fulfilled"]);
@@ -137,7 +137,7 @@ test("a family that wakes at once does not make another agent wait for all its l
     (range.gt.startsWith("journal") ? gate.promise : Promise.resolve()).then(() => db.read(range));
   const { connection, leases } = await serve(busOn(async () => ({ ...db, read })));
   const agents = [...Array.from({ length: 100 }, (_, index) => `kind.boss/${index}`), "kind.other"];
-  for (const agent of agents) await connection.publish(agent, letter("Hi."));
+  for (const agent of agents) await connection.publish(agent, message("Hi."));
   const loaded = [];
   for (const agent of agents)
     void leases

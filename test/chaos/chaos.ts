@@ -239,7 +239,7 @@ export async function runChaos(options) {
     ended.signal.throwIfAborted();
     tell("all events are stored");
 
-    // Twice in a row, since a letter may pass from one kind to the other between two looks.
+    // Twice in a row, since a message may pass from one kind to the other between two looks.
     const inboxes = Object.keys(KINDS).map((kind) => `SAFEPOINT_INBOX_${kind}`);
     let calm = 0;
     for (const deadline = Date.now() + settleMs; calm < 2 && Date.now() < deadline; await sleep(250)) {

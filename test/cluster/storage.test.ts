@@ -125,9 +125,9 @@ for (const nodes of [1, 3]) {
       const due = Date.now() + 500.5;
       await Promise.all([set("far", due + 30 * 86_400_000), set("soon", due), set("past", 0)]);
       await until(async () => (await countIn(site, "ALARMS")) === 1);
-      const letters = await messagesIn(site, site.stream("INBOX", "assistant"));
-      expect(letters.map((letter) => letter.string()).sort()).toEqual(["past", "soon"]);
-      expect(letters.find((letter) => letter.string() === "soon").time.getTime()).toBeGreaterThanOrEqual(
+      const messages = await messagesIn(site, site.stream("INBOX", "assistant"));
+      expect(messages.map((message) => message.string()).sort()).toEqual(["past", "soon"]);
+      expect(messages.find((message) => message.string() === "soon").time.getTime()).toBeGreaterThanOrEqual(
         Math.floor(due),
       );
     });

@@ -128,7 +128,7 @@ function checkRecords({ callers, ledger, settings, fault, count }, records) {
   }
   for (const [key, value] of records) {
     const [table, agent] = key.split(" ");
-    if (table === "inbox") fault(`a letter to ${agent} is left in its inbox: ${key} ${decoded(value)}`);
+    if (table === "inbox") fault(`a message to ${agent} is left in its inbox: ${key} ${decoded(value)}`);
     const isGone = table === "blobs" && (settings.endsDeleted || ledger.of(addressOf(agent).name).erased);
     if (isGone) fault(`a file of ${agent} is on the disk after a delete`);
   }

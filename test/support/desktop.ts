@@ -120,7 +120,7 @@ export function familyOf(pid) {
 
 /** A worker in a process of its own. `said()` is what it has printed so far. */
 export function startWorker(job) {
-  const script = "test/sandbox/fixtures/desktop-worker.ts";
+  const script = "test/integrations/sandbox/fixtures/desktop-worker.ts";
   const worker = spawn(process.execPath, [
     "--import",
     "tsx",

@@ -5,9 +5,9 @@ import { defineTool } from "safepoint";
 import * as v from "valibot";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
-import { repairCalls } from "../../base/schema/repair/repair.ts";
-import { argumentsSchema } from "../../integrations/mcp/arguments.ts";
-import { call, start } from "../support/harness.ts";
+import { repairCalls } from "../../../base/schema/repair/repair.ts";
+import { argumentsSchema } from "../../../integrations/mcp/arguments.ts";
+import { call, start } from "../../support/harness.ts";
 
 const toolFor = (input, options) =>
   defineTool({ name: "find", description: "", input, run() {}, ...options });

@@ -2,10 +2,10 @@ import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { sandboxTools } from "safepoint/sandbox";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { checkDesktop } from "../../sandbox/desktop/check.ts";
-import { bubblewrap } from "../../sandbox/isolation/bubblewrap.ts";
-import { succeeds } from "../../sandbox/isolation/launch.ts";
-import { Sandbox } from "../../sandbox/sandbox.ts";
+import { checkDesktop } from "../../../sandbox/desktop/check.ts";
+import { bubblewrap } from "../../../sandbox/isolation/bubblewrap.ts";
+import { succeeds } from "../../../sandbox/isolation/launch.ts";
+import { Sandbox } from "../../../sandbox/sandbox.ts";
 import {
   allEndedIn,
   CHROMIUM,
@@ -22,9 +22,9 @@ import {
   startWorker,
   withDesktop,
   withSite,
-} from "../support/desktop.ts";
-import { start, tempDir, until } from "../support/harness.ts";
-import { auditOf } from "../support/sandbox.ts";
+} from "../../support/desktop.ts";
+import { start, tempDir, until } from "../../support/harness.ts";
+import { auditOf } from "../../support/sandbox.ts";
 
 const { there, title } = needsDesktop("the desktop");
 

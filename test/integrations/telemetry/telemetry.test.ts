@@ -6,9 +6,9 @@ import { createRuntime, defineTool, memoryBus, openaiModel, SafepointError } fro
 import { manualClock, scriptedModel } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
-import { bySteps, last } from "../support/family.ts";
-import { call, manualStep, manualTool, peek, start, tap, until } from "../support/harness.ts";
-import { idOf, linksOf, outcomeOf, parentOf, sdk, traceOf } from "../support/telemetry.ts";
+import { bySteps, last } from "../../support/family.ts";
+import { call, manualStep, manualTool, peek, start, tap, until } from "../../support/harness.ts";
+import { idOf, linksOf, outcomeOf, parentOf, sdk, traceOf } from "../../support/telemetry.ts";
 
 const TURN = "invoke_agent assistant";
 const tool = (name, run, options = {}) =>

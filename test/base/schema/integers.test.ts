@@ -8,13 +8,13 @@ import { defineTool, webhookChannel } from "safepoint";
 import * as v from "valibot";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
-import { parseJson } from "../../base/json.ts";
-import { parseArguments, writeArguments } from "../../base/schema/bigint-json.ts";
-import { answer } from "../integrations/mcp/fixtures/orders.mjs";
-import { connect, use } from "../integrations/mcp/servers.ts";
-import { describeBuses } from "../support/buses.ts";
-import { bySteps, family, last, spawn } from "../support/family.ts";
-import { call, peek, start, until } from "../support/harness.ts";
+import { parseJson } from "../../../base/json.ts";
+import { parseArguments, writeArguments } from "../../../base/schema/bigint-json.ts";
+import { answer } from "../../integrations/mcp/fixtures/orders.mjs";
+import { connect, use } from "../../integrations/mcp/servers.ts";
+import { describeBuses } from "../../support/buses.ts";
+import { bySteps, family, last, spawn } from "../../support/family.ts";
+import { call, peek, start, until } from "../../support/harness.ts";
 
 // As numbers, these two are the same.
 const [ID, NEXT] = ["1234567890123456789", "1234567890123456790"];
@@ -133,7 +133,7 @@ describe("an MCP server gets a bare number, and its result keeps the digits", ()
     onTestFinished(() => http.close().closeAllConnections());
     return { url: `http://127.0.0.1:${http.address().port}/mcp` };
   }
-  const program = fileURLToPath(new URL("mcp/fixtures/orders.mjs", import.meta.url));
+  const program = fileURLToPath(new URL("../../integrations/mcp/fixtures/orders.mjs", import.meta.url));
 
   test.each([
     ["over stdio", () => ({ command: process.execPath, args: [program, "stdio"] })],

@@ -3,7 +3,7 @@ import { createServer } from "node:net";
 import { embeddedBus } from "safepoint";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
-import { launchBrowser } from "../support/browser.ts";
+import { launchBrowser } from "../../support/browser.ts";
 import {
   allEndedIn,
   CHROMIUM,
@@ -18,10 +18,10 @@ import {
   startSite,
   withDesktop,
   withSite,
-} from "../support/desktop.ts";
-import { deferred, tempDir, until } from "../support/harness.ts";
-import { freePort } from "../support/nats-server.ts";
-import { auditOf } from "../support/sandbox.ts";
+} from "../../support/desktop.ts";
+import { deferred, tempDir, until } from "../../support/harness.ts";
+import { freePort } from "../../support/nats-server.ts";
+import { auditOf } from "../../support/sandbox.ts";
 
 const { there, title } = needsDesktop("request_login");
 const [MINE, THEIRS] = ["a", "b"].map((digit) => digit.repeat(64));

@@ -16,10 +16,10 @@ import { ClassicLevel } from "classic-level";
 import { embeddedBus } from "safepoint";
 import { openWorkspace, sandboxTools } from "safepoint/sandbox";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { bubblewrap } from "../../sandbox/isolation/bubblewrap.ts";
-import { bySteps, family, spawn as spawnAgent } from "../support/family.ts";
-import { call, tempDir, until } from "../support/harness.ts";
-import { auditOf, needs, processesWith, uniqueSeconds, withSandbox } from "../support/sandbox.ts";
+import { bubblewrap } from "../../../sandbox/isolation/bubblewrap.ts";
+import { bySteps, family, spawn as spawnAgent } from "../../support/family.ts";
+import { call, tempDir, until } from "../../support/harness.ts";
+import { auditOf, needs, processesWith, uniqueSeconds, withSandbox } from "../../support/sandbox.ts";
 
 const { there, title } = needs("a sandbox", "bwrap");
 
@@ -203,9 +203,13 @@ describe.skipIf(!there)(title, () => {
   test("dies with its worker, even if the command has stalled its supervisor and ignores signals", async () => {
     const seconds = uniqueSeconds();
     const COMMAND = `kill -STOP -1; trap '' TERM HUP; setsid sleep ${seconds} & sleep ${seconds}`;
-    const worker = spawn(process.execPath, ["--import", "tsx", "test/sandbox/fixtures/worker.ts"], {
-      env: { ...process.env, DIR: tempDir(), COMMAND },
-    });
+    const worker = spawn(
+      process.execPath,
+      ["--import", "tsx", "test/integrations/sandbox/fixtures/worker.ts"],
+      {
+        env: { ...process.env, DIR: tempDir(), COMMAND },
+      },
+    );
     onTestFinished(() => void worker.kill("SIGKILL"));
     await until(() => processesWith(`sleep\0${seconds}`).length === 2);
     worker.kill("SIGKILL");

@@ -2,8 +2,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { tempDir } from "../support/harness.ts";
-import { withSandbox } from "../support/sandbox.ts";
+import { tempDir } from "../../support/harness.ts";
+import { withSandbox } from "../../support/sandbox.ts";
 
 function standIn(engine, run) {
   const bin = tempDir();

@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { call, tempDir } from "../support/harness.ts";
-import { needs, withSandbox } from "../support/sandbox.ts";
+import { call, tempDir } from "../../support/harness.ts";
+import { needs, withSandbox } from "../../support/sandbox.ts";
 
 const files = needs("files", "bwrap");
 const chart = needs("a user's CSV", "bwrap", "gnuplot");

@@ -3,12 +3,12 @@ import { connect, headers, MsgHdrsImpl } from "nats";
 import { pino } from "pino";
 import { createRuntime, natsBus, natsChannel } from "safepoint";
 import { expect, onTestFinished, test } from "vitest";
-import { readTrace } from "../../base/trace.ts";
-import { describeBuses, describeNats } from "../support/buses.ts";
-import { bySteps, family, spawn } from "../support/family.ts";
-import { call, manualStep, manualTool, start, until } from "../support/harness.ts";
-import { startNats } from "../support/nats-server.ts";
-import { idOf, outcomeOf, parentOf, sdk, traceOf } from "../support/telemetry.ts";
+import { readTrace } from "../../../base/trace.ts";
+import { describeBuses, describeNats } from "../../support/buses.ts";
+import { bySteps, family, spawn } from "../../support/family.ts";
+import { call, manualStep, manualTool, start, until } from "../../support/harness.ts";
+import { startNats } from "../../support/nats-server.ts";
+import { idOf, outcomeOf, parentOf, sdk, traceOf } from "../../support/telemetry.ts";
 
 const [TRACE, SPAN] = ["4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"];
 const PARENT = `00-${TRACE}-${SPAN}-01`;

@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import * as mini from "zod/mini";
 import { z as z3 } from "zod/v3";
-import { checkCall } from "../../actors/tools/execute.ts";
+import { checkCall } from "../../../actors/tools/execute.ts";
 
 const toolFor = (input) => defineTool({ name: "work", description: "Works.", input, run() {} });
 
