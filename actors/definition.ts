@@ -6,10 +6,11 @@ import { functionSchema, modelSchema, passes, readOptions } from "../base/valida
 import type { Budget } from "../machines/budget.ts";
 import type { Metadata } from "../machines/event.ts";
 import { outputSchema } from "../machines/output.ts";
+import type { Lifecycle } from "../machines/step.ts";
 import { dynamicOptionsSchema } from "./dynamic-options.ts";
 import { type Limits, limitsSchema } from "./limits.ts";
 import type { Model } from "./model.ts";
-import type { Lifecycle, Plugin } from "./plugin/plugin.ts";
+import type { Plugin } from "./plugin/plugin.ts";
 import type { Tool } from "./tools/tool.ts";
 
 /** Which agent it is. */

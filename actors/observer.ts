@@ -6,10 +6,9 @@ import { isWanted } from "../machines/context.ts";
 import type { AgentEvent } from "../machines/event.ts";
 import type { ToolCall } from "../machines/message.ts";
 import type { Output } from "../machines/output.ts";
-import type { Effects } from "../machines/step.ts";
+import type { Effects, Lifecycle } from "../machines/step.ts";
 import type { Agent } from "./agent/agent.ts";
 import type { Model } from "./model.ts";
-import type { Lifecycle } from "./plugin/plugin.ts";
 
 /** What telemetry may read of an agent. Inside `on`, it still shows the agent from before the step. */
 export interface ObservedAgent {
@@ -91,7 +90,7 @@ export type Effect = { [Name in keyof Effects]: { name: Name; params: Effects[Na
 
 /** Tells the observer of an effect, and runs that in the turn's span. Its jobs would otherwise be in the sender's. */
 export function observeEffect(observer: AgentObserver, { name, params }: Effect, run: () => void): void {
-  if (name === "hook") observer.on(lifecycleOf(params));
+  if (name === "notify") observer.on(params);
   else if (name === "callModel" || name === "prepareCalls") observer.on({ type: "working" });
   else if (name === "forget") observer.on({ type: "erased" });
   else if (name === "append") {
@@ -103,16 +102,3 @@ export function observeEffect(observer: AgentObserver, { name, params }: Effect,
   }
   observer.inTurn(run);
 }
-
-export const lifecycleOf = ({ name, details }: Effects["hook"]): Lifecycle =>
-  ({
-    ...details,
-    type: {
-      onCreate: "created",
-      onReset: "wasReset",
-      onDelete: "deleting",
-      onTurnStart: "turnStarted",
-      onTurnEnd: "turnEnded",
-      onInterrupt: "interrupted",
-    }[name],
-  }) as Lifecycle;

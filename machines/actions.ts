@@ -3,10 +3,10 @@ import { rule, ruleOn } from "./rule.ts";
 import * as alarm from "./rules/alarm.ts";
 import * as approvals from "./rules/approvals.ts";
 import * as child from "./rules/child.ts";
-import * as chores from "./rules/chores.ts";
 import * as gate from "./rules/gate.ts";
 import * as interrupt from "./rules/interrupt.ts";
 import * as owner from "./rules/owner.ts";
+import * as pluginRecords from "./rules/plugin-records.ts";
 import * as queue from "./rules/queue.ts";
 import * as remote from "./rules/remote.ts";
 import * as stop from "./rules/stop.ts";
@@ -40,11 +40,11 @@ export const RULES = {
     raises: ["review"],
   }),
   makeRoom: rule(queue.makeRoom, { effects: ["abortRouter", "forgetExpiry", "append"], raises: ["review"] }),
-  think: rule(turn.think, { effects: ["callModel", "hook"], raises: ["model.failed"] }),
+  think: rule(turn.think, { effects: ["callModel", "notify"], raises: ["model.failed"] }),
   discardThought: ruleOn("cancel", turn.discardThought, { effects: ["abortModel"] }),
   recordCalls: ruleOn("model.done", turn.recordCalls, { effects: ["append", "publish"] }),
-  recordReply: ruleOn("model.done", turn.recordReply, { effects: ["hook", "append", "publish"] }),
-  recordFailure: ruleOn("model.failed", turn.recordFailure, { effects: ["hook", "append", "publish"] }),
+  recordReply: ruleOn("model.done", turn.recordReply, { effects: ["notify", "append", "publish"] }),
+  recordFailure: ruleOn("model.failed", turn.recordFailure, { effects: ["notify", "append", "publish"] }),
   haltFailedChild: ruleOn("model.failed", turn.haltFailedChild, { raises: ["cancel"] }),
   storeVerdict: ruleOn("router.done", gate.storeVerdict, { raises: ["review"] }),
   interruptOnVerdict: rule(gate.interruptOnVerdict, { effects: ["publish"], raises: ["cancel", "review"] }),
@@ -78,7 +78,7 @@ export const RULES = {
       "forgetExpiry",
       "startGrace",
       "endGrace",
-      "hook",
+      "notify",
       "callEnded",
       "stopRemote",
       "childEnded",
@@ -98,7 +98,7 @@ export const RULES = {
       "watchExpiry",
       "startGrace",
       "endGrace",
-      "runChore",
+      "runRecord",
       "callEnded",
       "stopRemote",
       "append",
@@ -107,10 +107,10 @@ export const RULES = {
     raises: ["calls.done", "cancel", "queue", "record", "review"],
   }),
   resetCrashCount: ruleOn("cleared", owner.resetCrashCount),
-  unpark: rule(owner.unpark, { effects: ["runChore"], raises: ["queue"] }),
-  create: rule(owner.create, { effects: ["hook"] }),
-  reset: rule(owner.reset, { effects: ["hook", "append", "publish"] }),
-  startDeleting: ruleOn("delete", owner.startDeleting, { effects: ["runChore", "hook"] }),
+  unpark: rule(owner.unpark, { effects: ["runRecord"], raises: ["queue"] }),
+  create: rule(owner.create, { effects: ["notify"] }),
+  reset: rule(owner.reset, { effects: ["append", "publish"] }),
+  startDeleting: ruleOn("delete", owner.startDeleting, { effects: ["runRecord", "notify"] }),
   eraseWhenStopped: rule(owner.eraseWhenStopped, { effects: ["erase"] }),
   finishDeleting: ruleOn("erased", owner.finishDeleting, { effects: ["forget", "publish"] }),
   deferTask: ruleOn("tool.deferred", remote.deferTask, {
@@ -129,11 +129,11 @@ export const RULES = {
   preemptForChildren: rule(remote.preemptForChildren, { raises: ["cancel"] }),
   launchChildren: rule(remote.launchChildren, { effects: ["startChild"] }),
   keepAlarm: rule(alarm.keepAlarm, { effects: ["setAlarm"] }),
-  ringAlarm: ruleOn("alarm", alarm.ringAlarm, {
+  handleAlarm: ruleOn("alarm", alarm.handleAlarm, {
     effects: [
       "startGrace",
       "endGrace",
-      "runChore",
+      "runRecord",
       "callEnded",
       "stopRemote",
       "childEnded",
@@ -147,10 +147,13 @@ export const RULES = {
     effects: ["callEnded", "append", "publish"],
     raises: ["calls.done", "queue", "review"],
   }),
-  putChore: ruleOn("chore.put", chores.putChore, { effects: ["runChore"], raises: ["review"] }),
-  dropChore: ruleOn("chore.drop", chores.dropChore, { effects: ["abortChore"], raises: ["review"] }),
+  putRecord: ruleOn("plugin.put", pluginRecords.putRecord, { effects: ["runRecord"], raises: ["review"] }),
+  dropRecord: ruleOn("plugin.drop", pluginRecords.dropRecord, {
+    effects: ["abortRecord"],
+    raises: ["review"],
+  }),
   adopt: ruleOn("adopted", child.adopt),
-  reportToParent: rule(child.reportToParent, { effects: ["runChore", "report"], raises: ["queue"] }),
+  reportToParent: rule(child.reportToParent, { effects: ["runRecord", "report"], raises: ["queue"] }),
 };
 
 export const CAUSES = Object.fromEntries(Object.entries(RULES).map(([name, { causes }]) => [name, causes]));
@@ -175,9 +178,9 @@ export const EFFECTS: { [Name in keyof Effects]: (args: unknown, params: Effects
   forgetExpiry: provided,
   startGrace: provided,
   endGrace: provided,
-  runChore: provided,
-  abortChore: provided,
-  hook: provided,
+  runRecord: provided,
+  abortRecord: provided,
+  notify: provided,
   callEnded: provided,
   startChild: provided,
   stopRemote: provided,

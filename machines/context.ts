@@ -114,7 +114,7 @@ const callSchema = z.object({
 /** A tool call, from the model's request to some time after its end. */
 export type Call = z.infer<typeof callSchema>;
 
-const choreSchema = z.object({
+const storedRecordSchema = z.object({
   id: z.string(),
   /** The name of its plugin. */
   type: z.string(),
@@ -135,8 +135,8 @@ const choreSchema = z.object({
   failures: z.int().optional(),
   outlivesTask: z.boolean().optional(),
 });
-/** Something that an extension keeps with the agent, and does when it is due. */
-export type Chore = z.infer<typeof choreSchema>;
+/** A plugin's record, as the journal has it. */
+export type StoredRecord = z.infer<typeof storedRecordSchema>;
 
 /** The part of the context that the journal keeps. None of it grows with the history. */
 export const storedContextSchema = z.object({
@@ -167,7 +167,8 @@ export const storedContextSchema = z.object({
   /** Inbound events that are in the trajectory and have not settled. */
   open: z.array(openSchema),
   calls: z.array(callSchema),
-  chores: z.array(choreSchema),
+  /** The plugins' records. The key is part of the stored format. */
+  chores: z.array(storedRecordSchema),
   /** Cancels that have overtaken a backlog, by their place in the inbox. Each keeps its route until it is read. */
   ahead: z.array(routeSchema.extend({ id: z.string(), mode: cancelModeSchema })),
   /** The `stopped` output in the making. */

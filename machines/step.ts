@@ -1,9 +1,18 @@
 import type { Attachment } from "../base/attachment.ts";
 import type { Json } from "../base/json.ts";
-import type { AgentContext, Call, CancelMode, Chore, Note, Parent, Remote, Verdict } from "./context.ts";
+import type {
+  AgentContext,
+  Call,
+  CancelMode,
+  Note,
+  Parent,
+  Remote,
+  StoredRecord,
+  Verdict,
+} from "./context.ts";
 import type { AssistantEntry, Entry } from "./entry.ts";
 import type { AgentEvent, CallStatus, Metadata, Route, TaskNews } from "./event.ts";
-import type { OutputBody } from "./output.ts";
+import type { Outcome, OutputBody } from "./output.ts";
 
 /** What the chart must know of the tool that a call names. */
 export type CallTraits = Pick<
@@ -53,8 +62,8 @@ export type ChartEvent =
   | { type: "tool.spawn"; id: string; remote: Remote; input: string }
   | { type: "task.cancel"; id: string }
   | { type: "approval.needed"; id: string; reason: string; deadline: number }
-  | { type: "chore.put"; chore: Chore }
-  | { type: "chore.drop"; id: string }
+  | { type: "plugin.put"; record: StoredRecord }
+  | { type: "plugin.drop"; id: string }
   // From the inbox, beside the strategies.
   | ({ type: "task.news"; content: Json } & TaskNews)
   | { type: "adopted"; parent: Pick<Parent, "kind" | "name" | "task" | "depth" | "root"> }
@@ -100,14 +109,11 @@ export interface Effects {
   /** Answers with `grace.over` after the grace period. */
   startGrace: undefined;
   endGrace: undefined;
-  /** Answers with `chore.put` or `chore.drop`. */
-  runChore: { id: string };
-  abortChore: { id: string };
-  /** Calls one of the definition's lifecycle hooks. */
-  hook: {
-    name: "onCreate" | "onReset" | "onDelete" | "onTurnStart" | "onTurnEnd" | "onInterrupt";
-    details?: Record<string, Json>;
-  };
+  /** Answers with `plugin.put` or `plugin.drop`. */
+  runRecord: { id: string };
+  abortRecord: { id: string };
+  /** Tells the plugins and telemetry. */
+  notify: Lifecycle;
   /** A call has its result, or was closed without one. `call` is its state before that. */
   callEnded: { call: Call; status: CallStatus; text: string };
   startChild: { call: Call; metadata: Metadata };
@@ -141,3 +147,19 @@ export function upsert<Item extends { id: string }>(list: readonly Item[], item:
   const index = list.findIndex(({ id }) => id === item.id);
   return index < 0 ? [...list, item] : list.with(index, item);
 }
+
+/** A step in an agent's life that has no output of its own. */
+export type Lifecycle =
+  // `loaded`: a worker has read it from the journal, as after a restart or a rest.
+  | { type: "created" | "loaded" | "metadataChanged" | "turnStarted" | "deleting" }
+  | ({ type: "turnEnded" } & Outcome)
+  | { type: "interrupted"; mode: CancelMode }
+  // `taskStartedAt` is set for a task whose result goes to the model.
+  | {
+      type: "callEnded";
+      callId: string;
+      name: string;
+      status: CallStatus;
+      text: string;
+      taskStartedAt?: number;
+    };

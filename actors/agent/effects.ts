@@ -3,7 +3,6 @@ import type { AgentEvent } from "../../machines/event.ts";
 import type { Effects } from "../../machines/step.ts";
 import { commandTo, haltChild, report, startChild } from "../calls/agent-messages.ts";
 import { Interruption } from "../model.ts";
-import { lifecycleOf } from "../observer.ts";
 import { abortAlarm, runAlarm } from "../plugin/alarms.ts";
 import { runSideSession } from "../thinking/side-session.ts";
 import { stopThinking, think } from "../thinking/think.ts";
@@ -57,9 +56,9 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[
   startTool: ({ runner }, call) => runner.start(call),
   abortTool: ({ runner }, { id }) => runner.abort(id),
 
-  runChore: (agent, { id }) => runAlarm(agent, id),
-  abortChore: (agent, { id }) => abortAlarm(agent, id),
-  hook: ({ plugins }, params) => plugins.notify(lifecycleOf(params)),
+  runRecord: (agent, { id }) => runAlarm(agent, id),
+  abortRecord: (agent, { id }) => abortAlarm(agent, id),
+  notify: ({ plugins }, event) => plugins.notify(event),
   callEnded({ plugins }, { call, status, text }) {
     const taskStartedAt = call.task === "running" && !call.remote?.owner ? call.startedAt : undefined;
     plugins.notify({ type: "callEnded", callId: call.id, name: call.name, status, text, taskStartedAt });

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Address, AgentKey } from "../../base/address.ts";
 import type { Secrets } from "../../base/masking/secrets.ts";
-import type { Call, Chore, StoredContext } from "../../machines/context.ts";
+import type { Call, StoredContext, StoredRecord } from "../../machines/context.ts";
 import { type AgentState, awaitsApproval, isForeground } from "../../machines/context.ts";
 import { isInbound, type Metadata } from "../../machines/event.ts";
 import type { RestoredState } from "../../machines/journal/replay.ts";
@@ -35,7 +35,7 @@ export interface Answer {
   status: AgentStatus;
   drafts: Draft[];
   /** Those of the plugin that the question named. */
-  records?: Chore[] | undefined;
+  records?: StoredRecord[] | undefined;
   /** The `seq` of the `settled` output of the event that the question named. */
   settledAt?: number | undefined;
   /** Every child that it has had, if the question asked. */

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { backoff } from "../../base/backoff.ts";
 import { asSafepointError, SafepointError } from "../../base/error.ts";
 import { readOptions } from "../../base/validation.ts";
-import type { Chore } from "../../machines/context.ts";
+import type { StoredRecord } from "../../machines/context.ts";
 import type { Agent } from "../agent/agent.ts";
 import { emitError } from "../agent/agent.ts";
 import { inject } from "../inbox/admission.ts";
@@ -20,12 +20,12 @@ const resultSchema = z.strictObject({
 });
 
 interface Run {
-  stored: Chore;
+  stored: StoredRecord;
   plugin: Plugin<unknown>;
   record: PluginRecord<unknown>;
 }
 
-const findStored = (agent: Agent, id: string): Chore | undefined =>
+const findStored = (agent: Agent, id: string): StoredRecord | undefined =>
   agent.context().chores.find((each) => each.id === id);
 
 /** Runs a plugin's `alarm` or `cleanup` for one record, once the journal has it. */
@@ -88,7 +88,7 @@ function conclude(
   const current = findStored(agent, stored.id);
   if (!current) return;
   if (stored.ending) {
-    agent.send({ type: "chore.drop", id: stored.id });
+    agent.send({ type: "plugin.drop", id: stored.id });
     return;
   }
   const result = readOptions(`the result of ${plugin.name}'s alarm`, resultSchema, ended.result);
@@ -117,7 +117,7 @@ export function checkRecords(agent: Agent): void {
 }
 
 /** Tries the record again later, perhaps on a worker that can read it. */
-function postpone(agent: Agent, stored: Chore): void {
+function postpone(agent: Agent, stored: StoredRecord): void {
   const now = agent.clock.now();
   const failures = (stored.failures ?? 0) + 1;
   setAside(agent, {
@@ -128,7 +128,7 @@ function postpone(agent: Agent, stored: Chore): void {
   });
 }
 
-function setAside(agent: Agent, stored: Chore): void {
+function setAside(agent: Agent, stored: StoredRecord): void {
   if (!stored.unreadable) {
     const error = new SafepointError(
       "unreadable_journal",
@@ -138,5 +138,5 @@ function setAside(agent: Agent, stored: Chore): void {
     agent.write({ output: { type: "error", code: error.code, message: error.message } });
     agent.report(error);
   }
-  agent.send({ type: "chore.put", chore: { ...stored, unreadable: true } });
+  agent.send({ type: "plugin.put", record: { ...stored, unreadable: true } });
 }

@@ -3,9 +3,10 @@ import { asSafepointError, messageOf, SafepointError } from "../../base/error.ts
 import type { PluginCommand } from "../../bus/command.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import type { Output } from "../../machines/output.ts";
+import type { Lifecycle } from "../../machines/step.ts";
 import type { Agent } from "../agent/agent.ts";
 import { emitError, ensureCreated } from "../agent/agent.ts";
-import type { Lifecycle, Plugin, PluginAgent } from "./plugin.ts";
+import type { Plugin, PluginAgent } from "./plugin.ts";
 import { createPluginAgent } from "./plugin-agent.ts";
 
 type Rejection = { reject: string } | undefined;

@@ -5,9 +5,9 @@ import type { Clock } from "../../base/clock.ts";
 import type { InboxItem } from "../../base/inbox-item.ts";
 import type { Json } from "../../base/json.ts";
 import type { Groups, SharedValues } from "../../bus/bus.ts";
-import type { CancelMode } from "../../machines/context.ts";
-import type { AgentEvent, CallStatus } from "../../machines/event.ts";
-import type { Outcome, Output } from "../../machines/output.ts";
+import type { AgentEvent } from "../../machines/event.ts";
+import type { Output } from "../../machines/output.ts";
+import type { Lifecycle } from "../../machines/step.ts";
 import type { AgentStatus } from "../agent/status.ts";
 import type { Envelope } from "../client/envelope.ts";
 import type { AgentHandle } from "../client/handle.ts";
@@ -42,22 +42,6 @@ export interface PluginEvent extends Envelope {
   /** The id of the timer that has fired. */
   timer?: string;
 }
-
-/** A step in an agent's life that has no output of its own. */
-export type Lifecycle =
-  // `loaded`: a worker has read it from the journal, as after a restart or a rest.
-  | { type: "created" | "loaded" | "metadataChanged" | "turnStarted" | "deleting" }
-  | ({ type: "turnEnded" } & Outcome)
-  | { type: "interrupted"; mode: CancelMode }
-  // `taskStartedAt` is set for a task whose result goes to the model.
-  | {
-      type: "callEnded";
-      callId: string;
-      name: string;
-      status: CallStatus;
-      text: string;
-      taskStartedAt?: number;
-    };
 
 /** What `beforeTool` has against a call. `deny` gives the model its reason, and `ask` waits for a person's approval. */
 export type ToolDecision = { deny: string } | { ask: string };

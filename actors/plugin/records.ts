@@ -6,7 +6,7 @@ import { SafepointError } from "../../base/error.ts";
 import type { Json } from "../../base/json.ts";
 import { writeJson } from "../../base/json.ts";
 import { explain, readOptions } from "../../base/validation.ts";
-import type { Chore } from "../../machines/context.ts";
+import type { StoredRecord } from "../../machines/context.ts";
 import type { Agent } from "../agent/agent.ts";
 import type { Plugin, PluginRecord } from "./plugin.ts";
 
@@ -22,16 +22,16 @@ function check<Data>({ name, schema }: Plugin<Data>, data: unknown): Data {
   throw new SafepointError("invalid_request", `Bad record for the plugin ${name}. ${explain(result)}`);
 }
 
-const idOf = ({ id, key }: Chore): string => key ?? id;
+const idOf = ({ id, key }: StoredRecord): string => key ?? id;
 
 /** A record that is running, or that was when its agent was parked, has the time that it was due. */
-function timeOf({ when, due = 0, suspended }: Chore): number | undefined {
+function timeOf({ when, due = 0, suspended }: StoredRecord): number | undefined {
   if (typeof when === "number") return when;
   return when === "now" || suspended ? due : undefined;
 }
 
 /** The record as its plugin sees it, or nothing if the schema refuses it. */
-export function readStored<Data>(plugin: Plugin<Data>, stored: Chore): PluginRecord<Data> | undefined {
+export function readStored<Data>(plugin: Plugin<Data>, stored: StoredRecord): PluginRecord<Data> | undefined {
   const at = timeOf(stored);
   try {
     return { id: idOf(stored), data: check(plugin, stored.data), ...(at !== undefined && { at }) };
@@ -40,7 +40,10 @@ export function readStored<Data>(plugin: Plugin<Data>, stored: Chore): PluginRec
   }
 }
 
-export const recordsIn = <Data>(stored: readonly Chore[], plugin: Plugin<Data>): PluginRecord<Data>[] =>
+export const recordsIn = <Data>(
+  stored: readonly StoredRecord[],
+  plugin: Plugin<Data>,
+): PluginRecord<Data>[] =>
   stored.flatMap((each) => (each.type === plugin.name && !each.ending && readStored(plugin, each)) || []);
 
 const recordSchema = z.strictObject({ id: z.string().min(1), data: z.unknown(), at: z.number().optional() });
@@ -80,7 +83,7 @@ export class Records<Data> {
     const { send, clock } = this.#agent;
     const old = this.#find(id);
     if (old && !old.ending && !old.unreadable && at === timeOf(old) && !endsRun) {
-      send({ type: "chore.put", chore: { ...old, data } });
+      send({ type: "plugin.put", record: { ...old, data } });
       return;
     }
     // An alarm that asks to run again at once waits for the bus, or it could starve the process.
@@ -90,24 +93,24 @@ export class Records<Data> {
         : { when: at ?? ("never" as const) };
     const keys = old ? { id: old.id, key: old.key } : this.#newKeys(id);
     // The chart lets a run go on unless its record is dropped.
-    if (old?.when === "now" && time.when === "now") send({ type: "chore.drop", id: old.id });
-    send({ type: "chore.put", chore: { ...keys, type: name, data, ...time, outlivesTask, failures } });
+    if (old?.when === "now" && time.when === "now") send({ type: "plugin.drop", id: old.id });
+    send({ type: "plugin.put", record: { ...keys, type: name, data, ...time, outlivesTask, failures } });
   }
 
   delete(id: string): void {
     const stored = this.#find(id);
     if (!stored || stored.ending) return;
     if (this.#plugin.cleanup)
-      this.#agent.send({ type: "chore.put", chore: { ...stored, when: "now", ending: true } });
-    else this.#agent.send({ type: "chore.drop", id: stored.id });
+      this.#agent.send({ type: "plugin.put", record: { ...stored, when: "now", ending: true } });
+    else this.#agent.send({ type: "plugin.drop", id: stored.id });
   }
 
-  #find(id: string): Chore | undefined {
+  #find(id: string): StoredRecord | undefined {
     return this.#agent.context().chores.find((each) => each.type === this.#plugin.name && idOf(each) === id);
   }
 
   /** The journal needs ids that are unique across plugins. */
-  #newKeys(id: string): Pick<Chore, "id" | "key"> {
+  #newKeys(id: string): Pick<StoredRecord, "id" | "key"> {
     const { chores } = this.#agent.context();
     const { records } = this.#agent.limits;
     const { name } = this.#plugin;

@@ -9,7 +9,7 @@ import { type Call, isAtRest, isForeground } from "../../machines/context.ts";
 import type { JournalEntry } from "../../machines/journal/commit.ts";
 import type { RestoredState } from "../../machines/journal/replay.ts";
 import { replayOrSalvage, whyTooNew } from "../../machines/journal/salvage.ts";
-import { isRunning } from "../../machines/rules/chores.ts";
+import { isRunning } from "../../machines/rules/plugin-records.ts";
 import type { Agent, Kind } from "../agent/agent.ts";
 import { AgentActor } from "../agent/agent-actor.ts";
 import { answerQuestion, asksToHalt } from "../agent/status.ts";

@@ -2,7 +2,7 @@
 import { awaitsApproval, type Call, isWanted } from "../context.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { expireApprovals } from "./approvals.ts";
-import { startDueChores } from "./chores.ts";
+import { runDueRecords } from "./plugin-records.ts";
 import { expireTasks } from "./remote.ts";
 
 const deadlineOf = (call: Call): number | undefined =>
@@ -20,11 +20,11 @@ export function keepAlarm(step: Step): void {
   step.do("setAlarm", { at: earliest });
 }
 
-export function ringAlarm(step: Step, { now }: ChartEventOf<"alarm">): void {
+export function handleAlarm(step: Step, { now }: ChartEventOf<"alarm">): void {
   const { context } = step;
   if (context.alarm !== null && context.alarm <= now) context.alarm = null;
   expireTasks(step, now);
   expireApprovals(step, now);
-  startDueChores(step, now);
+  runDueRecords(step, now);
   step.raise({ type: "review" });
 }

@@ -4,7 +4,7 @@ import type { Json } from "../../base/json.ts";
 import { hasWork, type Parent } from "../context.ts";
 import { ownEvent, type TaskNews } from "../event.ts";
 import type { ChartEventOf, Step } from "../step.ts";
-import { endChores } from "./chores.ts";
+import { endRecords } from "./plugin-records.ts";
 
 /** How often a child is asked to correct a report that does not match its kind's `output` schema. */
 const CORRECTIONS = 2;
@@ -41,7 +41,7 @@ export function reportToParent(step: Step): void {
 
 function report(step: Step, parent: Parent, status: TaskNews["status"], content: Json): void {
   step.do("report", { parent, status, content });
-  endChores(step, ({ outlivesTask }) => !outlivesTask);
+  endRecords(step, ({ outlivesTask }) => !outlivesTask);
   const ended = status === "completed" ? "reported" : "cancelled";
   step.context.parent = { ...parent, state: ended, report: undefined, failure: undefined };
 }

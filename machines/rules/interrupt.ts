@@ -16,7 +16,7 @@ type Cancel = ChartEventOf<"cancel">;
 export function interrupt(step: Step, cancel: Cancel): void {
   const { mode, event, ahead, again, failure } = cancel;
   const { context } = step;
-  if (!again && hasWork(context)) step.do("hook", { name: "onInterrupt", details: { mode } });
+  if (!again && hasWork(context)) step.do("notify", { type: "interrupted", mode });
   leaveTurn(step, { status: "interrupted", text: "" });
   if (ahead) context.ahead = [...context.ahead, { ...ahead, mode }];
   for (const call of context.calls.filter((each) => each.waits && isForeground(each))) {

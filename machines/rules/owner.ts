@@ -4,7 +4,7 @@ import { PARKED, PLACEHOLDERS } from "../markers.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { move } from "./call-list.ts";
 import { finish } from "./calls.ts";
-import { endChores, isRunning, resumeChores, suspendChores } from "./chores.ts";
+import { endRecords, isRunning, resumeRecords, suspendRecords } from "./plugin-records.ts";
 import { startJobs } from "./queue.ts";
 import { settle } from "./settlement.ts";
 import { reportStopped } from "./stop.ts";
@@ -36,7 +36,7 @@ export function recover(step: Step): void {
   if (context.calls.some(({ phase }) => phase === "stopping")) step.do("startGrace");
   else reportStopped(step);
   if (parks) park(step);
-  for (const { id } of context.chores.filter(isRunning)) step.do("runChore", { id });
+  for (const { id } of context.chores.filter(isRunning)) step.do("runRecord", { id });
   step.raise({ type: "review" });
   // An agent restored in `interrupted` needs `inbox.done` to leave it. Other states ignore that event.
   step.do("readInbox");
@@ -44,7 +44,7 @@ export function recover(step: Step): void {
 
 function park(step: Step): void {
   step.context.parked = true;
-  suspendChores(step);
+  suspendRecords(step);
   step.do("publish", { type: "error", code: "parked", message: PARKED });
   step.raise({ type: "cancel", mode: "halt", failure: PARKED });
 }
@@ -57,7 +57,7 @@ export function resetCrashCount(step: Step, { crashes }: ChartEventOf<"cleared">
 export function unpark(step: Step): void {
   if (!step.context.parked) return;
   step.context.parked = false;
-  resumeChores(step);
+  resumeRecords(step);
   step.context.crashes = 0;
   const content =
     "That halt was not the user's: your work crashed its worker several times. You are asked to resume now. " +
@@ -67,7 +67,7 @@ export function unpark(step: Step): void {
 
 export function create(step: Step): void {
   step.context.created = true;
-  step.do("hook", { name: "onCreate" });
+  step.do("notify", { type: "created" });
 }
 
 /** Clears the conversation, after a halt. Metadata, timers and subscriptions stay. */
@@ -75,14 +75,13 @@ export function reset(step: Step): void {
   for (const call of step.context.calls) if (call.phase === "over") move(step, call, "forget");
   step.do("append", { type: "reset" });
   step.do("publish", { type: "reset" });
-  step.do("hook", { name: "onReset" });
 }
 
-/** The sender halts the agent before this, and sends `review` after it, when the `onDelete` hook is stored. */
+/** The sender halts the agent before this, and sends `review` after it, when the plugins have stored what they must do. */
 export function startDeleting(step: Step, { id }: ChartEventOf<"delete">): void {
   step.context.deleting = id;
-  endChores(step, ({ when, outlivesTask }) => when !== "now" || !outlivesTask);
-  if (step.context.created) step.do("hook", { name: "onDelete" });
+  endRecords(step, ({ when, outlivesTask }) => when !== "now" || !outlivesTask);
+  if (step.context.created) step.do("notify", { type: "deleting" });
 }
 
 /** Waits until the work has stopped, because stopping it may need the stored data. */

@@ -2,14 +2,14 @@ import type { Outcome } from "../output.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { add } from "./call-list.ts";
 import { updateTask } from "./child.ts";
-import { isRunning } from "./chores.ts";
+import { isRunning } from "./plugin-records.ts";
 import { isInTurn, settleOpen } from "./settlement.ts";
 
 export function think(step: Step): void {
   const { context } = step;
   const { stepsPerTurn } = context.limits;
   const turn = ++context.turn;
-  if (!context.turning) step.do("hook", { name: "onTurnStart" });
+  if (!context.turning) step.do("notify", { type: "turnStarted" });
   context.turning = true;
   if (context.parent?.report) updateTask(step, { report: undefined });
   if (++context.steps <= stepsPerTurn) step.do("callModel", { turn });
@@ -62,7 +62,7 @@ export function haltFailedChild(step: Step, { message }: ChartEventOf<"model.fai
 }
 
 export function leaveTurn(step: Step, outcome: Outcome): void {
-  if (step.context.turning) step.do("hook", { name: "onTurnEnd", details: outcome });
+  if (step.context.turning) step.do("notify", { type: "turnEnded", ...outcome });
   step.context.turning = false;
 }
 

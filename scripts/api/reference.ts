@@ -4,7 +4,7 @@ import type { PublicName } from "./public-names.ts";
 const PAGES: readonly [file: RegExp, page: string][] = [
   [/^integrations\/agent-protocol\//, "agent-protocol"],
   [/^integrations\/xstate\//, "xstate"],
-  [/^actors\/plugin\/|^base\/text/, "plugins"],
+  [/^actors\/plugin\/|^base\/text|^machines\/step/, "plugins"],
   [/^integrations\/ai-sdk\/tools/, "library"],
   [/^models\/anthropic\//, "anthropic"],
   [/^models\/ai-sdk\//, "ai-sdk"],
