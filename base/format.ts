@@ -4,12 +4,15 @@ import type { z } from "zod";
 import { SafepointError } from "./error.ts";
 import { explain } from "./validation.ts";
 
-/** The version that each stored record carries in `v`. */
+/** The version that each stored record carries in `v`, but for the data of a journal entry. */
 export const FORMAT = 1;
+
+/** The format of what a journal entry holds. It added fields and types to format 1, which is therefore read as it is. */
+export const NEWEST_FORMAT = 2;
 
 export function laterFormatOf(record: unknown): number | undefined {
   const { v } = Object(record);
-  return typeof v === "number" && v > FORMAT ? v : undefined;
+  return typeof v === "number" && v > NEWEST_FORMAT ? v : undefined;
 }
 
 /** Checks a stored record. One that a later release wrote is refused, never guessed at. */
@@ -20,7 +23,7 @@ export function readRecord<Schema extends z.ZodType>(schema: Schema, record: unk
   throw new SafepointError(
     "unreadable_journal",
     version
-      ? `A stored record has format ${version}, and this release reads format ${FORMAT}. Upgrade Safepoint.`
+      ? `A stored record has format ${version}, and this release reads format ${NEWEST_FORMAT}. Upgrade Safepoint.`
       : `A stored record is damaged (${explain(parsed.error)}). Restore it from a backup.`,
   );
 }

@@ -1,7 +1,7 @@
 import type { AgentKey } from "../../base/address.ts";
 import type { Clock } from "../../base/clock.ts";
 import { isoTime } from "../../base/clock.ts";
-import { FORMAT } from "../../base/format.ts";
+import { FORMAT, NEWEST_FORMAT } from "../../base/format.ts";
 import { nothingSpent } from "../../machines/budget.ts";
 import { type AgentState, isAtRest, newContext, type StoredContext } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
@@ -217,7 +217,7 @@ export class JournalWriter {
     this.#resting = idle && outputs.length + mail.length === 0;
     this.#dirty = idle && !this.#resting;
     const commit = {
-      v: FORMAT,
+      v: NEWEST_FORMAT,
       at: isoTime(this.#options.clock.now()),
       state,
       context: patch,

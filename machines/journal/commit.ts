@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { AgentKey } from "../../base/address.ts";
 import { LANES } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
-import { FORMAT } from "../../base/format.ts";
+import { FORMAT, NEWEST_FORMAT } from "../../base/format.ts";
 import { fingerprintSchema } from "../../base/masking/fingerprints.ts";
 import { traceSchema } from "../../base/trace.ts";
 import { explain } from "../../base/validation.ts";
@@ -53,7 +53,7 @@ export interface Outbox {
 
 /** What one journal entry adds. A snapshot is the same thing, added to an agent that has never run. */
 export const commitSchema = z.object({
-  v: z.literal(FORMAT),
+  v: z.literal([FORMAT, NEWEST_FORMAT]),
   at: z.iso.datetime(),
   state: stateSchema,
   context: patchSchema,

@@ -1,7 +1,8 @@
 // An agent whose journal cannot be read still runs, so that it can say so, and be reset or deleted.
+
 import { z } from "zod";
 import { messageOf } from "../../base/error.ts";
-import { FORMAT, laterFormatOf } from "../../base/format.ts";
+import { laterFormatOf, NEWEST_FORMAT } from "../../base/format.ts";
 import { isForeground, newContext, type StoredContext, storedContextSchema } from "../context.ts";
 import { applyPatches, type Patch, patchSchema } from "../patch.ts";
 import type { JournalEntry } from "./commit.ts";
@@ -13,7 +14,7 @@ export function whyTooNew(journal: readonly JournalEntry[]): string | undefined 
   const [format] = journal.flatMap(({ data }) => laterFormatOf(data) ?? []);
   return format === undefined
     ? undefined
-    : `Its journal has format ${format}, and this release reads format ${FORMAT}. Upgrade Safepoint.`;
+    : `Its journal has format ${format}, and this release reads format ${NEWEST_FORMAT}. Upgrade Safepoint.`;
 }
 
 /** The agent as its journal has it, or else with `damage`, no conversation, and all else that can be read. */
