@@ -1,8 +1,15 @@
+/** @import { Row } from "../roster/summary.ts" */
 import { titleOf } from "./format.js";
 
+/** @typedef {Row & { struckAt?: number }} TreeRow `struckAt` is when this tab saw a cancel reach it. */
+/** @typedef {ReadonlyMap<string | undefined, TreeRow>} Rows */
+/** @typedef {{ row: TreeRow, open?: boolean, rails: boolean[], position: number, siblings: number }} TreeLine */
+
 const { compare } = new Intl.Collator("en", { numeric: true });
+/** @type {(a: Row, b: Row) => number} */
 const inOrder = (a, b) => compare(a.kind, b.kind) || compare(titleOf(a), titleOf(b)) || compare(a.key, b.key);
 
+/** @param {Row} row */
 export function statusOf({ problem, parked, approvals, state, ended, halted, tasks }) {
   if (problem) return "unreadable";
   if (parked) return "parked";
@@ -13,14 +20,23 @@ export function statusOf({ problem, parked, approvals, state, ended, halted, tas
   return ended ?? (tasks ? "waiting" : "idle");
 }
 
-/** The agent's parent, that one's parent and so on, from the top down. */
+/**
+ * The agent's parent, that one's parent and so on, from the top down.
+ * @param {Rows} rows
+ * @param {string} key
+ */
 export function ancestorsOf(rows, key) {
+  /** @type {TreeRow[]} */
   const line = [];
   for (let row = rows.get(rows.get(key)?.parent); row && !line.includes(row); row = rows.get(row.parent))
     line.unshift(row);
   return line;
 }
 
+/**
+ * @param {Row} row
+ * @param {string} search
+ */
 export function matches(row, search) {
   const text = `${row.kind} ${row.name} ${row.task ?? ""} ${statusOf(row)}`.toLowerCase();
   return search
@@ -29,7 +45,11 @@ export function matches(row, search) {
     .every((word) => text.includes(word));
 }
 
-/** The keys of the agents that have every word of a search, with those of their ancestors. */
+/**
+ * The keys of the agents that have every word of a search, with those of their ancestors.
+ * @param {Rows} rows
+ * @param {string} search
+ */
 function matching(rows, search) {
   if (!search.trim()) return undefined;
   const keys = new Set();
@@ -39,9 +59,13 @@ function matching(rows, search) {
   return keys;
 }
 
-/** The lines of the tree, from top to bottom. A search unfolds all that it finds. */
+/**
+ * The lines of the tree, from top to bottom. A search unfolds all that it finds.
+ * @param {Rows} rows
+ */
 export function outline(rows, search = "", folded = new Set()) {
   const shown = matching(rows, search);
+  /** @type {Map<string | undefined, TreeRow[]>} */
   const children = new Map();
   for (const row of rows.values()) {
     if (shown && !shown.has(row.key)) continue;
@@ -49,9 +73,14 @@ export function outline(rows, search = "", folded = new Set()) {
     const hasParent = rows.has(row.parent) && !ancestorsOf(rows, row.key).includes(row);
     const parent = hasParent ? row.parent : undefined;
     if (!children.has(parent)) children.set(parent, []);
-    children.get(parent).push(row);
+    children.get(parent)?.push(row);
   }
+  /** @type {TreeLine[]} */
   const lines = [];
+  /**
+   * @param {string | undefined} parent
+   * @param {boolean[]} rails
+   */
   function add(parent, rails) {
     const siblings = children.get(parent)?.sort(inOrder) ?? [];
     for (const [index, row] of siblings.entries()) {

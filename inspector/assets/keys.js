@@ -1,5 +1,6 @@
 import { html, useEffect, useRef } from "./ui.js";
 
+/** @type {[keys: string, action: string][]} */
 const KEYS = [
   ["/", "Search the agents"],
   ["↑ ↓ Home End", "Move in the tree"],
@@ -11,17 +12,21 @@ const KEYS = [
   ["?", "This list"],
 ];
 
-/** Runs `actions[key]` for a key that is pressed outside any text field. No shortcut changes an agent. */
+/**
+ * Runs `actions[key]` for a key that is pressed outside any text field. No shortcut changes an agent.
+ * @param {Record<string, () => unknown>} actions
+ */
 export function useKeys(actions) {
-  const latest = useRef();
+  const latest = useRef(actions);
   latest.current = actions;
   useEffect(() => {
+    /** @param {KeyboardEvent} event */
     function onKey(event) {
-      const isTyping = event.target.matches("textarea, input:not([type=range]):not([type=radio])");
+      const target = /** @type {Element} */ (event.target);
+      const isTyping = target.matches("textarea, input:not([type=range]):not([type=radio])");
       const action = latest.current[event.key];
       const isChord = event.metaKey || (event.ctrlKey && !event.altKey);
-      if (!action || isChord || event.target.closest("dialog") || (isTyping && event.key !== "Escape"))
-        return;
+      if (!action || isChord || target.closest("dialog") || (isTyping && event.key !== "Escape")) return;
       event.preventDefault();
       action();
     }
@@ -30,12 +35,13 @@ export function useKeys(actions) {
   }, []);
 }
 
+/** @param {string} id */
 export const focus = (id) => document.getElementById(id)?.focus();
-export const showKeys = () => document.getElementById("keys").showModal();
+export const showKeys = () => document.querySelector("dialog")?.showModal();
 
 export const KeyList = () => html`
   <dialog id="keys" aria-label="Keyboard shortcuts">
     <h2>Keyboard</h2>
     <dl>${KEYS.map(([keys, action]) => html`<dt>${keys.split(" ").map((key) => html`<kbd>${key}</kbd>`)}</dt><dd>${action}</dd>`)}</dl>
-    <button type="button" onClick=${(event) => event.target.closest("dialog").close()}>Close</button>
+    <button type="button" onClick=${(event) => event.target.closest("dialog")?.close()}>Close</button>
   </dialog>`;

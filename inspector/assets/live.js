@@ -1,6 +1,23 @@
 // Keeps the page's data current. Each hook has one request under way at most, so a slow tab asks less often.
+/** @import { View, Setup } from "../http/protocol.ts" */
+/** @import { Changes } from "../roster/roster.ts" */
+/** @import { Rows } from "./forest.js" */
+
+/** @import { Failure } from "./api.js" */
 import { get, pause } from "./api.js";
 import { useEffect, useRef, useState } from "./ui.js";
+
+/**
+ * @typedef {object} Roster
+ * @property {Rows} rows
+ * @property {boolean} listing
+ * @property {number} generation Changes whenever every view must be fetched again.
+ * @property {boolean} [partial]
+ * @property {string} [problem]
+ * @property {Setup} [setup]
+ * @property {Failure} [lost]
+ * @property {{ missed: number }} [skipped]
+ */
 
 const RETRY_MS = 1000;
 const REFRESH_MS = 100;
@@ -9,15 +26,20 @@ const REFRESH_MS = 100;
 const SILENCE_MS = 30_000;
 
 export function useRoster() {
-  const [roster, setRoster] = useState({ rows: new Map(), listing: true, generation: 0 });
+  const [roster, setRoster] = useState(
+    /** @type {Roster} */ ({ rows: new Map(), listing: true, generation: 0 }),
+  );
   useEffect(() => {
     void follow(setRoster);
   }, []);
-  return [roster, () => setRoster((old) => ({ ...old, skipped: undefined }))];
+  return /** @type {const} */ ([roster, () => setRoster((old) => ({ ...old, skipped: undefined }))]);
 }
 
+/** @param {(change: (old: Roster) => Roster) => void} update */
 async function follow(update) {
+  /** @type {Setup | undefined} */
   let setup;
+  /** @type {string | undefined} */
   let after;
   for (;;) {
     try {
@@ -26,7 +48,8 @@ async function follow(update) {
       const skipped = after && changes.whole ? { missed: changes.missed } : undefined;
       after = changes.cursor;
       update((old) => ({ ...apply(old, changes), setup, skipped: skipped ?? old.skipped }));
-    } catch (error) {
+    } catch (thrown) {
+      const error = /** @type {Failure} */ (thrown);
       update((old) => ({ ...old, lost: error }));
       if (error.status === 401) return;
       // With no cursor the server answers at once, and so the banner goes as soon as it is back.
@@ -36,6 +59,10 @@ async function follow(update) {
   }
 }
 
+/**
+ * @param {Roster} old
+ * @param {Changes} changes
+ */
 function apply(old, { whole, rows: changed, gone, partial, listing, problem }) {
   const rows = new Map(whole ? [] : old.rows);
   for (const key of gone) rows.delete(key);
@@ -48,10 +75,14 @@ function apply(old, { whole, rows: changed, gone, partial, listing, problem }) {
   return { rows, partial, listing, problem, generation };
 }
 
-/** One agent at one step. It is fetched again whenever `query` or `revision` has changed. */
+/**
+ * One agent at one step. It is fetched again whenever `query` or `revision` has changed.
+ * @param {{ agent: string, step?: number, page?: number, width: number }} query
+ * @param {unknown} revision
+ */
 export function useView(query, revision) {
-  const [result, setResult] = useState({});
-  const state = useRef({ busy: false, mounted: true }).current;
+  const [result, setResult] = useState(/** @type {{ view?: View, error?: Failure }} */ ({}));
+  const state = useRef({ busy: false, mounted: true, query, wanted: "", fetched: "" }).current;
   state.query = query;
   state.wanted = JSON.stringify([query, revision]);
 
@@ -63,9 +94,10 @@ export function useView(query, revision) {
         setResult({ view: await get("agent", asked) });
         state.fetched = wanted;
         if (state.query.step === undefined) await pause(REFRESH_MS);
-      } catch (error) {
+      } catch (thrown) {
+        const error = /** @type {Failure} */ (thrown);
         setResult((old) => ({ ...old, error }));
-        if (error.status < 500) state.fetched = wanted;
+        if (error.status && error.status < 500) state.fetched = wanted;
         await pause(3 * RETRY_MS);
       }
     }
@@ -75,6 +107,6 @@ export function useView(query, revision) {
   useEffect(() => {
     if (!state.busy) void refresh();
   }, [state.wanted]);
-  useEffect(() => () => Object.assign(state, { mounted: false }), []);
+  useEffect(() => () => void Object.assign(state, { mounted: false }), []);
   return result;
 }

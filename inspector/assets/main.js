@@ -1,3 +1,5 @@
+/** @import { Row } from "../roster/summary.ts" */
+/** @import { Roster } from "./live.js" */
 import { Agent } from "./agent.js";
 import { linkedAgent, linkTo, takeToken } from "./api.js";
 import { outline } from "./forest.js";
@@ -11,6 +13,7 @@ function App() {
   const [roster, dismiss] = useRoster();
   const [selected, setSelected] = useState(linkedAgent);
   const { rows, setup, lost, listing } = roster;
+  /** @param {string} key */
   function select(key) {
     linkTo(key);
     setSelected(key);
@@ -47,8 +50,10 @@ function App() {
     <${KeyList} />`;
 }
 
+/** @param {{ roster: Roster }} props */
 function Header({ roster: { rows, lost, problem, setup } }) {
   const all = [...rows.values()];
+  /** @type {[tone: string, name: string, rows: Row[]][]} */
   const counts = [
     ["thinking", "thinking", all.filter(({ state }) => state === "thinking")],
     [
@@ -70,6 +75,7 @@ function Header({ roster: { rows, lost, problem, setup } }) {
   </header>`;
 }
 
+/** @param {{ roster: Roster, dismiss: () => void }} props */
 function Banners({ roster: { lost, problem, skipped }, dismiss }) {
   const trouble = lost
     ? `The inspector's server cannot be reached (${lost.message}). Trying again…`

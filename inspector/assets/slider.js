@@ -1,11 +1,15 @@
+/** @import { View } from "../http/protocol.ts" */
 import { number, preciseClock } from "./format.js";
 import { classes, html, Tag } from "./ui.js";
+
+/** @typedef {(step?: number) => void} GoTo Without a step, it returns to live. */
 
 const EXACT = "This step is a journal entry: the state, queue, tasks and trajectory are as they were stored.";
 const REBUILT =
   "This step is older than the journal's snapshot. Its state and trajectory are worked out from stored outputs.";
 
-export function Slider({ view: { total, firstExact, at, facts, ...view }, step, goTo }) {
+/** @param {{ view: View, step: number | undefined, goTo: GoTo }} props */
+export function Slider({ view: { total, firstExact, at = 0, facts = [], ...view }, step, goTo }) {
   const value = step ?? total - 1;
   const isExact = view.step >= firstExact;
   const place = `${number(view.step + 1)} / ${number(total)}`;

@@ -1,6 +1,13 @@
+/** @import { View } from "../http/protocol.ts" */
+/** @import { ComponentChildren } from "preact" */
+/** @import { Box } from "./scale.js" */
+/** @import { GoTo } from "./slider.js" */
 import { clock, counted, duration } from "./format.js";
 import { pack, scaleOf } from "./scale.js";
 import { classes, html, useSize } from "./ui.js";
+
+/** @typedef {View["timeline"]} Drawn */
+/** @typedef {Box & { row: number, x: (step: number) => number, goTo: GoTo, tabindex: number }} Placed */
 
 const LANES = { thinking: "Thinking", tools: "Tools", side: "Side sessions", agents: "Sub-agents" };
 const WIDTHS = [15, 30, 60, 150, 400];
@@ -9,14 +16,25 @@ const MOST_ROWS = 5;
 const CHIP = 250;
 const TICKS_APART = 110;
 
+/**
+ * @param {object} props
+ * @param {View} props.view
+ * @param {boolean} props.isLive
+ * @param {number} props.width
+ * @param {(steps: number) => void} props.setWidth
+ * @param {GoTo} props.goTo
+ * @param {ComponentChildren} props.children
+ */
 export function Timeline({ view, isLive, width: steps, setWidth, goTo, children }) {
   const [ref, { width }] = useSize();
   const { timeline } = view;
   const x = scaleOf(view, width);
+  /** @type {(by: number, name: string, sign: string) => ComponentChildren} */
   const zoom = (by, name, sign) => {
     const next = WIDTHS[WIDTHS.indexOf(steps) + by];
-    return html`<button type="button" class="quiet" aria-label=${name} disabled=${!next} onClick=${() => setWidth(next)}>${sign}</button>`;
+    return html`<button type="button" class="quiet" aria-label=${name} disabled=${!next} onClick=${() => next && setWidth(next)}>${sign}</button>`;
   };
+  /** @type {[lane: string, title: string, Item: typeof Arrival | typeof Bar, boxes: Box[]][]} */
   const lanes = [
     ["events", "Events", Arrival, arrivalBoxes(timeline.arrivals, x, width)],
     ...Object.entries(LANES).map(([lane, title]) => {
@@ -26,7 +44,7 @@ export function Timeline({ view, isLive, width: steps, setWidth, goTo, children 
         left: x(span.from),
         width: x(span.to ?? Infinity) - x(span.from),
       }));
-      return [lane, title, Bar, boxes];
+      return /** @type {[string, string, typeof Bar, Box[]]} */ ([lane, title, Bar, boxes]);
     }),
   ];
   return html`<section class="card timeline" aria-label="Timeline">
@@ -54,13 +72,22 @@ export function Timeline({ view, isLive, width: steps, setWidth, goTo, children 
   </section>`;
 }
 
-/** A lane is one stop for Tab, and the arrows move within it. */
+/**
+ * A lane is one stop for Tab, and the arrows move within it.
+ * @param {{ key: string, target: Element }} event
+ */
 function moveAlong({ key, target }) {
-  if (key === "ArrowLeft") target.previousElementSibling?.focus();
-  if (key === "ArrowRight") target.nextElementSibling?.focus();
+  const next = { ArrowLeft: target.previousElementSibling, ArrowRight: target.nextElementSibling }[key];
+  if (next instanceof HTMLElement) next.focus();
 }
 
+/**
+ * @param {Drawn} timeline
+ * @param {Placed["x"]} x
+ * @param {number} width
+ */
 function ticksOf({ start, times }, x, width) {
+  /** @type {{ left: number, at: number }[]} */
   const ticks = [];
   for (const [index, at] of times.entries()) {
     const left = x(start + index);
@@ -72,7 +99,12 @@ function ticksOf({ start, times }, x, width) {
   return ticks;
 }
 
-/** A chip is as wide as the next ones leave room for, in the rows that there are. */
+/**
+ * A chip is as wide as the next ones leave room for, in the rows that there are.
+ * @param {Drawn["arrivals"]} arrivals
+ * @param {Placed["x"]} x
+ * @param {number} width
+ */
 function arrivalBoxes(arrivals, x, width) {
   return arrivals.map((arrival, index) => {
     const left = x(arrival.step);
@@ -82,12 +114,14 @@ function arrivalBoxes(arrivals, x, width) {
   });
 }
 
+/** @param {Box & { row: number }} box */
 const placed = ({ left, width, row }) => ({
   left: `${left}px`,
   width: `${Math.max(width - 2, 3)}px`,
   top: `${row * ROW}px`,
 });
 
+/** @param {Placed & { arrival: Drawn["arrivals"][number] }} props */
 function Arrival({
   arrival: { step, source, text, strategy, rule, verdict, outcome },
   goTo,
@@ -105,8 +139,9 @@ function Arrival({
   </button>`;
 }
 
+/** @param {Placed & { span: Drawn["spans"][number] }} props */
 function Bar({ span: { lane, label, detail, from, to, detached, status, ms }, x, goTo, tabindex, ...box }) {
-  const ending = [status !== "ok" && status, to === undefined ? !status && "running" : duration(ms)]
+  const ending = [status !== "ok" && status, to === undefined ? !status && "running" : duration(ms ?? 0)]
     .filter(Boolean)
     .join(" · ");
   const title = [label, ending, detached !== undefined && "as a task", detail].filter(Boolean).join(", ");

@@ -1,22 +1,29 @@
+/** @import { View } from "../http/protocol.ts" */
+/** @import { ComponentChildren } from "preact" */
 import { revealed } from "./format.js";
 import { html, Tag, useLayoutEffect, useRef } from "./ui.js";
 
+/** @type {Record<string, string>} */
 const TONES = { pending: "idle", background: "placeholder", "task news": "late result" };
-const toneOf = (mark) => (mark?.startsWith("batch") ? "queue" : (TONES[mark] ?? mark));
+/** @param {string | undefined} mark */
+const toneOf = (mark) => mark && (mark.startsWith("batch") ? "queue" : (TONES[mark] ?? mark));
 
 /** The start of a line that the runtime wrote for the model. Quoted data cannot hold one. */
 const MARKER = /^(\[[A-Z][^\]\n]{2,40}\])/m;
 
+/** @param {{ view: View, draft?: string | false, turnTo: (page: number) => void, children: ComponentChildren }} props */
 export function Trajectory({ view: { transcript, work }, draft, turnTo, children }) {
   const { messages, page, pages } = transcript;
-  const ref = useRef();
+  const ref = useRef(/** @type {HTMLElement | null} */ (null));
   const atEnd = useRef(true);
   useLayoutEffect(() => {
-    if (atEnd.current) ref.current.scrollTop = ref.current.scrollHeight;
+    if (atEnd.current && ref.current) ref.current.scrollTop = ref.current.scrollHeight;
   });
+  /** @param {{ target: Element }} event */
   function onScroll({ target }) {
     atEnd.current = target.scrollHeight - target.scrollTop - target.clientHeight < 24;
   }
+  /** @type {(to: number, name: string) => ComponentChildren} */
   const turn = (to, name) =>
     html`<button type="button" class="quiet" disabled=${to < 0 || to >= pages} onClick=${() => turnTo(to)}>${name}</button>`;
   return html`<section class="card trajectory" aria-label="Trajectory">
@@ -33,6 +40,7 @@ export function Trajectory({ view: { transcript, work }, draft, turnTo, children
   </section>`;
 }
 
+/** @param {View["transcript"]["messages"][number]} props */
 function Message({ role, text, marks, tool, calls = [], clipped }) {
   const isMarked = role === "user" && marks.length > 0;
   const parts = isMarked

@@ -1,3 +1,5 @@
+/** @import { Row } from "../roster/summary.ts" */
+/** @import { Rows, TreeLine } from "./forest.js" */
 import { ancestorsOf, matches, outline, statusOf } from "./forest.js";
 import { counted, duration, titleOf } from "./format.js";
 import { focus } from "./keys.js";
@@ -7,7 +9,10 @@ const ROW = 46;
 const SPARE_ROWS = 4;
 const FLASH_MS = 2500;
 
-/** Only the rows in view are in the document. Focus stays on the tree, which names its active row. */
+/**
+ * Only the rows in view are in the document. Focus stays on the tree, which names its active row.
+ * @param {{ rows: Rows, partial?: boolean, selected?: string, select: (key: string) => void }} props
+ */
 export function Tree({ rows, partial, selected, select }) {
   const [search, setSearch] = useState("");
   const [folded, setFolded] = useState(new Set());
@@ -18,20 +23,26 @@ export function Tree({ rows, partial, selected, select }) {
 
   useLayoutEffect(() => {
     const tree = ref.current;
-    if (current < 0) return;
+    if (!tree || current < 0) return;
     tree.scrollTop = Math.min(
       Math.max(tree.scrollTop, (current + 1) * ROW - tree.clientHeight),
       current * ROW,
     );
   }, [selected, current < 0]);
 
+  /**
+   * @param {string | undefined} key
+   * @param {boolean | undefined} isFolded
+   */
   function fold(key, isFolded) {
     setFolded((old) => new Set(isFolded ? [...old, key] : [...old].filter((each) => each !== key)));
   }
+  /** @param {number} index */
   function go(index) {
     const line = lines[Math.min(Math.max(index, 0), lines.length - 1)];
     if (line) select(line.row.key);
   }
+  /** @param {KeyboardEvent} event */
   function onKeyDown(event) {
     const { open, row } = lines[current] ?? {};
     const page = Math.floor(height / ROW);
@@ -43,12 +54,14 @@ export function Tree({ rows, partial, selected, select }) {
       Home: () => go(0),
       End: () => go(lines.length),
       ArrowRight: () => (open ? go(current + 1) : fold(selected, false)),
-      ArrowLeft: () => (open ? fold(selected, true) : rows.has(row?.parent) && select(row.parent)),
+      ArrowLeft: () =>
+        open ? fold(selected, true) : row?.parent && rows.has(row.parent) && select(row.parent),
     }[event.key];
     if (!action) return;
     event.preventDefault();
     action();
   }
+  /** @param {KeyboardEvent} event */
   function onSearchKey(event) {
     if (event.key !== "Enter" && event.key !== "ArrowDown") return;
     event.preventDefault();
@@ -71,7 +84,7 @@ export function Tree({ rows, partial, selected, select }) {
       aria-activedescendant=${current < 0 ? undefined : `row-${current}`} onScroll=${(event) => setTop(event.target.scrollTop)}>
       <div role="none" style=${{ height: `${lines.length * ROW}px` }}>
         ${indexes.map(
-          (index) => html`<${Line} key=${lines[index].row.key} ...${lines[index]} index=${index} rows=${rows}
+          (index) => html`<${Line} key=${lines[index]?.row.key} ...${lines[index]} index=${index} rows=${rows}
             isSelected=${index === current} select=${select} fold=${fold} />`,
         )}
       </div>
@@ -81,23 +94,38 @@ export function Tree({ rows, partial, selected, select }) {
   </nav>`;
 }
 
-/** How long the cancel took to come here from the agent at which it began. */
-function travelOf(rows, row) {
+/**
+ * How long the cancel took to come here from the agent at which it began.
+ * @param {Rows} rows
+ * @param {Row} row
+ */
+function travelOf(rows, { key, cancelledAt }) {
+  if (cancelledAt === undefined) return undefined;
   let origin;
-  for (const each of ancestorsOf(rows, row.key).reverse()) {
-    if (!(each.cancelledAt <= row.cancelledAt)) break;
-    origin = each;
+  for (const each of ancestorsOf(rows, key).reverse()) {
+    if (each.cancelledAt === undefined || each.cancelledAt > cancelledAt) break;
+    origin = each.cancelledAt;
   }
-  return origin && `reached in ${duration(row.cancelledAt - origin.cancelledAt)}`;
+  return origin !== undefined && `reached in ${duration(cancelledAt - origin)}`;
 }
 
+/**
+ * @param {TreeLine & {
+ *   rows: Rows,
+ *   index: number,
+ *   isSelected: boolean,
+ *   select: (key: string) => void,
+ *   fold: (key: string, isFolded?: boolean) => void,
+ * }} props
+ */
 function Line({ row, rows, open, rails, position, siblings, index, isSelected, select, fold }) {
   const status = statusOf(row);
-  const isStruck = Date.now() - row.struckAt < FLASH_MS;
+  const isStruck = Date.now() - (row.struckAt ?? 0) < FLASH_MS;
   const doing =
     (status === "halted" && travelOf(rows, row)) ||
     row.doing ||
     (row.tasks > 0 && counted(row.tasks, "task"));
+  /** @param {Event} event */
   function onFold(event) {
     event.stopPropagation();
     fold(row.key, open);

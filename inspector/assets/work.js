@@ -1,10 +1,22 @@
+/** @import { View } from "../http/protocol.ts" */
 import { date, number } from "./format.js";
 import { html, Tag } from "./ui.js";
 
-const LISTS = { queue: "Queue", calls: "Calls", tasks: "Tasks", timers: "Timers" };
+/** @typedef {NonNullable<View["work"]>} Lists */
+/** @typedef {Partial<Lists["calls"]["items"][number] & Lists["timers"]["items"][number]>} Item */
 
+const LISTS = /** @type {const} */ ([
+  ["queue", "Queue"],
+  ["calls", "Calls"],
+  ["tasks", "Tasks"],
+  ["timers", "Timers"],
+]);
+
+/** @param {{ view: View, select: (key: string) => void }} props */
 export function Work({ view: { work, usage, tokens }, select }) {
+  if (!usage) return null;
   const { calls, uncounted } = usage;
+  /** @param {number} value */
   const summed = (value) => (!uncounted ? number(value) : uncounted < calls ? `${number(value)}+` : "–");
   const figures = [
     ["model calls", number(calls)],
@@ -19,15 +31,14 @@ export function Work({ view: { work, usage, tokens }, select }) {
     </dl>
     ${
       work
-        ? Object.entries(LISTS).map(
-            ([name, title]) => html`<${List} title=${title} ...${work[name]} select=${select} />`,
-          )
+        ? LISTS.map(([name, title]) => html`<${List} title=${title} ...${work[name]} select=${select} />`)
         : html`<p class="note">This step is older than the journal's last snapshot, so its queue, tasks and timers are no
             longer kept. Its state and trajectory are worked out from stored outputs.</p>`
     }
   </section>`;
 }
 
+/** @param {{ title: string, count: number, items: Item[], select: (key: string) => void }} props */
 const List = ({ title, count, items, select }) => html`<div class="list" role="group" aria-label=${title}>
   <h3>${title}</h3>
   <ul>

@@ -6,14 +6,14 @@ import type { Runtime } from "../../actors/runtime.ts";
 import { type AgentKey, addressOf, keyOf } from "../../base/address.ts";
 import { type ErrorCode, messageOf, SafepointError } from "../../base/error.ts";
 import { readRequest } from "../../base/validation.ts";
-import { agentChart } from "../../machines/chart.ts";
 import { strategySchema } from "../../machines/event.ts";
-import { outlineOf } from "../../machines/export/outline.ts";
+import { CHARTS } from "../../machines/export/charts.ts";
 import type { Chronicles } from "../past/chronicle.ts";
 import { viewOf, viewSchema } from "../past/view.ts";
 import type { Roster } from "../roster/roster.ts";
 import type { Assets } from "./assets.ts";
 import { hasToken, whyForeign } from "./guard.ts";
+import type { Setup } from "./protocol.ts";
 
 interface Parts {
   token: string;
@@ -50,6 +50,8 @@ const controlSchema = z.discriminatedUnion("action", [
   }),
 ]);
 
+export type Control = z.infer<typeof controlSchema>;
+
 const STATUSES: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   invalid_address: 400,
   invalid_event: 400,
@@ -81,7 +83,7 @@ export function createApp(parts: Parts): Hono {
     hasToken(c.req.raw, parts.token) ? next() : refuse(c, 401, "The token is missing or wrong."),
   );
 
-  app.get(`${api}/setup`, (c) => c.json({ chart: outlineOf(agentChart), readOnly }));
+  app.get(`${api}/setup`, (c) => c.json({ charts: CHARTS, readOnly } satisfies Setup));
   app.get(`${api}/changes`, async (c) =>
     c.json(await roster.changes(c.req.query("after"), c.req.raw.signal)),
   );
@@ -120,7 +122,7 @@ export function createApp(parts: Parts): Hono {
   return app;
 }
 
-function handleCommand(runtime: Runtime, control: z.infer<typeof controlSchema>): Promise<unknown> {
+function handleCommand(runtime: Runtime, control: Control): Promise<unknown> {
   const { kind, name } = addressIn(control.agent);
   const agent = runtime.agent(kind, name);
   if (control.action === "halt") return agent.interrupt();

@@ -22,7 +22,7 @@ const showCall = ({ id, name, arguments: input, phase, task, progress, remote }:
   agent: remote?.child && keyOf(remote.child),
 });
 
-/** What an agent has in hand. Its metadata is left out, since that may hold what the page's reader may not see. */
+/** The agent's queue, calls and timers. Its metadata is left out, since that may hold what the page's reader may not see. */
 export function workOf(context: StoredContext) {
   const { queue, calls } = context;
   const tasks = calls.filter((call) => !isForeground(call));
@@ -40,6 +40,13 @@ export function workOf(context: StoredContext) {
       name: excerpt(event.source.type, 40),
       text: excerpt(textOf(event.content)),
       state: note?.type ?? stage,
+    })),
+    phases: [...new Set(calls.map(({ phase }) => phase))].map((phase) => ({
+      phase,
+      ...head(
+        calls.filter((call) => call.phase === phase),
+        (call) => excerpt(call.remote?.child?.kind ?? call.name, 40),
+      ),
     })),
     calls: head(calls.filter(isForeground), showCall),
     tasks: head(

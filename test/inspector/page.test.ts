@@ -1,4 +1,4 @@
-import { memoryBus, natsBus } from "safepoint";
+import { memoryBus, natsBus, toolCallChart } from "safepoint";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { startProxy } from "../chaos/proxy.ts";
 import { BROWSER, hasBrowser, launchBrowser } from "../support/browser.ts";
@@ -95,6 +95,34 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
     await sees(".trajectory p").toContain("Not paid.");
     await page.setViewportSize({ width: 380, height: 700 });
     await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth)).toBe(380);
+  });
+
+  test("the call chart shows each call in its phase, at the step that is selected", async () => {
+    const tools = [manualTool("search", { stubborn: true }), manualTool("pay", { needsApproval: true })];
+    const calls = ["search", "search", "pay"].map((name, index) => ({ name, input: { text: `${index}` } }));
+    const { bus, agent } = await start({ script: [{ calls }], tools });
+    await agent.send("Search, and pay.");
+    const [first, second] = [await tools[0].started(), await tools[0].started(1)];
+    const { page, sees, click } = await open(bus);
+    await click("Calls");
+    await sees(".chart .state").toEqual(Object.keys(toolCallChart.states));
+    await sees(".phases > div").toEqual(["runningsearch, search", "heldpay"]);
+    await sees(".state.lit").toEqual(["held", "running"]);
+    await sees(".badge").toEqual(["2", "1"]);
+    const step = await page.getByRole("slider").inputValue();
+
+    await click("Halt");
+    await sees(".phases > div").toEqual(["stoppingsearch, search"]);
+    first.resolve("Found.");
+    await sees(".state.lit").toEqual(["stopping", "over"]);
+    second.resolve("Found.");
+    await sees(".phases > div").toEqual(["oversearch, search"]);
+
+    await page.getByRole("slider").fill(step);
+    await sees(".state.lit").toEqual(["held", "running"]);
+    await sees("#transition").toEqual(["3 calls"]);
+    await click("Agent");
+    await sees(".state.lit").toEqual(["tool-running"]);
   });
 
   test("an approval shows what is invisible, a double click decides one call, and a deleted agent goes", async () => {
