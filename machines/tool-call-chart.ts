@@ -1,5 +1,7 @@
 import { assign, setup } from "xstate";
 
+export const RUNNERS = ["job", "outside", "child"] as const;
+
 /** What the chart needs to know of a call, besides its phase. */
 export interface CallFacts {
   /** The turn no longer waits for its result. */
@@ -8,7 +10,7 @@ export interface CallFacts {
   /** A worker that crashed may have started it. */
   wasAttempted: boolean;
   /** What does the work: a job in this worker, an outside system, or a sub-agent. */
-  runner: "job" | "outside" | "child";
+  runner: (typeof RUNNERS)[number];
 }
 
 export type CallMove =

@@ -11,9 +11,9 @@ export const find = (step: Step, id: string): Call | undefined =>
   step.context.calls.find((call) => call.id === id);
 
 export function add(step: Step, how: "request" | "spawn", fields: Omit<Call, "phase"> & Changes): void {
-  const phase = nextPhase({ ...fields, phase: "new" }, how);
+  const phase = nextPhase(fields, "new", how);
   if (phase !== "new" && phase !== "removed")
-    step.context.calls = [...step.context.calls, { ...fields, phase }];
+    step.context.calls = [...step.context.calls, { phase, ...fields }];
 }
 
 export function update(step: Step, call: Call, changes: Changes): Call {
@@ -24,7 +24,7 @@ export function update(step: Step, call: Call, changes: Changes): Call {
 
 /** Takes a transition of the call's chart, and returns the call as it then is, or as it was if it is removed. */
 export function move(step: Step, call: Call, how: CallMove, changes?: Changes): Call {
-  const phase = nextPhase(call, how);
+  const phase = nextPhase(call, call.phase, how);
   if (phase === "new" || phase === "removed") {
     step.context.calls = step.context.calls.filter(({ id }) => id !== call.id);
     return call;

@@ -12,9 +12,9 @@ import { nameOf, transitionsOf, transitionTaken } from "./transitions.ts";
 const moves = vi.hoisted(() => []);
 vi.mock("../../machines/call-phase.ts", async (original) => {
   const actual = await original();
-  const nextPhase = (call, type) => {
+  const nextPhase = (call, from, type) => {
     moves.push({ id: call.id, type, isRepeatable: call.repeatable });
-    return actual.nextPhase(call, type);
+    return actual.nextPhase(call, from, type);
   };
   return { ...actual, nextPhase };
 });

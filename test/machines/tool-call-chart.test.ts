@@ -102,11 +102,11 @@ test("a tool that is not repeatable starts once at most", () => {
 });
 
 test("a move that the chart does not allow throws, each time", () => {
-  const call = { id: "c", phase: "held", repeatable: false };
+  const call = { id: "c", repeatable: false };
   for (let attempt = 0; attempt < 2; attempt++) {
-    expect(nextPhase(call, "release")).toBe("starting");
-    expect(() => nextPhase(call, "start")).toThrow("The call c cannot start while held");
-    expect(() => nextPhase(call, "launch")).toThrow("cannot launch");
+    expect(nextPhase(call, "held", "release")).toBe("starting");
+    expect(() => nextPhase(call, "held", "start")).toThrow("The call c cannot start while held");
+    expect(() => nextPhase(call, "held", "launch")).toThrow("cannot launch");
   }
 });
 
