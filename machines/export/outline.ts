@@ -19,7 +19,7 @@ export interface State {
 }
 
 /** What an action may do besides changing the context. */
-export interface Causes {
+interface Causes {
   effects: readonly string[];
   raises: readonly string[];
 }
