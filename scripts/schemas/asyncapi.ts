@@ -8,7 +8,7 @@ interface Topic {
   reply?: SchemaName;
 }
 
-/** Keyed by the bus's own names, so that a new verb does not compile until it is described. */
+/** Keyed by the second token of the subject. */
 const RECEIVED: Record<string, Topic> = {
   input: {
     description: "Stores an event, even while no worker runs. Publish it as a request to get a receipt.",
@@ -59,6 +59,16 @@ const RECEIVED: Record<string, Topic> = {
     reply: "done-reply",
   },
   answer: { description: "Answers a question.", messages: ["answer-request"], reply: "done-reply" },
+  command: {
+    description: "Stores a command for a plugin. Only a kind whose own plugins have commands responds.",
+    messages: ["plugin-request"],
+    reply: "done-reply",
+  },
+  query: {
+    description: "Runs a plugin's query. Only a kind whose own plugins have queries responds.",
+    messages: ["plugin-request"],
+    reply: "query-reply",
+  },
 };
 
 const SENT: Record<"output" | "delta", Topic> = {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { approvalSchema } from "../../actors/client/commands.ts";
+import { pluginRequestSchema } from "../../actors/client/handle.ts";
 import type { Lane } from "../../base/address.ts";
 import { inboxItemSchema } from "../../base/inbox-item.ts";
 import { envelopeSchema } from "../../bus/envelope.ts";
@@ -111,6 +112,11 @@ const SCHEMAS = {
   "mark-request": ["Moves a message's state forward.", convert(markSchema)],
   "answer-request": ["Answers a question in the in-app inbox.", convert(answerSchema)],
   "inbox-reply": [`Messages to the person, oldest first. ${UNKNOWN_FIELDS}`, reply(z.array(inboxItemSchema))],
+  "plugin-request": [
+    "Names a plugin's command or query, and gives it any JSON.",
+    convert(pluginRequestSchema),
+  ],
+  "query-reply": ["What the plugin's query returned.", reply(z.unknown())],
   "done-reply": [
     `The request has been carried out. ${UNKNOWN_FIELDS}`,
     reply(z.object({ ok: z.literal(true) })),

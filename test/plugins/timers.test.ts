@@ -1,4 +1,4 @@
-import { createRuntime, defineAgent, memoryBus, timerTools } from "safepoint";
+import { createRuntime, defineAgent, defineTool, memoryBus, timerTools } from "safepoint";
 import { manualClock, scriptedModel } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { readDuration, readTime } from "../../base/time/reading.ts";
@@ -407,4 +407,33 @@ test("an agent that rests with a backlog does not spin, however short its idleMs
     if (clock.pending()[0] === 0) clock.next();
     return clock.pending()[0] === 1000;
   });
+});
+
+test("the model can list and cancel a tool's timer only if that is not private", async () => {
+  const clock = manualClock();
+  const arm = defineTool({
+    name: "arm",
+    description: "Sets two timers.",
+    run(_, { timers, now }) {
+      const timer = { at: now() + HOUR, note: "Check.", timezone: "UTC" };
+      timers.set({ ...timer, id: "hidden" });
+      timers.set({ ...timer, id: "shown", private: false });
+    },
+  });
+  const cancel = (timer) => call("cancel_timer", { timer });
+  const script = bySteps(call("arm"), call("list_timers"), cancel("hidden"), cancel("shown"));
+  const { agent, news, transcript } = await start({ clock, script, tools: [arm, ...timerTools()] });
+  await agent.ask("Go.");
+  const [, listed, hidden, shown] = transcript().filter(({ role }) => role === "tool");
+  expect(JSON.parse(listed.text).map(({ id }) => id)).toEqual(["shown"]);
+  expect([hidden.text, shown.text]).toEqual([expect.stringContaining("There is no timer"), "Cancelled."]);
+  await pass(clock, HOUR);
+  await until(() => fired(news)[0]);
+  expect(fired(news).map(({ event }) => event.timer)).toEqual(["hidden"]);
+});
+
+test("a copy of the timer tools keeps the time line", async () => {
+  const tools = timerTools().map((tool) => ({ ...tool, needsApproval: true }));
+  const { agent } = await start({ tools, script: last });
+  expect((await agent.ask("Hello.")).text).toMatch(/^Hello\.\n\n\[Time\] [^\n]+$/);
 });

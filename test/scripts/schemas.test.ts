@@ -50,7 +50,9 @@ test("what we send may gain fields and types, but a known type must be whole", (
   expect(faultIn("delta", { type: "novel" })).toBeUndefined();
   expect(faultIn("output", { ...error, message: undefined })).toBeDefined();
   expect(faultIn("delta", { type: "state", state: "asleep" })).toBeDefined();
-  for (const file of sent) expect(faultIn(file.split(".")[0], { status: 1 })).toBeDefined();
+  // A query may return any JSON.
+  for (const file of sent.filter((file) => !file.startsWith("query-")))
+    expect(faultIn(file.split(".")[0], { status: 1 })).toBeDefined();
 });
 
 describe("Ajv and decodeBody agree on both subjects", () => {
@@ -169,9 +171,21 @@ describeNats("the schemas", ({ url, bus }) => {
       "Paid.",
     ];
     const script = { turn, router: ["parallel"], side: ["Nearly."] };
+    const echo = {
+      name: "echo",
+      commands: { say: (data, agent) => agent.emit({ type: "plugin", name: "said", data }) },
+      queries: { say: (body) => body },
+    };
     const { news } = await family(
       {
-        lead: { script, router: undefined, tools: [work, pay], subagents: ["helper"], messaging: {} },
+        lead: {
+          script,
+          router: undefined,
+          tools: [work, pay],
+          subagents: ["helper"],
+          messaging: {},
+          plugins: [echo],
+        },
         helper: { script: [draft] },
       },
       { bus: bus({ namespace: "wire" }) },
@@ -204,6 +218,11 @@ describeNats("the schemas", ({ url, bus }) => {
       expect(await request(verb, JSON.stringify(body))).toEqual({ ok: true });
     }
     await news.next("reply", { text: "Paid." });
+    const said = { plugin: "echo", name: "say", body: { words: ["Hi."] } };
+    traffic.push(["plugin-request", said]);
+    expect(await request("command", JSON.stringify(said))).toEqual({ ok: true });
+    expect(await request("query", JSON.stringify(said))).toEqual(said.body);
+    await until(() => traffic.some(([, { type }]) => type === "plugin"));
     expect(await request("partial", "And th")).toEqual({ ok: true });
     expect(await request("resume")).toEqual({ ok: true });
     expect(await request("delete")).toEqual({ ok: true });
