@@ -3,7 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import PQueue from "p-queue";
 import { z } from "zod";
 import { type AgentKey, kindOf } from "../../base/address.ts";
-import { SafepointError } from "../../base/error.ts";
+import { asSafepointError, SafepointError } from "../../base/error.ts";
 import type { Json } from "../../base/json.ts";
 import { writeJson } from "../../base/json.ts";
 import { secretReference } from "../../base/masking/secrets.ts";
@@ -173,5 +173,9 @@ export async function query(
       `The plugin ${plugin.name} has no query ${JSON.stringify(name)}.`,
     );
   const { records = [] } = await client.inspectWhole(agent, { records: plugin.name });
-  return queries[name]?.(body, recordsIn(records, plugin)) ?? null;
+  try {
+    return (await queries[name]?.(body, recordsIn(records, plugin))) ?? null;
+  } catch (error) {
+    throw asSafepointError(error, "hook_failed");
+  }
 }

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Address } from "../../base/address.ts";
 import { type AgentKey, exactAddressOf, isWildcard, wildcardError } from "../../base/address.ts";
 import { asSafepointError, SafepointError } from "../../base/error.ts";
+import { parseJson } from "../../base/json.ts";
 import { textIn } from "../../base/text.ts";
 import { readRequest } from "../../base/validation.ts";
 import type { BusMessage, Worker } from "../../bus/bus.ts";
@@ -90,11 +91,13 @@ function textOf(body: Uint8Array): string {
   return text;
 }
 
-/** As in an envelope, `null` is the same as leaving a key out. */
+/** As in an envelope, `null` is the same as leaving a key out. A plugin's body keeps its own. */
 function optionsIn(body: Uint8Array): unknown {
   const text = textOf(body).trim() || "{}";
   try {
-    return JSON.parse(text, (_, value) => value ?? undefined);
+    const options = parseJson(text);
+    if (typeof options !== "object" || !options || Array.isArray(options)) return options ?? undefined;
+    return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== null));
   } catch {
     // The parser's message would quote the body, which may hold a secret.
     throw new SafepointError("invalid_request", "The body must be empty, or JSON.");

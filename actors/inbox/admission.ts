@@ -66,13 +66,13 @@ function admit(agent: Agent, message: StoredMessage): "pending" | undefined {
 const isAlwaysAdmitted = ({ content, parent, task, source }: AgentEvent): boolean =>
   content === undefined || parent !== undefined || (task !== undefined && source.type === "agent");
 
-/** Takes a plugin's event, as if it had come through the inbox. It throws if the agent cannot take it. */
-export function inject(agent: Agent, given: DecodedEvent): void {
+/** Throws if the agent cannot take a plugin's event. Otherwise the result delivers it, as if through the inbox. */
+export function prepareInjection(agent: Agent, given: DecodedEvent): () => void {
   // A turn that started now would outlast the delete.
-  if (agent.isEnding() || agent.restored.seen.has(given.id)) return;
+  if (agent.isEnding() || agent.restored.seen.has(given.id)) return () => {};
   const checked = check(agent, given, { fromAgent: false });
   if ("problem" in checked) throw new SafepointError("invalid_event", checked.problem);
-  accept(agent, checked);
+  return () => accept(agent, checked);
 }
 
 /** `ahead` is the route that the event had when it overtook a backlog. */

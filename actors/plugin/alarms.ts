@@ -5,18 +5,20 @@ import { readOptions } from "../../base/validation.ts";
 import type { StoredRecord } from "../../machines/context.ts";
 import type { Agent } from "../agent/agent.ts";
 import { emitError } from "../agent/agent.ts";
-import { inject } from "../inbox/admission.ts";
-import type { Plugin, PluginEvent, PluginRecord } from "./plugin.ts";
+import { prepareInjection } from "../inbox/admission.ts";
+import type { Plugin, PluginRecord } from "./plugin.ts";
 import { decodePluginEvent } from "./plugin-agent.ts";
-import { Records, readStored } from "./records.ts";
+import { Records, readStored, timeSchema } from "./records.ts";
 
 const RETRY = { firstMs: 5000, maxMs: 6 * 3_600_000 };
 const UNREADABLE_RETRY = { firstMs: 60_000, maxMs: 3_600_000 };
 
 const resultSchema = z.strictObject({
-  next: z.union([z.number(), z.enum(["keep", "delete"])], 'expected a time, "keep" or "delete"'),
+  next: z
+    .union([timeSchema, z.enum(["keep", "delete"])], 'expected a time in milliseconds, "keep" or "delete"')
+    .default("keep"),
   data: z.unknown().optional(),
-  event: z.unknown().optional(),
+  event: z.looseObject({}, "expected an event, such as { content }").nullish(),
 });
 
 interface Run {
@@ -88,12 +90,13 @@ function conclude(
   const current = findStored(agent, stored.id);
   if (!current) return;
   if (stored.ending) {
-    agent.send({ type: "plugin.drop", id: stored.id });
+    // Otherwise the plugin has put the record again meanwhile.
+    if (current.ending) agent.send({ type: "plugin.drop", id: stored.id });
     return;
   }
-  const result = readOptions(`the result of ${plugin.name}'s alarm`, resultSchema, ended.result);
+  const result = readOptions(`the result of ${plugin.name}'s alarm`, resultSchema, ended.result ?? {});
   const { next, data = current.data } = result;
-  const event = result.event ? decodePluginEvent(plugin, result.event as PluginEvent) : undefined;
+  const inject = result.event && prepareInjection(agent, decodePluginEvent(plugin, result.event));
   const records = new Records(agent, plugin);
   // Otherwise the plugin has given the record another time meanwhile, and that stands.
   if (current.when === "now") {
@@ -104,7 +107,7 @@ function conclude(
         { ...ended, endsRun: true },
       );
   }
-  if (event) inject(agent, event);
+  inject?.();
 }
 
 /** For an agent that has just been loaded: reports the records that this worker cannot read, even if none is due. */
@@ -129,7 +132,11 @@ function postpone(agent: Agent, stored: StoredRecord): void {
 }
 
 function setAside(agent: Agent, stored: StoredRecord): void {
-  if (!stored.unreadable) {
+  // One report is enough for a plugin that is missing, however many records it has.
+  const isReported = agent.plugins.named(stored.type)
+    ? stored.unreadable
+    : agent.context().chores.some(({ type, unreadable }) => unreadable && type === stored.type);
+  if (!isReported) {
     const error = new SafepointError(
       "unreadable_journal",
       `This worker cannot read the stored ${stored.type} ${JSON.stringify(stored.key ?? stored.id)} of ${agent.key}. ` +

@@ -8,7 +8,7 @@ import { pluginOutputSchema } from "../../machines/output.ts";
 import type { Agent } from "../agent/agent.ts";
 import { statusOf } from "../agent/status.ts";
 import { attachFile, openFile } from "../calls/tool-context.ts";
-import { inject } from "../inbox/admission.ts";
+import { prepareInjection } from "../inbox/admission.ts";
 import { runSideSession } from "../thinking/side-session.ts";
 import type { Plugin, PluginAgent, PluginEvent } from "./plugin.ts";
 import { Records } from "./records.ts";
@@ -79,7 +79,7 @@ export function createPluginAgent<Data>(
       ),
     waitingEvents: () => agent.context().queue.map(({ event }) => structuredClone(event)),
     for: (other) => agent.plugins.viewFor(other),
-    send: whileAwake((event) => inject(agent, decodePluginEvent(plugin, event))),
+    send: whileAwake((event) => prepareInjection(agent, decodePluginEvent(plugin, event))()),
     emit: whileAwake((given) => {
       const output =
         given.type === "plugin"

@@ -142,7 +142,7 @@ export interface PluginAgent<Data = Json> extends AgentRef {
     /** In the order in which they were first put. */
     list(): PluginRecord<Data>[];
     get(id: string): PluginRecord<Data> | undefined;
-    /** Replaces the record with that id. An alarm that is running for it goes on only if `at` is unchanged. */
+    /** Replaces the record with that id. A new `at` wins over the `next` and `data` of an alarm that is running for it. */
     put(record: PluginRecord<Data>): void;
     delete(id: string): void;
   };

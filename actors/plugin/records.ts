@@ -46,7 +46,10 @@ export const recordsIn = <Data>(
 ): PluginRecord<Data>[] =>
   stored.flatMap((each) => (each.type === plugin.name && !each.ending && readStored(plugin, each)) || []);
 
-const recordSchema = z.strictObject({ id: z.string().min(1), data: z.unknown(), at: z.number().optional() });
+/** In milliseconds, up to the last that a `Date` holds. */
+export const timeSchema = z.number().max(8.64e15);
+
+const recordSchema = z.strictObject({ id: z.string().min(1), data: z.unknown(), at: timeSchema.optional() });
 
 /** One plugin's records in one agent. */
 export class Records<Data> {
