@@ -1,4 +1,6 @@
+import { readdirSync, readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
+import { sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { defineConfig, type ViteUserConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
@@ -7,9 +9,32 @@ const source = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 
 const INSTALL = "test/package/install.test.ts";
 
+/** The unit project's files, less one that is slow throughout. Any other belongs to the integration project. */
+const UNIT = /^test\/(base|machines|actors|plugins|models)\/(?!interleaving\.test)/;
+
+const files = readdirSync(source("test"), { recursive: true, encoding: "utf8" })
+  .map((path) => `test/${path.replaceAll(sep, "/")}`)
+  .filter((path) => path.endsWith(".test.ts") && path !== INSTALL);
+const unitFiles = files.filter((path) => UNIT.test(path));
+/** Unit files that hand some of their suites to the integration project, as test/support/runner.ts explains. */
+const splitFiles = unitFiles.filter((path) =>
+  /support\/buses\.ts"|tags: "integration"/.test(readFileSync(source(path), "utf8")),
+);
+
+const project = (test: ViteUserConfig["test"]) => ({
+  extends: true as const,
+  test: { runner: "test/support/runner.ts", provide: { splitFiles: splitFiles.map(source) }, ...test },
+});
+
 /** By `--mode`. */
 const SUITES: Record<string, ViteUserConfig["test"]> = {
-  test: { include: ["test/**/*.test.ts"], exclude: [INSTALL] },
+  test: {
+    projects: [
+      // A worker imports the package once for all of its files, since that costs more than most files' tests.
+      project({ name: "unit", include: unitFiles, isolate: false }),
+      project({ name: "integration", include: [...files.filter((path) => !UNIT.test(path)), ...splitFiles] }),
+    ],
+  },
   // Apart from the rest, since it needs the registry.
   package: { include: [INSTALL] },
   // In this mode they ask a real model. In the default one they replay its recorded answers.
@@ -27,7 +52,7 @@ const SUITES: Record<string, ViteUserConfig["test"]> = {
 
 /** With no record of durations Vitest starts the largest files first, and one of these would run alone at the end. */
 const SLOW =
-  /\/(cluster\/(workers|storage)|chaos\/chaos|sandbox\/(desktop|login)|cli\/(commands|serve))\.test/;
+  /\/(cluster\/(workers|storage)|chaos\/chaos|sandbox\/(desktop|login)|machines\/every-transition|cli\/(commands|serve))\.test/;
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -51,6 +76,7 @@ export default defineConfig(({ mode }) => ({
   },
   test: {
     ...SUITES[mode],
+    tags: [{ name: "integration", description: "It needs a disk or another program, or it is slow." }],
     globalSetup: "test/support/global-setup.ts",
     // Most of the slow tests wait for real servers, so they overlap well even on two cores.
     maxWorkers: Math.max(3, availableParallelism() - 1),

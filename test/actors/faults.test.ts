@@ -282,7 +282,9 @@ test("a tool that ignores its signal and rejects much later causes no unhandled 
   expect(turns()).toHaveLength(2);
 });
 
-test("over 1,000 model calls by one agent, listeners, timers and the heap level off", async () => {
+test("over 1,000 model calls by one agent, listeners, timers and the heap level off", {
+  tags: "integration",
+}, async () => {
   setFlagsFromString("--expose-gc");
   const gc = runInNewContext("gc");
   const clock = manualClock();

@@ -239,17 +239,21 @@ describeBuses("through a handle", (bus) => {
   });
 });
 
-describe.skipIf(!hasNats)(`from a process that has only the nats client, ${NATS}`, () => {
-  test.each(Object.entries(SCENES))("%s", async (_, scene) => {
-    const server = await startNats();
-    onTestFinished(() => server.stop());
-    await perform(scene, natsBus({ servers: server.url }), async (steps) => {
-      const script = JSON.stringify({ servers: server.url, steps });
-      const { stdout } = await promisify(execFile)(process.execPath, [
-        "test/fixtures/plain-client.mjs",
-        script,
-      ]);
-      return JSON.parse(stdout);
+describe.skipIf(!hasNats)(
+  `from a process that has only the nats client, ${NATS}`,
+  { tags: "integration" },
+  () => {
+    test.each(Object.entries(SCENES))("%s", async (_, scene) => {
+      const server = await startNats();
+      onTestFinished(() => server.stop());
+      await perform(scene, natsBus({ servers: server.url }), async (steps) => {
+        const script = JSON.stringify({ servers: server.url, steps });
+        const { stdout } = await promisify(execFile)(process.execPath, [
+          "test/fixtures/plain-client.mjs",
+          script,
+        ]);
+        return JSON.parse(stdout);
+      });
     });
-  });
-});
+  },
+);

@@ -311,7 +311,7 @@ async function replayAll() {
   return taken;
 }
 
-describe("paths through the chart, replayed against the real actor", () => {
+describe("paths through the chart, replayed against the real actor", { tags: "integration" }, () => {
   test("take every transition, with exactly the right jobs alive after each step", {
     timeout: 240_000,
   }, async () => {

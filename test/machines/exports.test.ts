@@ -73,7 +73,7 @@ test.each(both)(
   },
 );
 
-describe.skipIf(!hasBrowser)(BROWSER, () => {
+describe.skipIf(!hasBrowser)(BROWSER, { tags: "integration" }, () => {
   test.each(both)(
     "Mermaid draws every transition of $id, and the brief form too",
     async ({ outline, expected }) => {

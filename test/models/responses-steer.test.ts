@@ -286,10 +286,11 @@ describe("the model alone", () => {
     const turn = begin(modelOn({ baseURL: server.baseURL, apiKey: "wrong" }, { steer: true }));
     expect(await turn.error).toMatchObject({ code: "model_auth" });
   });
+});
 
-  test("keeps the process alive for a response, and not for an idle socket", async () => {
-    const { server, answer } = await serve();
-    const code = `
+test("a response keeps the process alive, and an idle socket does not", { tags: "integration" }, async () => {
+  const { server, answer } = await serve();
+  const code = `
       import OpenAI from "openai7";
       import { responsesModel } from "./models/responses/responses-model.ts";
       const clock = { now: Date.now, after: () => () => {} }; // so that only the socket keeps it alive
@@ -297,12 +298,11 @@ describe("the model alone", () => {
       const model = responsesModel({ client, model: "test", steer: true });
       const request = { purpose: "turn", instructions: "", messages: [{ role: "user", text: "Hi" }], tools: [], clock };
       for (const _ of [1, 2]) await model.generate({ ...request, signal: new AbortController().signal, onText: console.log });`;
-    const args = ["--import", "tsx", "--input-type=module", "-e", code, server.baseURL, server.apiKey];
-    // Less than an idle socket is kept for.
-    const child = promisify(execFile)(process.execPath, args, { timeout: 28_000 });
-    await answer(0, "One.");
-    await answer(1, "Two.");
-    expect((await child).stdout).toBe("One.\nTwo.\n");
-    expect(server.requests.map(({ type }) => type)).toEqual(["response.create", "response.create"]);
-  });
+  const args = ["--import", "tsx", "--input-type=module", "-e", code, server.baseURL, server.apiKey];
+  // Less than an idle socket is kept for.
+  const child = promisify(execFile)(process.execPath, args, { timeout: 28_000 });
+  await answer(0, "One.");
+  await answer(1, "Two.");
+  expect((await child).stdout).toBe("One.\nTwo.\n");
+  expect(server.requests.map(({ type }) => type)).toEqual(["response.create", "response.create"]);
 });

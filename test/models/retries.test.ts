@@ -216,7 +216,9 @@ test("a listener that throws fails the call without a retry, and closes the conn
   await expect.poll(() => server.received[0].closed).toBe(true);
 });
 
-test("1,000 calls on one signal leave no listener or timer, and reuse their connections", async () => {
+test("1,000 calls on one signal leave no listener or timer, and reuse their connections", {
+  tags: "integration",
+}, async () => {
   const server = await fakeServer((response) =>
     (server.received.length % 10 ? says("Hi") : fails(400))(response),
   );

@@ -1,6 +1,6 @@
 import { accessSync, constants } from "node:fs";
 import { delimiter, resolve } from "node:path";
-import { type Browser, chromium } from "playwright-core";
+import type { Browser } from "playwright-core";
 
 // The same names as in scripts/install-programs.sh.
 const NAMES = [
@@ -25,11 +25,13 @@ function isProgram(path: string): boolean {
 const dirs = (process.env.PATH ?? "").split(delimiter);
 const executablePath = NAMES.flatMap((name) => dirs.map((dir) => resolve(dir, name))).find(isProgram);
 
-if (!executablePath && process.env.CI) throw new Error(MISSING);
-
-/** Tests that need a browser are skipped without one, and their title says so. */
-export const hasBrowser = executablePath !== undefined;
+/** Tests that need a browser are skipped without one, and their title says so. In CI they fail. */
+export const hasBrowser = Boolean(executablePath || process.env.CI);
 export const BROWSER = hasBrowser ? "in Chromium" : `in Chromium (skipped: ${MISSING})`;
 
-export const launchBrowser = (): Promise<Browser> =>
-  chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+export async function launchBrowser(): Promise<Browser> {
+  if (!executablePath) throw new Error(MISSING);
+  // It takes a second to load, which a file's other tests need not pay.
+  const { chromium } = await import("playwright-core");
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}

@@ -172,11 +172,20 @@ export function mortal(bus, diesAt = () => false) {
   return Object.assign(life, { connect, bus });
 }
 
+/**
+ * Resolves once agents on a bus in memory have nothing left to do. Apart from their clock, they wait only for promises
+ * and immediates, and promises drain before any immediate runs.
+ */
+async function quiet() {
+  do await new Promise(setImmediate);
+  while (process.getActiveResourcesInfo().includes("Immediate"));
+}
+
 /** Moves a clock in steps, and after each lets agents on a bus in memory do all that has fallen due. */
 export async function pass(clock, ms, step = ms) {
   for (let left = ms; left > 0; left -= step) {
     await clock.advance(Math.min(step, left));
-    for (let tick = 0; tick < 8; tick++) await new Promise(setImmediate);
+    await quiet();
   }
 }
 

@@ -18,11 +18,9 @@ export const currentServer = [join(homedir(), ".cache/safepoint/nats/bin/nats-se
 );
 const MISSING = "nats-server is not installed, or none is 2.10 or later. Run: npm run setup";
 
-/** Tests that need the server are skipped without it, and their title says so. */
-export const hasNats = system !== undefined && currentServer !== undefined;
+/** Tests that need the server are skipped without it, and their title says so. In CI they fail. */
+export const hasNats = Boolean((system && currentServer) || process.env.CI);
 export const NATS = hasNats ? "on NATS" : `on NATS (skipped: ${MISSING})`;
-
-if (!hasNats && process.env.CI) throw new Error(MISSING);
 
 const PORTS = { first: 12_000, workers: 20, each: 1000 };
 let portsTried = process.pid;

@@ -120,7 +120,7 @@ test("a sub-agent's report keeps its digits", async () => {
   expect(event.content).toEqual({ a: ID, b: NEXT });
 });
 
-describe("an MCP server gets a bare number, and its result keeps the digits", () => {
+describe("an MCP server gets a bare number, and its result keeps the digits", { tags: "integration" }, () => {
   async function overHttp(type, frame) {
     const http = createServer(async (request, response) => {
       const json = request.method === "POST" && answer(await textOf(request));
