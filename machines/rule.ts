@@ -7,10 +7,10 @@ type EventType = ChartEvent["type"];
 type Effect = { [Name in keyof Effects]: { type: Name; params: Effects[Name] } }[keyof Effects];
 
 /** All that a rule may cause, besides changing the context. */
-interface Causes {
+type Causes = {
   effects?: readonly (keyof Effects)[];
   raises?: readonly EventType[];
-}
+};
 
 /** An XState action that may be wired only to events of the type `On`. The field `on` exists only in the type. */
 export type Rule<On extends EventType> = ReturnType<typeof toAction> & { causes: Required<Causes>; on?: On };
