@@ -4,7 +4,7 @@ import { messageOf } from "./error.ts";
 import type { Json } from "./json.ts";
 
 const MARKER =
-  /\[(?=[\s\p{Cf}]*(?:unprocessed|event|expired|handled|recorded|end of|halted|cancelled|side session|summary|time\]|images\]|your thoughts|early results|correction\]|waiting\]))/giu;
+  /\[(?=[\s\p{Cf}]*(?:unprocessed|event|expired|handled|recorded|end of|halted|cancelled|cut off\]|failed\]|side session|summary|time\]|images\]|your thoughts|early results|correction\]|waiting\]))/giu;
 
 /** Spells the bracket of anything that looks like one of our markers as an escape. */
 export const defuse = (text: string): string => text.replace(MARKER, "\\u005b");
@@ -55,3 +55,7 @@ export function textIn(bytes: Uint8Array): string | undefined {
     return undefined;
   }
 }
+
+/** The first `chars` UTF-16 code units, or all if that is absent. It ends on no half of a surrogate pair. */
+export const startOf = (text: string, chars: number | undefined): string =>
+  chars === undefined ? text : text.slice(0, chars).replace(/\p{Surrogate}$/u, "");

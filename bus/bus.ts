@@ -27,6 +27,8 @@ export interface BusMessage {
   /** The event's id, if its body names none. */
   id?: string | undefined;
   trace?: TraceHeaders | undefined;
+  /** When the bus took it, on the host's clock, if the bus can tell. */
+  sentAt?: number | undefined;
 }
 
 /** A message in an inbox. `seq` rises with each one, though not always by 1. */

@@ -11,6 +11,7 @@ const commandSchema = z.union([
     approved: z.boolean(),
     reason: z.string().optional(),
   }),
+  z.object({ command: z.literal("heard"), messageId: z.string(), chars: z.int() }),
   z.object({ command: z.literal("partial"), text: z.string() }),
   z.object({ command: z.literal("wake"), at: z.number() }),
 ]);

@@ -43,19 +43,33 @@ const messageSchema = z.object({
   lane: z.enum(LANES),
   id: z.string().optional(),
   body: z.string(),
+  sentAt: z.number().optional(),
   trace: traceSchema.optional(),
 });
 
 /** Converts a message to JSON, for storing it anywhere but in a NATS inbox. */
-export const packMessage = ({ lane, id, body, trace }: BusMessage): z.infer<typeof messageSchema> => ({
+export const packMessage = ({
+  lane,
+  id,
+  body,
+  trace,
+  sentAt,
+}: BusMessage): z.infer<typeof messageSchema> => ({
   v: FORMAT,
   lane,
   id,
   body: Buffer.from(body).toString("base64"),
   trace,
+  sentAt,
 });
 
 export function unpackMessage(record: unknown): BusMessage {
-  const { lane, id, body, trace } = readRecord(messageSchema, record);
-  return { lane, id, body: Buffer.from(body, "base64"), ...(trace && { trace }) };
+  const { lane, id, body, trace, sentAt } = readRecord(messageSchema, record);
+  return {
+    lane,
+    id,
+    body: Buffer.from(body, "base64"),
+    ...(trace && { trace }),
+    ...(sentAt !== undefined && { sentAt }),
+  };
 }

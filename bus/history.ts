@@ -26,7 +26,7 @@ export type HistoryMessage = {
   text: string;
 } & (
   | { role: "user" | "event"; event: Omit<AgentEvent, "content"> }
-  | { role: "assistant"; messageId: string; parallel?: boolean; discarded?: boolean }
+  | { role: "assistant"; messageId: string; parallel?: boolean; discarded?: boolean; kept?: boolean }
   | { role: "tool"; callId: string; name: string; status: Extract<Output, { type: "tool" }>["status"] }
   | { role: "system" }
 );
@@ -68,7 +68,7 @@ function toMessage(output: Output): HistoryMessage | undefined {
         text: output.text,
         messageId: output.messageId,
         ...(output.type === "reply" && output.parallel && { parallel: true }),
-        ...(output.type === "discarded" && { discarded: true }),
+        ...(output.type === "discarded" && { discarded: true, ...(output.kept && { kept: true }) }),
       };
     case "tool": {
       const { callId, name, status, text } = output;

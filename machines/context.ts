@@ -12,7 +12,12 @@ export type CancelMode = z.infer<typeof cancelModeSchema>;
 
 /** Why an event enters the trajectory with nothing left to do about it. */
 export const noteSchema = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("answered"), answer: z.string() }),
+  z.object({
+    type: z.literal("answered"),
+    answer: z.string(),
+    messageId: z.string().optional(),
+    heard: z.int().optional(),
+  }),
   z.object({ type: z.literal("expired") }),
   z.object({ type: z.literal("quiet") }),
   z.object({ type: z.literal("parked") }),

@@ -15,6 +15,8 @@ const assistantSchema = z.object({
   reasoning: z.string().optional(),
   calls: z.array(toolCallSchema),
   truncated: z.boolean().optional(),
+  /** Only so many characters of the text have reached the person. */
+  heard: z.int().optional(),
   native: nativeSchema.optional(),
   /** Of the request that this answers. */
   prompt: promptSizeSchema.optional(),
@@ -59,6 +61,16 @@ export const entrySchema = z.discriminatedUnion("type", [
     items: z.array(z.object({ event: eventSchema, note: noteSchema.optional() })),
   }),
   assistantSchema,
+  // Text that was streamed before an interrupt.
+  z.object({
+    type: z.literal("cutoff"),
+    id: z.string(),
+    text: z.string(),
+    heard: z.int().optional(),
+    parallel: z.boolean().optional(),
+  }),
+  // It sets `heard` on the message with that id, and then is no longer needed.
+  z.object({ type: z.literal("heard"), id: z.string(), chars: z.int() }),
   thoughtSchema,
   z.object({
     type: z.literal("result"),
@@ -67,7 +79,12 @@ export const entrySchema = z.discriminatedUnion("type", [
     text: z.string(),
     images: z.array(attachmentSchema).optional(),
   }),
-  z.object({ type: z.literal("stop"), mode: z.enum(["halt", "cancel"]), tasks: tasksSchema }),
+  z.object({
+    type: z.literal("stop"),
+    mode: z.enum(["halt", "cancel"]),
+    tasks: tasksSchema,
+    by: z.string().optional(),
+  }),
   // A request failed. With `omitted` the turn went on, as the request passed without those.
   z.object({
     type: z.literal("failure"),

@@ -47,7 +47,7 @@ export const callStatusSchema = z.enum([
   "ok",
   "error",
   "background", // still running, as a task
-  "aborted", // asked to stop, and perhaps already effective
+  "aborted", // told to stop, and perhaps already effective
   "timeout", // the same, because its time ran out
   "skipped", // never started
   "unknown", // its process died
@@ -72,9 +72,17 @@ export const eventSchema = z.object({
   strategy: strategySchema.optional(),
   /** Milliseconds since the Unix epoch. */
   expiresAt: z.number().optional(),
+  /** When the bus stored it, likewise. Only an event from the world has it, and no envelope can set it. */
+  sentAt: z.number().optional(),
   attachments: z.array(attachmentSchema).optional(),
   /** It reports on this task of the agent's. */
-  task: taskNewsSchema.extend({ name: z.string().optional(), answered: z.boolean().optional() }).optional(),
+  task: taskNewsSchema
+    .extend({
+      name: z.string().optional(),
+      arguments: z.string().optional(),
+      answered: z.boolean().optional(),
+    })
+    .optional(),
   /** Its sender is the agent's parent, and this is the parent's task. `depth` marks a spawn or a halt. */
   parent: z
     .object({ task: z.string(), depth: z.int().optional(), root: addressSchema.optional() })
@@ -96,6 +104,7 @@ export const eventSchema = z.object({
     .object({
       id: z.string(),
       name: z.string(),
+      arguments: z.string().optional(),
       status: z.enum([...callStatusSchema.options, "notice"]),
       afterAbort: z.boolean().optional(),
     })
@@ -108,6 +117,14 @@ export type AgentEvent = z.infer<typeof eventSchema>;
 export const isInbound = (event: AgentEvent): boolean => !event.call && !event.own;
 
 export const isFromUser = (event: AgentEvent): boolean => event.source.type === "user" && !event.task;
+
+/** Whether it is the user's, and says nothing of who sent it or by which way. */
+export const isPlainMessage = (event: AgentEvent): boolean =>
+  isFromUser(event) && event.channel === undefined && Object.keys(event.source).length === 1;
+
+/** Whether the model is told its time. A timer's event has its own. */
+export const isFromWorld = (event: AgentEvent): boolean =>
+  event.content !== undefined && !isPlainMessage(event) && !event.parent && !event.timer;
 
 const FIRST_PARTIES = new Set(["user", "supervisor", "system"]);
 

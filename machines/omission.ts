@@ -26,11 +26,18 @@ function omit(entry: Entry, { part, item = 0, image }: Omission): Entry {
       const calls = entry.calls.map(({ native: _, ...call }) => call);
       const { native: _, ...bare } = entry;
       if (part === "native") return { ...bare, calls };
-      return { ...bare, text: OMITTED.text, calls: calls.map((call) => ({ ...call, arguments: "{}" })) };
+      return {
+        ...bare,
+        text: OMITTED.text,
+        heard: undefined,
+        calls: calls.map((call) => ({ ...call, arguments: "{}" })),
+      };
     }
     case "thought":
       if (part === "text") return { ...entry, text: OMITTED.text, reads: [] };
       return { ...entry, reads: change(entry.reads ?? [], item, (read) => withoutImage(read, image)) };
+    case "cutoff":
+      return { ...entry, text: OMITTED.text, heard: undefined };
     case "summary":
     case "time":
       return { ...entry, text: OMITTED.text };
@@ -66,6 +73,6 @@ function omitFromEvent(
   const attachments = event.attachments?.filter(isImage).map(({ name: _, ...attachment }) => attachment);
   return {
     event: { ...event, content: OMITTED.text, source, context: undefined, attachments },
-    note: note?.type === "answered" ? { ...note, answer: OMITTED.text } : note,
+    note: note?.type === "answered" ? { ...note, answer: OMITTED.text, heard: undefined } : note,
   };
 }

@@ -46,7 +46,12 @@ export const outputSchema = z.discriminatedUnion("type", [
   output("reply", { ...said, parallel: z.boolean(), truncated: z.boolean().optional() }).describe(
     "A message without calls.",
   ),
-  output("discarded", said).describe("Streamed text that was cut off. The model will not see it."),
+  output("discarded", { ...said, kept: z.boolean().optional() }).describe(
+    "Streamed text that was cut off. With `kept`, an interrupt did that, and the model knows the text.",
+  ),
+  output("heard", { messageId: z.string(), chars: z.int() }).describe(
+    "Only so much of a message has reached the person.",
+  ),
   output("stopped", { confirmed: z.array(z.string()), unconfirmed: z.array(z.string()) }).describe(
     "A cancel has run its course. It lists the ids of the calls that did, and did not, end in time.",
   ),

@@ -28,6 +28,8 @@ export type ChartEvent =
       mode: CancelMode;
       event?: AgentEvent;
       ahead?: Route & { id: string };
+      /** Who has sent a cancel that comes ahead of its event. */
+      sender?: Pick<AgentEvent, "source" | "parent"> | undefined;
       again?: boolean;
       failure?: string;
     }

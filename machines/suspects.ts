@@ -89,7 +89,12 @@ function isLoneRequest(entry: Entry): boolean {
 function textsIn(each: Entry, entry: number): Suspect[] {
   const whole = (label: string): Suspect[] => [{ label, omissions: [{ entry, part: "text" }] }];
   if (each.type === "result") return whole(`the result of call ${each.callId}`);
-  if (each.type === "assistant" || each.type === "thought" || each.type === "summary")
+  if (
+    each.type === "assistant" ||
+    each.type === "cutoff" ||
+    each.type === "thought" ||
+    each.type === "summary"
+  )
     return whole("text that the model wrote");
   if (each.type === "time" && each.verbatim) return whole("text that a tool or a plugin added");
   if (each.type !== "events") return [];

@@ -1,6 +1,17 @@
+import { startOf } from "../base/text.ts";
 import type { AssistantEntry, Entry } from "./entry.ts";
 import { isFromUser } from "./event.ts";
-import { type BatchItem, closeThought, PLACEHOLDERS, renderStop, renderSummary } from "./markers.ts";
+import { withHeard } from "./heard.ts";
+import {
+  type BatchItem,
+  closeThought,
+  PLACEHOLDERS,
+  renderCutOff,
+  renderFailure,
+  renderSideCutOff,
+  renderStop,
+  renderSummary,
+} from "./markers.ts";
 import { withOmissions } from "./omission.ts";
 import {
   imagesOf,
@@ -72,6 +83,10 @@ export class Trajectory {
       this.reset([...withOmissions(this.#entries, entry.omitted), { ...entry, omitted: [] }]);
       return;
     }
+    if (entry.type === "heard") {
+      this.reset(this.#entries.map((each) => withHeard(each, entry) ?? each));
+      return;
+    }
     if (entry.type === "reset") {
       this.reset();
       return;
@@ -133,13 +148,22 @@ export class Trajectory {
         this.#addGroup(...messagesOfThought(entry));
         break;
       case "assistant":
-        this.#addAssistant(entry);
+        this.#addAssistant(entry, { isCutOff: entry.heard !== undefined });
+        break;
+      case "cutoff":
+        if (entry.parallel)
+          this.#addGroup({ role: "user", text: renderSideCutOff(startOf(entry.text, entry.heard)) });
+        else this.#addAssistant({ ...entry, calls: [] }, { isCutOff: true });
+        break;
+      case "failure":
+        // With `omitted`, the turn went on.
+        if (!entry.omitted) this.#addGroup({ role: "user", text: renderFailure(entry.code) });
         break;
       case "result":
         this.#addResult(entry);
         break;
       case "stop":
-        this.#addGroup({ role: "user", text: renderStop(entry.mode, entry.tasks) });
+        this.#addGroup({ role: "user", text: renderStop(entry) });
         break;
       case "summary":
         this.#addGroup({ role: "user", text: renderSummary(entry.text, entry.tasks) });
@@ -178,13 +202,23 @@ export class Trajectory {
     this.#addGroup(lines ? withLine(message, lines) : message);
   }
 
-  #addAssistant({ text, calls, native }: AssistantEntry): void {
-    if (!text.trim() && calls.length === 0) return;
+  #addAssistant(
+    entry: Pick<AssistantEntry, "text" | "calls" | "native" | "heard">,
+    { isCutOff }: { isCutOff: boolean },
+  ): void {
+    const { calls, native } = entry;
+    const text = startOf(entry.text, entry.heard);
+    const note = isCutOff ? [{ role: "user", text: renderCutOff(!text.trim()) } as const] : [];
+    if (!text.trim() && calls.length === 0) {
+      if (isCutOff) this.#addGroup(...note);
+      return;
+    }
     for (const call of calls) this.#repeats.made(call);
     for (const [index, { id }] of calls.entries()) this.#slots.set(id, this.#messages.length + 1 + index);
     this.#addGroup(
       { role: "assistant", text, calls, ...(native && { native }) },
       ...calls.map(({ id }) => ({ role: "tool", callId: id, text: PLACEHOLDERS.pending }) as const),
+      ...note,
     );
   }
 

@@ -99,6 +99,7 @@ export class AgentActor implements Agent {
       router: new Router(this),
       ahead: definition.thinking === "continuous" ? new ThinkAhead(this) : undefined,
       drafts: new Set(),
+      heard: new Map(),
       modelWaits: new Map(),
     };
     const snapshot = agentChart.resolveState({

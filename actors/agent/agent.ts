@@ -83,6 +83,8 @@ export interface Thinking {
   /** Only an agent that thinks continuously has one. */
   readonly ahead: ThinkAhead | undefined;
   readonly drafts: Set<Draft>;
+  /** How much was heard of each message that is not yet in the trajectory. */
+  readonly heard: Map<string, number>;
   /** The model calls that wait for their server, each under a key of its own. */
   readonly modelWaits: Map<object, ModelWait>;
   /** The abort reason of each preempt since the last cancel. The model may still hold their work. */

@@ -4,6 +4,7 @@ import type { Effects } from "../../machines/step.ts";
 import { commandTo, haltChild, report, startChild } from "../calls/agent-messages.ts";
 import { Interruption } from "../model.ts";
 import { abortAlarm, runAlarm } from "../plugin/alarms.ts";
+import { appendEntry } from "../thinking/heard.ts";
 import { runSideSession } from "../thinking/side-session.ts";
 import { stopThinking, think } from "../thinking/think.ts";
 import { takeTurn } from "../thinking/turn.ts";
@@ -12,7 +13,7 @@ import { emitError } from "./agent.ts";
 
 /** What each of the chart's effects does for one agent. Every outcome goes back to the chart as an event. */
 export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[Name]) => void } = {
-  append: ({ write }, entry) => write({ entry }),
+  append: appendEntry,
   publish: ({ write }, output) => write({ output }),
 
   callModel(agent, { turn }) {
@@ -46,11 +47,15 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[
       done(answer) {
         if (!answer?.text.trim()) return requeue(agent, event);
         agent.write({ output: { type: "reply", ...answer, parallel: true } });
-        agent.send({ type: "record", event, note: { type: "answered", answer: answer.text } });
+        agent.send({
+          type: "record",
+          event,
+          note: { type: "answered", answer: answer.text, messageId: answer.messageId },
+        });
       },
       failed: (error) => requeue(agent, event, error),
     }),
-  abortSide: (agent, { id }) => stopThinking(agent, `side ${id}`),
+  abortSide: (agent, { id }) => stopThinking(agent, `side ${id}`, new Interruption("cancel")),
 
   prepareCalls: ({ jobs, runner }, calls) => jobs.watch(runner.prepare(calls)),
   startTool: ({ runner }, call) => runner.start(call),

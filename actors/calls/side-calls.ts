@@ -8,13 +8,13 @@ import type { OutputBody } from "../../machines/output.ts";
 import type { TrajectoryMessage } from "../../machines/projection.ts";
 import { imagesOf, resultOf } from "../../machines/projection.ts";
 import type { Agent } from "../agent/agent.ts";
-import { waitTasks } from "../tools/task-tools.ts";
+import { handBack, waitTasks } from "../tools/task-tools.ts";
 import type { Tool } from "../tools/tool.ts";
 import type { ToolResult } from "./run-tool.ts";
 import { prepareCall, refuseCall, runTool } from "./run-tool.ts";
 
 export const onlyReads = (tool: Tool): boolean =>
-  tool.readOnly === true && !tool.background && tool !== waitTasks;
+  tool.readOnly === true && !tool.background && tool !== waitTasks && tool !== handBack;
 
 export type SideResult = Pick<ToolResult, "text" | "images"> & { callId: string; status: CallStatus };
 

@@ -1,6 +1,6 @@
 import { asSafepointError, messageOf } from "../../base/error.ts";
 import type { Call } from "../../machines/context.ts";
-import { PLACEHOLDERS } from "../../machines/markers.ts";
+import { PLACEHOLDERS, STOPPED_BY } from "../../machines/markers.ts";
 import type { Agent } from "../agent/agent.ts";
 import { emitError } from "../agent/agent.ts";
 import { checkCall } from "../tools/execute.ts";
@@ -127,7 +127,7 @@ export class ToolRunner {
     const { id } = ready.call;
     // A tool that started just before it may have cancelled it.
     if (this.#phaseOf(id) !== "running") {
-      send({ type: "tool.done", id, status: "skipped", text: PLACEHOLDERS.skipped });
+      send({ type: "tool.done", id, status: "skipped", text: PLACEHOLDERS.skipped(STOPPED_BY.cancelTask) });
       return;
     }
     this.#running.add(id);

@@ -5,7 +5,7 @@ import type { Agent } from "../agent/agent.ts";
 import { resolveOption, toolsSchema } from "../dynamic-options.ts";
 import type { Plugin } from "../plugin/plugin.ts";
 import { messageAgent, spawnAgent } from "../tools/agent-tools.ts";
-import { TASK_TOOLS } from "../tools/task-tools.ts";
+import { KERNEL_TOOLS } from "../tools/task-tools.ts";
 import type { Tool } from "../tools/tool.ts";
 import { peerName } from "./agent-messages.ts";
 
@@ -30,7 +30,7 @@ export async function toolsOf(agent: Agent): Promise<readonly Tool[]> {
       throw new SafepointError("invalid_config", `Two plugins have a tool named ${tool.name}.`);
     tools.push(tool);
   }
-  if (tools.some((tool) => tool.background) || !calls.every(isForeground)) tools.push(...TASK_TOOLS);
+  if (tools.length > 0 || !calls.every(isForeground)) tools.push(...KERNEL_TOOLS);
   return tools;
 }
 

@@ -46,6 +46,11 @@ export interface AgentHandle {
    * about. It is no event: nothing is answered or done until you `send` the whole message.
    */
   partial(text: string): Promise<void>;
+  /**
+   * Says that only the first `chars` characters of a message, finished or not, have reached the person. The model then
+   * sees no more of it. It interrupts nothing, so call it just before you send what the person said.
+   */
+  heard(part: { messageId: string; chars: number }): Promise<void>;
   status(): Promise<AgentStatus>;
   /** The newest messages, oldest first. */
   history(options?: HistoryOptions): Promise<HistoryMessage[]>;
@@ -76,6 +81,7 @@ export const pluginRequestSchema = z.strictObject({
   body: z.json().default(null),
 });
 const secretSchema = z.strictObject({ id: z.string().min(1).max(256), value: z.string().min(1).max(20_000) });
+const heardSchema = z.strictObject({ messageId: z.string().min(1).max(256), chars: z.int().min(0) });
 const rangeSchema = z.object({ after: z.int().min(0).optional() });
 
 /** The methods that plugins add are put in by `Extensions.extendHandle`. */
@@ -115,6 +121,7 @@ export function createHandle(client: Client, address: Address, limits: Limits): 
     async partial(text) {
       if (readRequest(partialSchema, text).trim()) await command(client, agent, { command: "partial", text });
     },
+    heard: async (part) => command(client, agent, { command: "heard", ...readRequest(heardSchema, part) }),
     status: async () => (await client.inspectWhole(agent)).status,
     history: async (options = {}) =>
       readHistory(client.bus, agent, readRequest(historyOptionsSchema, options)),

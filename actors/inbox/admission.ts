@@ -6,7 +6,15 @@ import type { StoredMessage } from "../../bus/bus.ts";
 import type { DecodedEvent } from "../../bus/envelope.ts";
 import { AGENT_MESSAGE_ID, type Decoded, decodeBody, tooLarge } from "../../bus/envelope.ts";
 import { type CancelMode, cancelModeSchema } from "../../machines/context.ts";
-import { type AgentEvent, isFirstParty, type Metadata, type Route, textOf } from "../../machines/event.ts";
+import {
+  type AgentEvent,
+  isFirstParty,
+  isFromWorld,
+  type Metadata,
+  type Route,
+  textOf,
+} from "../../machines/event.ts";
+import { ARGUMENT_CHARS } from "../../machines/markers.ts";
 import type { Outcome } from "../../machines/output.ts";
 import { refusalOf, route } from "../../machines/routing.ts";
 import { isQueueFull } from "../../machines/rules/queue.ts";
@@ -56,10 +64,27 @@ function admit(agent: Agent, message: StoredMessage): "pending" | undefined {
     ? undefined
     : agent.plugins.admit(decoded.event, message.seq);
   if (answer === "pending") return answer;
-  const trace = agent.observer?.isTracing && message.trace;
   if (answer) settle(agent, id, { status: "rejected", text: agent.secrets.mask(answer.reject) });
-  else accept(agent, trace ? { ...decoded, event: { ...decoded.event, trace } } : decoded, ahead);
+  else accept(agent, stamped(agent, decoded, message), ahead);
   return undefined;
+}
+
+/** Adds what the bus knows of an event: when it was stored, and the sender's span. */
+function stamped(
+  { clock, observer }: Agent,
+  decoded: DecodedEvent,
+  message: Partial<StoredMessage> = {},
+): DecodedEvent {
+  const { sentAt = clock.now(), trace } = message;
+  const { event } = decoded;
+  return {
+    ...decoded,
+    event: {
+      ...event,
+      ...(isFromWorld(event) && { sentAt }),
+      ...(observer?.isTracing && trace && { trace }),
+    },
+  };
 }
 
 /** No plugin may keep an agent from being halted, or break the link between a parent and its sub-agent. */
@@ -72,7 +97,7 @@ export function prepareInjection(agent: Agent, given: DecodedEvent): () => void 
   if (agent.isEnding() || agent.restored.seen.has(given.id)) return () => {};
   const checked = check(agent, given, { fromAgent: false });
   if ("problem" in checked) throw new SafepointError("invalid_event", checked.problem);
-  return () => accept(agent, checked);
+  return () => accept(agent, stamped(agent, checked));
 }
 
 /** `ahead` is the route that the event had when it overtook a backlog. */
@@ -141,7 +166,12 @@ function preview(agent: Agent, message: StoredMessage): Preview {
     const { queue, limits } = agent.context();
     const isHeavy = queue.length < limits.queueSize && isQueueFull(agent.context());
     agent.observer?.on({ type: "overtaking", trace: message.trace });
-    agent.send({ type: "cancel", mode: effect.mode, ahead: { id: String(message.seq), ...chosen } });
+    agent.send({
+      type: "cancel",
+      mode: effect.mode,
+      sender: event,
+      ahead: { id: String(message.seq), ...chosen },
+    });
     // Hundreds of megabytes take long to read through, and the work has stopped now.
     if (
       isHeavy &&
@@ -218,14 +248,18 @@ function checkSender(agent: Agent, event: AgentEvent | undefined): string | unde
   }
 }
 
-/** A task's news is shown to the model as its result would be: with the tool's name, and no longer. */
+/** A task's news is shown to the model as its result would be: with the call's name and arguments, and no longer. */
 function withTaskName(agent: Agent, event: AgentEvent): AgentEvent {
   const { task, content } = event;
   if (!task) return event;
-  const name = agent.context().calls.find(({ id }) => id === task.id)?.name;
+  const call = agent.context().calls.find(({ id }) => id === task.id);
   const { resultChars } = agent.limits;
   const shown = textOf(content).length > resultChars ? clip(textOf(content), resultChars) : content;
-  return { ...event, content: shown, task: { ...task, name } };
+  return {
+    ...event,
+    content: shown,
+    task: { ...task, name: call?.name, arguments: call && clip(call.arguments, ARGUMENT_CHARS) },
+  };
 }
 
 function routeNow(agent: Agent, event: AgentEvent, state = agent.state()): Route {

@@ -2,9 +2,10 @@ import type { StoredMessage } from "../../bus/bus.ts";
 import { decodeCommand } from "../../bus/command.ts";
 import type { Agent } from "../agent/agent.ts";
 import { ensureCreated } from "../agent/agent.ts";
+import { noteHeard } from "../thinking/heard.ts";
 
 /** These do no harm when they come twice, so they need not wait behind a backlog. */
-const MAY_OVERTAKE = new Set(["wake", "approve", "expect"]);
+const MAY_OVERTAKE = new Set(["wake", "approve", "expect", "heard"]);
 
 /** Carries out a message from the `control` lane. */
 export function handleCommand(
@@ -41,6 +42,9 @@ export function handleCommand(
       break;
     case "expect":
       agent.secrets.expect();
+      break;
+    case "heard":
+      noteHeard(agent, given);
       break;
     case "partial":
       // A sub-agent has no user.

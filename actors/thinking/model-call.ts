@@ -12,7 +12,7 @@ import type { Agent } from "../agent/agent.ts";
 import { peerName } from "../calls/agent-messages.ts";
 import { resolveOption } from "../dynamic-options.ts";
 import type { Model } from "../model.ts";
-import { type ModelReply, type ModelRequest, readReply } from "../model.ts";
+import { Interruption, type ModelReply, type ModelRequest, readReply } from "../model.ts";
 import type { Tool } from "../tools/tool.ts";
 import { type Generated, toGenerated } from "./generated.ts";
 import { withImages } from "./images.ts";
@@ -102,7 +102,7 @@ export async function callModel(agent: Agent, request: Request): Promise<Generat
     };
     const fail = (error: unknown): void => {
       if (ended) return;
-      stream.discard();
+      stream.discard(signal.reason);
       end(signal.aborted ? "stopped" : "failed");
       reject(error);
     };
@@ -141,6 +141,11 @@ export async function callModel(agent: Agent, request: Request): Promise<Generat
       Object.assign(generated.message, prompt && { prompt }, refusedTools && { refusedTools });
       resolve(generated);
       end("finished");
+      // The job is not aborted once its result has been taken.
+      signal.addEventListener(
+        "abort",
+        () => signal.reason instanceof Interruption && stream.discard(signal.reason),
+      );
       // A model need not stream.
       onProgress?.({ reasoning: reply.reasoning ?? stream.reasoning, text: reply.text });
     };

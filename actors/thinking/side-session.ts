@@ -1,19 +1,11 @@
-import type { Json } from "../../base/json.ts";
-import { quote } from "../../base/text.ts";
 import type { AgentEvent } from "../../machines/event.ts";
-import type { ToolCall } from "../../machines/message.ts";
 import type { OutputBody } from "../../machines/output.ts";
 import { messageFor, type TrajectoryMessage } from "../../machines/projection.ts";
+import { renderSideBriefing } from "../../machines/side-briefing.ts";
 import type { Agent } from "../agent/agent.ts";
-import { listTasks } from "../agent/status.ts";
 import { exchangeOf, onlyReads, runSideCall } from "../calls/side-calls.ts";
-import { describeTask, handBack } from "../tools/task-tools.ts";
 import { callModel } from "./model-call.ts";
 import { buildPrompt } from "./prompt.ts";
-
-const BRIEFING =
-  "[Side Session] Your main work goes on meanwhile. Answer only the message above, and do not continue that " +
-  "work. You can only read here: if the message needs an action or changes the work, call hand_back.";
 
 interface Session {
   event: AgentEvent;
@@ -39,19 +31,18 @@ export function runSideSession(
 
 async function converse(
   agent: Agent,
-  { event, signal, purpose, briefing: opening = BRIEFING }: Session & Required<Pick<Session, "purpose">>,
+  { event, signal, purpose, briefing }: Session & Required<Pick<Session, "purpose">>,
 ): Promise<Answer | undefined> {
   const publish = (output: OutputBody): unknown => purpose === "side" && agent.write({ output });
-  const { tools: all, instructions, withEvents } = await buildPrompt(agent, [event], signal);
-  const tools = [...all.filter(onlyReads), handBack];
-  const mustAct = ({ name }: ToolCall): boolean =>
-    name === handBack.name || all.some((tool) => tool.name === name && !tools.includes(tool));
+  const { tools: offered, instructions, withEvents } = await buildPrompt(agent, [event], signal);
+  // It is offered all the tools, so that its request starts as the turn's do, and shares their prompt cache.
+  const tools = offered.filter(onlyReads);
   const question = messageFor([{ event }]);
-  const tasks = listTasks(agent.context()).map(describeTask);
-  const briefing = tasks.length > 0 ? `${opening}\nYour tasks: ${quote(tasks as unknown as Json)}` : opening;
+  const draft = [...agent.thinking.drafts].find(({ parallel }) => !parallel)?.text;
+  const notes = renderSideBriefing({ briefing, draft, context: agent.context(), offered, readOnly: tools });
   let messages: TrajectoryMessage[] = [
     ...agent.trajectory.messages(),
-    { ...question, text: [question.text, withEvents, briefing].filter(Boolean).join("\n\n") },
+    { ...question, text: [question.text, withEvents, notes].filter(Boolean).join("\n\n") },
   ];
 
   for (let step = 0; step < agent.limits.sideSteps; step++) {
@@ -59,13 +50,13 @@ async function converse(
       purpose,
       instructions,
       messages,
-      tools,
+      tools: offered,
       signal,
       background: event.source.type !== "user",
     });
     const { id: messageId, text, calls } = message;
     if (calls.length === 0) return { messageId, text };
-    const givesUp = calls.some(mustAct);
+    const givesUp = calls.some((call) => !tools.some(({ name }) => name === call.name));
     if (text) publish({ type: givesUp ? "discarded" : "message", messageId, text });
     if (givesUp) return undefined;
     const results = await Promise.all(

@@ -3,6 +3,8 @@ import type { Draft } from "../../machines/output.ts";
 import { tokensIn } from "../../machines/size.ts";
 import type { Agent } from "../agent/agent.ts";
 import type { ModelRequest } from "../model.ts";
+import { Interruption } from "../model.ts";
+import { appendEntry } from "./heard.ts";
 
 export interface StreamOptions extends Pick<ModelRequest, "purpose"> {
   /** The reply may be thrown away, so its text is not streamed. */
@@ -21,6 +23,8 @@ export class TextStream {
   readonly #isShown: boolean;
   readonly #onProgress: StreamOptions["onProgress"];
   #draft: Draft | undefined;
+  /** An interrupt can still come between the end of the stream and the chart. */
+  #finished: Draft | undefined;
   #text = "";
   #unsent = "";
   reasoning = "";
@@ -54,6 +58,7 @@ export class TextStream {
     this.#send();
     const draft = this.#draft;
     this.#draft = undefined;
+    this.#finished = draft;
     if (draft) this.#agent.thinking.drafts.delete(draft);
     return draft?.messageId ?? newId();
   }
@@ -65,10 +70,18 @@ export class TextStream {
     this.#report();
   }
 
-  discard(): void {
+  /** No message comes of the text. If the reason is an interrupt, the person has seen it, so the model keeps it. */
+  discard(reason?: unknown): void {
     this.#send();
-    const text = this.#draft?.text;
-    if (text) this.#agent.write({ output: { type: "discarded", messageId: this.finish(), text } });
+    const draft = this.#draft ?? this.#finished;
+    if (!draft) return;
+    this.finish();
+    this.#finished = undefined;
+    const { messageId, parallel } = draft;
+    const text = draft.text.toWellFormed();
+    const kept = reason instanceof Interruption && text.trim() !== "";
+    this.#agent.write({ output: { type: "discarded", messageId, text, ...(kept && { kept }) } });
+    if (kept) appendEntry(this.#agent, { type: "cutoff", id: messageId, text, parallel });
   }
 
   #send(): void {

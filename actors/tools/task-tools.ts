@@ -54,16 +54,17 @@ const cancelTask = defineTool({
     const { id, state } = findTask(tasks, input.task);
     if (state !== "running") return `Task ${id} had already ended: ${state}.`;
     tasks.cancel(id);
-    return `Task ${id} is cancelled. It was asked to stop, and may already have had effects.`;
+    return `You have cancelled task ${id}. It may already have taken effect.`;
   },
 });
 
-export const TASK_TOOLS = [listTasks, waitTasks, cancelTask] as const;
-
-/** Side sessions alone get it, and it never runs: calling it ends the session. */
+/** In a side session it never runs, since calling it ends the session. */
 export const handBack = defineTool({
   name: "hand_back",
-  description: "Pass this message to the main session, because it needs an action or changes the work.",
+  description: "Only for a side session: pass its message to the main session.",
   readOnly: true,
-  run: () => {},
+  run: () => "This is the main session, so handle the message yourself.",
 });
+
+/** Any call can become a task. An agent with tools has these from its first request on, since a change would void the prompt cache. */
+export const KERNEL_TOOLS = [listTasks, waitTasks, cancelTask, handBack] as const;

@@ -54,7 +54,7 @@ export class Hub {
     return {
       publish: (agent, message, options) =>
         this.#known(agent, options?.mayWait).then(() =>
-          this.#deliver(agent, message, { waits: options !== undefined }),
+          this.#deliver(agent, { ...message, sentAt: host.clock.now() }, { waits: options !== undefined }),
         ),
       schedule: async (agent, message, at) => {
         await store.addAlarm(agent, message, at);

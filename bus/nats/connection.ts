@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Events, type Msg, type NatsConnection, type Status, type Subscription } from "nats";
 import type { AgentKey } from "../../base/address.ts";
+import { systemClock } from "../../base/clock.ts";
 import { type BusConnection, GAP, type Host, type Listener, type Worker } from "../bus.ts";
 import { deliverAlarms, scheduleMessage } from "./alarms.ts";
 import { getBlob, listAgents, putBlob } from "./blobs.ts";
@@ -154,6 +155,7 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
           inbox,
           report,
           windowMs: await windowOf("journal"),
+          usesSystemClock: host.clock === systemClock,
         }),
       );
       stops.push(await deliverAlarms(streams, { ...host, kind, post: agentsPost }));

@@ -42,6 +42,7 @@ interface Options {
   inbox: string;
   /** The journal's duplicate window. */
   windowMs: number;
+  usesSystemClock: boolean;
   report(error: unknown): void;
 }
 

@@ -34,6 +34,8 @@ interface Options {
   head: Head & { inbox: string };
   /** The journal's duplicate window. */
   windowMs: number;
+  /** The host keeps real time, as the server does. */
+  usesSystemClock: boolean;
   report(error: unknown): void;
   onRelease(): void;
 }
@@ -153,10 +155,20 @@ export class NatsLease implements Lease {
   async read(after: number, lane?: "interrupt"): Promise<StoredMessage[]> {
     const message = await this.#inbox.next(after, lane);
     if (!message) return [];
-    const { seq, subject, header, data } = message;
+    const { seq, subject, header, data, time } = message;
     const id = header.get(ID_HEADER) || undefined;
     const trace = traceIn({ headers: header });
-    return [{ seq, id, ...(trace && { trace }), body: data, lane: this.#streams.layout.parse(subject).lane }];
+    const stamp = this.#options.usesSystemClock && { sentAt: time.getTime() };
+    return [
+      {
+        seq,
+        id,
+        ...(trace && { trace }),
+        ...stamp,
+        body: data,
+        lane: this.#streams.layout.parse(subject).lane,
+      },
+    ];
   }
 
   async append(entry: JournalEntry): Promise<void> {

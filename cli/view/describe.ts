@@ -28,9 +28,14 @@ export function gist(text: string, limit = GIST_CHARS): string {
 
 export const describeTyped = (text: string): Line => ({ label: "user", text, color: "cyan" });
 
-export function describeSaid(said: { text: string; parallel?: boolean; discarded?: boolean }): Line {
+export function describeSaid(said: {
+  text: string;
+  parallel?: boolean;
+  discarded?: boolean;
+  kept?: boolean;
+}): Line {
   const text = said.text.trimEnd();
-  if (said.discarded) return { label: "discarded", text, color: "dim" };
+  if (said.discarded) return { label: said.kept ? "cut off" : "discarded", text, color: "dim" };
   if (said.parallel) return { label: "parallel", text, color: "magenta" };
   return { label: "agent", text, color: "green" };
 }

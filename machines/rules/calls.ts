@@ -1,8 +1,9 @@
 import type { Attachment } from "../../base/attachment.ts";
 import type { Json } from "../../base/json.ts";
+import { clip } from "../../base/text.ts";
 import { type Call, isForeground, isWanted, needsReview, type TaskState } from "../context.ts";
 import type { AgentEvent, CallStatus } from "../event.ts";
-import { PLACEHOLDERS } from "../markers.ts";
+import { ARGUMENT_CHARS, PLACEHOLDERS } from "../markers.ts";
 import type { Step } from "../step.ts";
 import { type Changes, move, putLast } from "./call-list.ts";
 import { stopAwaiting } from "./settlement.ts";
@@ -33,7 +34,13 @@ export function resultEvent(call: Call, status: CallStatus | "notice", content: 
     type: "tool.result",
     source: { type: "tool" },
     content,
-    call: { id: call.id, name: call.name, status, ...(call.phase === "stopping" && { afterAbort: true }) },
+    call: {
+      id: call.id,
+      name: call.name,
+      arguments: clip(call.arguments, ARGUMENT_CHARS),
+      status,
+      ...(call.phase === "stopping" && { afterAbort: true }),
+    },
   };
 }
 
@@ -115,11 +122,11 @@ function abort(step: Step, call: Call, result: Result, task: Ending["task"]): vo
 }
 
 /** Cancels a call. The model reads "aborted" if the call may have begun, and "skipped" if it cannot have. */
-export function abandon(step: Step, call: Call): void {
+export function abandon(step: Step, call: Call, cause: string): void {
   const result: Result =
     call.phase === "running" || call.attempted
-      ? { status: "aborted", text: PLACEHOLDERS.aborted(call.id) }
-      : { status: "skipped", text: PLACEHOLDERS.skipped };
+      ? { status: "aborted", text: PLACEHOLDERS.aborted(call.id, cause) }
+      : { status: "skipped", text: PLACEHOLDERS.skipped(cause) };
   stopAwaiting(step, call.id);
   abort(step, call, result, "cancelled");
   // A task that is not running will send no result, so the model is told here.

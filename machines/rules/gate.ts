@@ -1,5 +1,5 @@
 import type { Call, StoredContext, Verdict, Waiting } from "../context.ts";
-import { PLACEHOLDERS } from "../markers.ts";
+import { PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
 import { move } from "./call-list.ts";
 import { detach, finish, requestReview } from "./calls.ts";
@@ -82,7 +82,7 @@ function passesGate(step: Step, call: Call): boolean {
   }
   if (call.readOnly || !step.context.queue.some(({ stage }) => stage === "unrouted")) return true;
   if (call.attempted) finish(step, call, { status: "unknown", text: PLACEHOLDERS.unknown });
-  else finish(step, call, { status: "skipped", text: PLACEHOLDERS.unread });
+  else finish(step, call, { status: "skipped", text: PLACEHOLDERS.skipped(STOPPED_BY.preempt) });
   requestReview(step);
   return false;
 }

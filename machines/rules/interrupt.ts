@@ -1,5 +1,5 @@
 import { type Call, hasWork, isForeground, isWanted } from "../context.ts";
-import { PLACEHOLDERS } from "../markers.ts";
+import { PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
 import type { Outcome } from "../output.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { update } from "./call-list.ts";
@@ -49,25 +49,27 @@ function detachWork(step: Step): void {
   const running = foreground.filter(({ phase }) => phase === "running");
   for (const call of foreground) {
     if (running.includes(call)) detach(step, call, PLACEHOLDERS.background(call.id));
-    else abandon(step, call);
+    else abandon(step, call, STOPPED_BY.preempt);
   }
   const ids = running.map(({ id }) => id);
   if (ids.length > 0) startAwaiting(step, ids);
 }
 
 /** Returns the calls that it has aborted, as they were before. */
-function stopWork(step: Step, { mode, failure }: Cancel): Call[] {
+function stopWork(step: Step, { mode, failure, event, sender = event }: Cancel): Call[] {
   const { context } = step;
   const halts = mode === "halt";
   const wanted = context.calls.filter(isWanted);
-  for (const call of wanted) abandon(step, call);
+  const by = failure ? "runtime" : sender?.parent ? "parent" : (sender?.source.type ?? "");
+  for (const call of wanted) abandon(step, call, halts ? STOPPED_BY.halt(by) : STOPPED_BY.cancel);
   for (const { event, stage } of context.queue)
     if (stage === "aside") place(step, { event, stage: "queued" });
 
   // Each foreground call gets a placeholder result. Tasks get none, so a `stop` entry lists them.
   const tasks = wanted.filter((call) => !isForeground(call)).map(({ id, name }) => ({ id, name }));
   if (halts) consumeAll(step);
-  if (halts || tasks.length > 0) step.do("append", { type: "stop", mode: halts ? "halt" : "cancel", tasks });
+  if (halts || tasks.length > 0)
+    step.do("append", { type: "stop", mode: halts ? "halt" : "cancel", tasks, by });
   const outcome: Outcome = failure
     ? { status: "failed", text: failure }
     : { status: "interrupted", text: "" };

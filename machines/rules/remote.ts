@@ -4,7 +4,7 @@
 import { clip } from "../../base/text.ts";
 import { type AgentContext, type Call, isForeground, isWanted, type Waiting } from "../context.ts";
 import { textOf } from "../event.ts";
-import { PLACEHOLDERS, PROGRESS_CHARS } from "../markers.ts";
+import { PLACEHOLDERS, PROGRESS_CHARS, STOPPED_BY } from "../markers.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { add, find, move, update } from "./call-list.ts";
 import {
@@ -25,7 +25,7 @@ export function deferTask(step: Step, { id, remote }: ChartEventOf<"tool.deferre
   const call = find(step, id);
   if (call?.phase === "running") move(step, call, remote.child ? "delegate" : "defer", { remote });
   else if (call?.phase === "stopping" && remote.child) {
-    finish(step, call, { status: "skipped", text: PLACEHOLDERS.skipped });
+    finish(step, call, { status: "skipped", text: PLACEHOLDERS.skipped() });
     confirmStop(step, id);
   } else if (call?.phase === "stopping") {
     step.do("stopRemote", move(step, call, "defer", { remote }));
@@ -74,7 +74,7 @@ export function reapChildren(step: Step): void {
   const isOrphan = ({ remote }: Call): boolean => remote?.owner !== undefined && !owners.has(remote.owner);
   if (!context.calls.some(isOrphan)) return;
   const live = context.calls.filter((call) => isOrphan(call) && isWanted(call));
-  for (const call of live) abandon(step, call);
+  for (const call of live) abandon(step, call, STOPPED_BY.orphan);
   if (live.length > 0) awaitStop(step, live);
   // The outcome was kept in case the tool ran again. That cannot happen now, so it is dropped.
   for (const call of context.calls.filter((each) => isOrphan(each) && each.phase === "over")) {
@@ -124,6 +124,10 @@ export function expireTasks(step: Step, now: number): void {
   const { context } = step;
   const late = context.calls.filter((call) => isWanted(call) && call.remote && call.remote.deadline <= now);
   for (const call of late)
-    timeOut(step, call, call.phase === "running" ? PLACEHOLDERS.overdue : PLACEHOLDERS.skipped);
+    timeOut(
+      step,
+      call,
+      call.phase === "running" ? PLACEHOLDERS.overdue : PLACEHOLDERS.skipped(STOPPED_BY.overdue),
+    );
   if (late.length > 0) awaitStop(step, late);
 }

@@ -1,4 +1,5 @@
 import { textOf } from "../event.ts";
+import { STOPPED_BY } from "../markers.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { find, update } from "./call-list.ts";
 import { abandon, finish, publishStatus, requestReview, resultEvent, timeOut } from "./calls.ts";
@@ -36,7 +37,7 @@ export function recordProgress(step: Step, { id, text }: ChartEventOf<"tool.prog
 export function cancelTask(step: Step, { id }: ChartEventOf<"task.cancel">): void {
   const call = find(step, id);
   if (call?.task !== "running") return;
-  abandon(step, call);
+  abandon(step, call, STOPPED_BY.cancelTask);
   awaitStop(step, [call]);
   requestReview(step);
 }

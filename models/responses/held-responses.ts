@@ -33,7 +33,7 @@ export class HeldResponses {
     if (this.#held.size === 0) return undefined;
     const key = request.messages.findLast((message) => this.#held.has(message));
     const flight = key && this.#release(key);
-    if (!flight || continues(request, flight.request)) return flight;
+    if (!flight || continues(request, flight)) return flight;
     flight.socket.close();
     return undefined;
   }
@@ -46,14 +46,16 @@ export class HeldResponses {
   }
 }
 
-/** Whether `next` only adds user messages to the held request. A steered response keeps everything else. */
-function continues(next: ModelRequest, first: ModelRequest): boolean {
+/** Whether `next` only adds user messages, and the text that was cut off, to the held request. A steered response keeps everything else. */
+function continues(next: ModelRequest, { request: first, response: { hasText } }: Flight): boolean {
+  const added = next.messages.slice(first.messages.length);
   return (
     isPreempted(first) &&
     next.instructions === first.instructions &&
     next.maxTokens === first.maxTokens &&
     isDeepStrictEqual(next.tools, first.tools) &&
     first.messages.every((message, index) => next.messages[index] === message) &&
-    next.messages.slice(first.messages.length).every(({ role }) => role === "user")
+    added.every(({ role }) => role !== "tool") &&
+    added.filter(({ role }) => role === "assistant").length <= Number(hasText)
   );
 }

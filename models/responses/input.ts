@@ -1,7 +1,7 @@
 import type { Message } from "../../actors/index.ts";
 import type { JsonObject } from "../shared/json.ts";
 import { type LateResult, splitLate } from "../shared/late-results.ts";
-import { isAsync, replay } from "./layout.ts";
+import { isAsync, layoutOf, replay } from "./layout.ts";
 import type { Settings } from "./options.ts";
 
 type UserMessage = Extract<Message, { role: "user" }>;
@@ -14,7 +14,13 @@ export function inputOf(messages: readonly Message[], settings: Settings): JsonO
   /** Where each user message since the last other one starts. */
   let userStarts: number[] = [];
 
+  const repeated = cutOffsOfSteeredReplies(messages, settings);
+
   for (const [index, message] of messages.entries()) {
+    if (repeated.has(index)) {
+      userStarts.push(input.length);
+      continue;
+    }
     if (message.role === "user") {
       // Skip the first user message: it may be a summary that replaced the steered one, so nothing may go ahead of
       // it.
@@ -35,6 +41,20 @@ export function inputOf(messages: readonly Message[], settings: Settings): JsonO
     userStarts = [];
   }
   return input;
+}
+
+/** A steered reply holds the text that was cut off before it, so that text must not be sent twice. */
+function cutOffsOfSteeredReplies(messages: readonly Message[], settings: Settings): Set<number> {
+  const places = new Set<number>();
+  for (const [index, reply] of messages.entries()) {
+    const count = reply.role === "assistant" ? (layoutOf(reply, settings.origin).steered?.messages ?? 0) : 0;
+    for (let place = Math.max(index - count, 1); place < index; place++) {
+      const earlier = messages[place];
+      if (earlier?.role === "assistant" && earlier.calls.length === 0 && reply.text.startsWith(earlier.text))
+        places.add(place);
+    }
+  }
+  return places;
 }
 
 function userItems(message: UserMessage, unanswered: Set<string>): JsonObject[] {

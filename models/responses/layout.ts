@@ -55,7 +55,7 @@ export function replay(
 }
 
 /** A message from another model, or one that has been clipped, goes with no reasoning and no item ids. */
-function layoutOf({ text, calls, native }: AssistantMessage, origin: string): Layout {
+export function layoutOf({ text, calls, native }: AssistantMessage, origin: string): Layout {
   const own = native?.origin === origin ? readLayout(native) : undefined;
   const lengths = own?.parts.flatMap((part) => (part.type === "message" ? part.length : [])) ?? [];
   const length = lengths.reduce((sum, each) => sum + SEPARATOR.length + each, -SEPARATOR.length);

@@ -40,6 +40,10 @@ export class ResponseAssembler {
     return this.#ending !== undefined;
   }
 
+  get hasText(): boolean {
+    return this.#hasText;
+  }
+
   get hasCalls(): boolean {
     return this.#inOrder().some(({ item }) => item.type === "function_call");
   }

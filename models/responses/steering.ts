@@ -80,10 +80,12 @@ export class Steering {
     }
   }
 
-  /** The input that the server lacks. Reasoning notes are left out, since the server has that reasoning already. */
+  /** The input that the server lacks. It already has the reasoning and the text that were cut off. */
   #newInput(first: ModelRequest, { messages, resume }: ModelRequest): JsonObject[] {
     const known = first.messages.length;
-    const told = messages.filter((message, index) => index < known || !resume?.notes.includes(message));
+    const told = messages.filter(
+      (message, index) => index < known || (message.role !== "assistant" && !resume?.notes.includes(message)),
+    );
     return inputOf(told, this.#settings).slice(inputOf(first.messages, this.#settings).length);
   }
 

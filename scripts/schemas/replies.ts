@@ -82,6 +82,7 @@ export const historyMessageSchema = describing<HistoryMessage>()(
       messageId: z.string(),
       parallel: z.boolean().optional(),
       discarded: z.boolean().optional(),
+      kept: z.boolean().optional(),
     }),
     message.extend({
       role: z.literal("tool"),

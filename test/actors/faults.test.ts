@@ -42,7 +42,7 @@ test("an interrupt after the fast call leaves it its result, and gives the slow 
   expect(transcript().filter(({ role }) => role === "tool")).toMatchObject([
     {
       callId: slow.runs[0].context.callId,
-      text: expect.stringMatching(/asked to stop.*may already have taken effect/),
+      text: expect.stringMatching(/aborted while it ran.*may already have taken effect/),
     },
     { callId: fast.runs[0].context.callId, text: "fast result" },
   ]);
@@ -79,6 +79,8 @@ test("an interrupt while arguments are half streamed leaves no call and no place
   await news.next("reply");
   expect(bodies[1].messages).toEqual([
     { role: "user", content: "Go." },
+    { role: "assistant", content: "Sending" },
+    { role: "user", content: expect.stringMatching(/^\[Cut Off\]/) },
     { role: "user", content: "Wait." },
   ]);
   expect(act.runs).toEqual([]);
@@ -117,7 +119,10 @@ test("a result that comes after its placeholder is a new event, and not a second
   await news.next("reply", { text: "It went out." });
   expect(roles(transcript())).toEqual(["user", "assistant", "tool", "user", "assistant", "user"]);
   expect(transcript()[5].text).toMatch(
-    new RegExp(`asked to stop, your call ${run.context.callId} to work finished.*"sent"`, "s"),
+    new RegExp(
+      `your call ${run.context.callId} to work .* finished, although it had been aborted.*"sent"`,
+      "s",
+    ),
   );
 });
 

@@ -65,7 +65,7 @@ const SCENES = {
           [
             "[Unprocessed Event 1/2] source: user\nReply in Japanese",
             "[Unprocessed Event 2/2] source: user\nmake it a web page",
-            "[End of Events] 2 unprocessed events (2 user.input). Handle all of them, not only the last.",
+            "[End of Events] 2 new events. Handle all of them, not only the last. Your earlier work goes on, unless they change it.",
           ].join("\n\n"),
         ]);
         expect(outcomes(outputs).map(([, ...outcome]) => outcome)).toEqual(
@@ -92,7 +92,7 @@ const SCENES = {
           { text: "It is 12:00.", parallel: true },
           { text: "Sales rose.", parallel: false },
         ]);
-        expect(requests[1].tools.map(({ name }) => name)).toEqual(["clock", "hand_back"]);
+        expect(requests[1].tools).toEqual(requests[0].tools);
         expect(side[2].text).toMatch(/No result yet/);
         expect(main[2].text).toBe("sales rose");
         expect(main[3].text).toMatch(/^\[Handled in Parallel\].*What time is it\?.*It is 12:00\./s);

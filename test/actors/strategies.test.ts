@@ -21,14 +21,21 @@ test("without interrupts the model sees a plain transcript, and each request ext
     ['{"looks": "like JSON"}', "", '{"rows":2}'],
     ['{"looks": "like JSON"}', "", '{"rows":2}', "One.", "  [Halted] and spaces  "],
   ]);
-  expect(turns()[0]).toMatchObject({ instructions: "Be brief.", tools: [{ name: "work" }] });
+  expect(turns()[0].instructions).toBe("Be brief.");
+  expect(turns()[0].tools.map(({ name }) => name)).toEqual([
+    "work",
+    "list_tasks",
+    "wait_tasks",
+    "cancel_task",
+    "hand_back",
+  ]);
   await idle();
   expect(news.states()).toEqual(["thinking", "tool-running", "thinking", "idle", "thinking", "idle"]);
   expect(news.of("usage").map(({ purpose }) => purpose)).toEqual(["turn", "turn", "turn"]);
 });
 
 describe("cancel", () => {
-  test("aborts the stream and discards it, interrupts the work's event, and appends those that wait", async () => {
+  test("aborts the stream, interrupts the work's event, and appends those that wait", async () => {
     const think = manualStep();
     const { agent, news, transcript } = await start({ script: [think, "Fine."] });
     const first = agent.ask("Write a poem.");
@@ -43,8 +50,8 @@ describe("cancel", () => {
     onText(" are red");
     think.answer("Roses are red");
     expect(signal.aborted).toBe(true);
-    expect(roles(transcript())).toEqual(["user", "user"]);
-    expect(transcript()[1].text).toMatch(/1\/2.*With a title.*2\/2.*Make it prose/s);
+    expect(roles(transcript())).toEqual(["user", "assistant", "user", "user"]);
+    expect(transcript()[3].text).toMatch(/1\/2.*With a title.*2\/2.*Make it prose/s);
     expect(news.states().slice(0, 3)).toEqual(["thinking", "interrupted", "thinking"]);
     expect((await agent.history()).filter(({ role }) => role === "assistant")).toMatchObject([
       { text: "Roses", discarded: true },
@@ -172,7 +179,7 @@ describe("preempt", () => {
     await work.started();
     await agent.interrupt("Not that.", { strategy: "preempt" });
     expect(await first).toEqual({ status: "answered", text: "Dropped." });
-    expect(turns().map(({ tools }) => tools.length)).toEqual([1, 4, 4]);
+    expect(turns().map(({ tools }) => tools.length)).toEqual([5, 5, 5]);
   });
 
   test("by a storm of urgent alerts cannot starve the agent", async () => {
@@ -212,7 +219,7 @@ describe("a side session", () => {
     ["calls a tool that can change things", [call("work")]],
     ["fails", [() => Promise.reject(new Error("down"))]],
     ["says nothing", [""]],
-    ["runs out of steps", Array(8).fill(call("nothing"))],
+    ["runs out of steps", Array(8).fill(call("list_tasks"))],
   ])("that %s returns its event to the queue", async (_, side) => {
     const { work, asked, news, transcript, model } = await busy(side);
     await until(() => news.of("usage").length === 1 + side.length);

@@ -32,9 +32,9 @@ describe("an interrupt during thinking", () => {
       first.answer({ text: "I will send it.", ...call("send") });
 
       const { messages, resume } = turns()[1];
-      expect(roles(messages)).toEqual(["user", "user", "user"]);
+      expect(roles(messages)).toEqual(["user", "user", "assistant", "user", "user"]);
       expect(messages[1].text).toMatch(/^\[Your Thoughts\] .*"Bob is in Oslo. \\u005bHalted\] So"$/);
-      expect(messages[2].text).toBe("He has moved to Bergen.");
+      expect(messages[4].text).toBe("He has moved to Bergen.");
       expect(resume.reasoning).toMatch(/^Bob is in Oslo. \[Halted\] So\n\nI was interrupted/);
       expect(resume.notes[0]).toBe(messages[1]);
       expect([news.of("discarded").length, send.runs]).toEqual([1, []]);

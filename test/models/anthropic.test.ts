@@ -84,7 +84,7 @@ test("cancel: the call ends, and is not called a failure", async () => {
   await slow.started();
   await agent.interrupt("Never mind.", { strategy: "cancel" });
 
-  expect((await lines(1)).at(-1)).toMatch(/^user: result No result.*asked to stop.*Never mind\.$/s);
+  expect((await lines(1)).at(-1)).toMatch(/^user: result No result.*aborted.*Never mind\.$/s);
 });
 
 test("queue: the message follows the result in one user message", async () => {

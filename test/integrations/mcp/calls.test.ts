@@ -96,7 +96,7 @@ describe.each([true, false])("with trusted: %s", (trusted) => {
     await news.next("reply");
     expect(site.runs).toHaveLength(trusted ? 1 : 0);
     expect(transcript().find(({ role }) => role === "tool").text).toMatch(
-      trusted ? /asked to stop/ : /never started/,
+      trusted ? /aborted/ : /never started/,
     );
   });
 

@@ -118,7 +118,7 @@ test("an agent is offered the new list after list_changed, even if the first lis
   await site.change([listed("new")]);
   await until(() => server.tool("new"));
   await agent.ask("Again.");
-  expect(turns().map(({ tools }) => tools.map(({ name }) => name))).toEqual([["old"], ["new"]]);
+  expect(turns().map(({ tools }) => tools[0].name)).toEqual(["old", "new"]);
   expect(site.of("tools/list")).toHaveLength(3);
 });
 

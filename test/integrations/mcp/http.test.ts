@@ -201,7 +201,7 @@ test("a server that hangs while it is connected again delays no model call, and 
   await site.restart();
   await clock.advance(250);
   const { agent, turns } = await start({ tools: server.tools, script: ["Hi."] });
-  expect([(await agent.ask("Hello.")).text, turns()[0].tools.length]).toEqual(["Hi.", 1]);
+  expect([(await agent.ask("Hello.")).text, turns()[0].tools.length]).toEqual(["Hi.", 5]);
   await until(() => site.of("server/discover").length === 2);
   await clock.advance(3000);
   expect(await use(server, "pay")).toMatch(/It is down.*did not run/);

@@ -1,0 +1,32 @@
+import type { Entry } from "../../machines/entry.ts";
+import { withHeard } from "../../machines/heard.ts";
+import type { Agent } from "../agent/agent.ts";
+
+/** Tells the model that only so much of a message has reached the person. A message that it does not have is ignored. */
+export function noteHeard(
+  agent: Agent,
+  { messageId: id, chars }: { messageId: string; chars: number },
+): void {
+  const { trajectory, thinking, context } = agent;
+  const isUnrecorded =
+    [...thinking.drafts].some(({ messageId }) => messageId === id) ||
+    context().queue.some(({ note }) => note?.type === "answered" && note.messageId === id);
+  if (isUnrecorded) thinking.heard.set(id, chars);
+  else if (trajectory.entries.some((entry) => withHeard(entry, { id, chars }))) {
+    agent.write({ entry: { type: "heard", id, chars } });
+    agent.write({ output: { type: "heard", messageId: id, chars } });
+  }
+}
+
+/** Adds an entry to the trajectory, with what is already known of how much of it was heard. */
+export function appendEntry(agent: Agent, entry: Entry): void {
+  let known = entry;
+  for (const [id, chars] of agent.thinking.heard) {
+    const shortened = withHeard(known, { id, chars });
+    if (!shortened) continue;
+    known = shortened;
+    agent.thinking.heard.delete(id);
+    agent.write({ output: { type: "heard", messageId: id, chars } });
+  }
+  agent.write({ entry: known });
+}
