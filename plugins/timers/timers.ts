@@ -95,7 +95,7 @@ export const timers: Plugin<TimerData> = {
   },
 };
 
-function timersOf({ records, limits, mask }: PluginAgent<TimerData>, checkLive: () => void): Timers {
+function timersOf({ records, limits, mask, now }: PluginAgent<TimerData>, checkLive: () => void): Timers {
   const list = (): Timer[] =>
     records
       .list()
@@ -113,7 +113,9 @@ function timersOf({ records, limits, mask }: PluginAgent<TimerData>, checkLive: 
           `An agent may have ${limits.timers} timers (limits.timers). Cancel one first.`,
         );
       }
-      records.put({ id: OWN + id, at, data: { ...data, note: mask(data.note) } });
+      // Its event's id has its time, and an agent drops an id that it has seen.
+      const due = data.repeat ? at : Math.max(at, now());
+      records.put({ id: OWN + id, at: due, data: { ...data, note: mask(data.note) } });
     },
     cancel(id) {
       checkLive();

@@ -320,3 +320,17 @@ test("a secret is masked whole when it holds an earlier one, and as a form encod
   const [first, second, told] = await agent.inbox();
   expect(told.text).toBe(`Tried secret:${second.id}, and then secret:${first.id}.`);
 });
+
+test("commands that an earlier release left in the inbox are carried out", async () => {
+  const { agent, bus, news, item } = await speaking(call("ask_user", { question: "Sure?" }));
+  const { id } = await item();
+  const earlier = await peek(bus);
+  const post = (command) =>
+    earlier.publish("assistant.alice", { lane: "control", body: Buffer.from(JSON.stringify(command)) });
+  await post({ command: "follow", edition: 0, id: "one" });
+  await post({ command: "mark", message: id, state: "delivered" });
+  await until(async () => (await item()).state === "delivered");
+  await post({ command: "answer", message: id, text: "Yes." });
+  await news.settled(`answer:${id}`);
+  expect([(await agent.status()).tasks[0].state, news.of("error")]).toEqual(["completed", []]);
+});

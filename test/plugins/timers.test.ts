@@ -437,3 +437,21 @@ test("a copy of the timer tools keeps the time line", async () => {
   const { agent } = await start({ tools, script: last });
   expect((await agent.ask("Hello.")).text).toMatch(/^Hello\.\n\n\[Time\] [^\n]+$/);
 });
+
+test("a timer that is set twice for the same past time fires twice", async () => {
+  const clock = manualClock();
+  const arm = defineTool({
+    name: "arm",
+    description: "Sets a timer that is due.",
+    run: (_, { timers }) => timers.set({ id: "due", at: 0, note: "Check.", timezone: "UTC" }),
+  });
+  const script = (request) => (last(request) === "Go." ? call("arm") : "Ok.");
+  const { agent, news, idle } = await start({ clock, script, tools: [arm] });
+  for (const index of [0, 1]) {
+    await agent.ask("Go.");
+    await news.settled((await until(() => fired(news)[index])).id);
+    await idle();
+    await pass(clock, 1);
+  }
+  expect(fired(news)).toHaveLength(2);
+});
