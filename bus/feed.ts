@@ -12,6 +12,16 @@ const PAGE = 32;
 const LONGEST_BUFFER = 10_000;
 const LARGEST_BUFFER_BYTES = 32 * 2 ** 20;
 
+/** No output ends a message that has only reasoning and calls, so the offsets that were used longest ago are dropped. */
+const MOST_OFFSETS = 256;
+
+type Streamed = Extract<Delta, { offset: number }>;
+
+const deltasOf = ({ reasoning = "", text, ...about }: Draft): Streamed[] => [
+  { type: "reasoning", ...about, offset: 0, text: reasoning },
+  { type: "text", ...about, offset: 0, text },
+];
+
 interface Options {
   bus: BusConnection;
   agent: AgentKey;
@@ -143,10 +153,10 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
     const { inspect } = this.#options;
     if (!inspect || this.#ended) return;
     const { status, drafts } = await inspect();
-    const starts = (id: string): boolean =>
-      this.#buffer.some((update) => update.type === "text" && update.messageId === id && update.offset === 0);
-    for (const draft of drafts) {
-      const fresh = !starts(draft.messageId) && this.#fresh({ type: "text", offset: 0, ...draft });
+    const starts = ({ type, messageId }: Streamed): boolean =>
+      this.#buffer.some((each) => each.type === type && each.messageId === messageId && each.offset === 0);
+    for (const delta of drafts.flatMap(deltasOf)) {
+      const fresh = !starts(delta) && this.#fresh(delta);
       if (fresh) yield fresh;
     }
     const told = this.#buffer.some(({ type }) => type === "state");
@@ -158,12 +168,15 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
     if (isOutput(update)) {
       if (update.seq <= (this.#last ?? 0)) return undefined;
       this.#last = update.seq;
-      if ("messageId" in update) this.#offsets.delete(update.messageId);
-    } else if (update.type === "text") {
-      const offset = this.#offsets.get(update.messageId) ?? 0;
+      if ("messageId" in update) this.#offsets.delete(`text ${update.messageId}`);
+    } else if (update.type === "text" || (update.type === "reasoning" && !update.discarded)) {
+      const key = `${update.type} ${update.messageId}`;
+      const offset = this.#offsets.get(key) ?? 0;
       const end = update.offset + update.text.length;
       if (update.offset > offset || end <= offset) return undefined;
-      this.#offsets.set(update.messageId, end);
+      this.#offsets.delete(key);
+      this.#offsets.set(key, end);
+      if (this.#offsets.size > MOST_OFFSETS) this.#offsets.delete(this.#offsets.keys().next().value ?? key);
       if (update.offset < offset)
         return { ...update, offset, text: update.text.slice(offset - update.offset) };
     }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { AgentKey } from "../base/address.ts";
 import { type AgentEvent, isFromUser, textOf } from "../machines/event.ts";
-import type { Output } from "../machines/output.ts";
+import type { Output, TurnStamp } from "../machines/output.ts";
 import type { BusConnection } from "./bus.ts";
 
 export const historyOptionsSchema = z.strictObject({
@@ -24,12 +24,13 @@ export type HistoryMessage = {
   /** ISO 8601. */
   at: string;
   text: string;
-} & (
-  | { role: "user" | "event"; event: Omit<AgentEvent, "content"> }
-  | { role: "assistant"; messageId: string; parallel?: boolean; discarded?: boolean; kept?: boolean }
-  | { role: "tool"; callId: string; name: string; status: Extract<Output, { type: "tool" }>["status"] }
-  | { role: "system" }
-);
+} & TurnStamp &
+  (
+    | { role: "user" | "event"; event: Omit<AgentEvent, "content"> }
+    | { role: "assistant"; messageId: string; parallel?: boolean; discarded?: boolean; kept?: boolean }
+    | { role: "tool"; callId: string; name: string; status: Extract<Output, { type: "tool" }>["status"] }
+    | { role: "system" }
+  );
 
 /** The newest messages before a point, oldest first. They are the stored outputs, so no agent has to be loaded. */
 export async function readHistory(
@@ -50,7 +51,12 @@ export async function readHistory(
 }
 
 function toMessage(output: Output): HistoryMessage | undefined {
-  const stamp = { id: output.seq, at: output.at };
+  const stamp = {
+    id: output.seq,
+    at: output.at,
+    ...("turnId" in output && { turnId: output.turnId }),
+    ...("answers" in output && { answers: output.answers }),
+  };
   switch (output.type) {
     case "input": {
       const { content, ...event } = output.event;

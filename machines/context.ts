@@ -49,6 +49,8 @@ const openSchema = z.object({
   awaits: z.array(z.string()),
 });
 
+export type Open = z.infer<typeof openSchema>;
+
 const taskStateSchema = z.enum(["running", "completed", "failed", "cancelled"]);
 export type TaskState = z.infer<typeof taskStateSchema>;
 
@@ -84,6 +86,8 @@ const callSchema = z.object({
   id: z.string(),
   name: z.string(),
   arguments: z.string(),
+  /** The turn that made it. */
+  turnId: z.string().optional(),
   readOnly: z.boolean(),
   /** It may run again after a crash. */
   repeatable: z.boolean(),
@@ -152,6 +156,8 @@ export const storedContextSchema = z.object({
   turning: z.boolean(),
   /** Counts model calls, and so fences the outcome of one that was aborted. */
   turn: z.int(),
+  /** The first model call of the newest turn, which gives the turn its id. */
+  firstCall: z.int(),
   /** Model calls since the last reply or inbound event. It is 0 when none is due. */
   steps: z.int(),
   /** A preempt started the current model call, and that call's tools have not started. */
@@ -201,6 +207,7 @@ export const newContext = (): StoredContext => ({
   metadata: {},
   turning: false,
   turn: 0,
+  firstCall: 0,
   steps: 0,
   preempted: false,
   closing: false,
@@ -220,6 +227,10 @@ export const newContext = (): StoredContext => ({
 
 /** Whether the model has to be called for it. */
 export const wakes = (item: Waiting): boolean => item.stage !== "aside" && item.note === undefined;
+
+/** An event belongs to the current turn if the model has read it and it waits for no preempted call. */
+export const isInTurn = (open: Open, context: StoredContext): boolean =>
+  open.turn <= context.turn && open.awaits.length === 0;
 
 export const isForeground = (call: Call): boolean => call.task === undefined;
 

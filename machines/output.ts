@@ -14,7 +14,19 @@ const stamp = z.object({ v: z.literal(1), seq: z.int().positive(), at: z.iso.dat
 const output = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
   stamp.extend({ type: z.literal(type) }).extend(shape);
 
-const said = { messageId: z.string(), text: z.string() };
+export const turnStampSchema = z.object({
+  turnId: z.string().optional().describe("The turn or the side session that it belongs to."),
+  answers: z
+    .array(z.string())
+    .optional()
+    .describe("The ids of the events that the turn has read so far and is to answer: the newest 100."),
+});
+/** The turn that an output or a delta belongs to. */
+export type TurnStamp = z.infer<typeof turnStampSchema>;
+const ofTurn = turnStampSchema.shape;
+
+const said = { messageId: z.string(), text: z.string(), ...ofTurn };
+const streamed = { ...said, offset: z.int(), parallel: z.boolean().optional() };
 
 const pluginShape = { plugin: z.string(), name: z.string(), data: z.json() };
 const errorShape = { code: z.string(), message: z.string() };
@@ -42,6 +54,7 @@ export const outputSchema = z.discriminatedUnion("type", [
     status: z.enum(["started", "notice", ...callStatusSchema.options]),
     text: z.string(),
     parallel: z.boolean().optional(),
+    ...ofTurn,
   }).describe("News of a call. `text` is its arguments if it `started`, or else what the model is told."),
   output("reply", { ...said, parallel: z.boolean(), truncated: z.boolean().optional() }).describe(
     "A message without calls.",
@@ -65,6 +78,7 @@ export const outputSchema = z.discriminatedUnion("type", [
     reasoningTokens: z.number().optional(),
     stopped: z.boolean().optional(),
     estimated: z.boolean().optional(),
+    ...ofTurn,
   }).describe(
     "One request to a model. The counts are absent if the server sent none, or `estimated` if it was cut short.",
   ),
@@ -73,16 +87,19 @@ export const outputSchema = z.discriminatedUnion("type", [
     name: z.string(),
     arguments: z.string(),
     reason: z.string(),
+    ...ofTurn,
   }).describe("A call waits for a person to approve it."),
   output("outgoing", { message: inboxItemSchema }).describe(
     "A message to the person is new, or has changed.",
   ),
   output("plugin", pluginShape).describe("An output that a plugin defines."),
   output("reset", {}).describe("The model has forgotten all before this."),
-  output("error", { ...errorShape, waiting: z.boolean().optional() }).describe(
+  output("error", { ...errorShape, waiting: z.boolean().optional(), ...ofTurn }).describe(
     "Something failed. With `waiting`, it is a model's server, and the call waits for that.",
   ),
-  output("settled", { id: z.string(), ...outcomeSchema.shape }).describe("The one end of an inbound event."),
+  output("settled", { id: z.string(), ...outcomeSchema.shape, turnId: ofTurn.turnId }).describe(
+    "The one end of an inbound event.",
+  ),
 ]);
 /** A stored fact about an agent. `seq` counts from 1; an output that is delivered again keeps it. */
 export type Output = z.infer<typeof outputSchema>;
@@ -92,8 +109,11 @@ export type OutputBody = Unstamped<Output>;
 
 export const deltaSchema = z.discriminatedUnion("type", [
   z
-    .object({ type: z.literal("text"), ...said, offset: z.int(), parallel: z.boolean().optional() })
+    .object({ type: z.literal("text"), ...streamed })
     .describe("Streamed text. `offset` counts the UTF-16 code units before it in its message."),
+  z
+    .object({ type: z.literal("reasoning"), ...streamed, discarded: z.boolean().optional() })
+    .describe("Streamed reasoning, with offsets of its own. With `discarded`, no message came of it."),
   z.object({ type: z.literal("state"), state: stateSchema }).describe("The agent changed state."),
   z
     .object({ type: z.literal("progress"), callId: z.string(), text: z.string() })
@@ -105,8 +125,9 @@ export type Delta = z.infer<typeof deltaSchema>;
 export const isOutput = (news: Output | Delta): news is Output => "seq" in news;
 
 /** The text of a message that is still being written. */
-export interface Draft {
+export interface Draft extends TurnStamp {
   messageId: string;
   text: string;
+  reasoning?: string;
   parallel?: boolean;
 }

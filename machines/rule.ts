@@ -1,6 +1,7 @@
 import { enqueueActions } from "xstate";
 import type { AgentContext } from "./context.ts";
 import type { ChartEvent, ChartEventOf, Effects, Step } from "./step.ts";
+import { withTurn } from "./turn-stamp.ts";
 
 type EventType = ChartEvent["type"];
 
@@ -41,7 +42,11 @@ function toAction(run: (step: Step, event: ChartEvent) => void) {
       const step: Step = {
         context: { ...context },
         // The signature of `do` pairs the name with its parameters, which TypeScript cannot follow here.
-        do: (type, ...[params]) => enqueue({ type, params } as Effect),
+        do(type, ...[params]) {
+          const effect = { type, params } as Effect;
+          if (effect.type === "publish") effect.params = withTurn(effect.params, step.context);
+          enqueue(effect);
+        },
         raise: (raised) => enqueue.raise(raised),
       };
       run(step, event);

@@ -10,9 +10,10 @@ import type { AgentContext, AgentState } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
 import type { OutboxMessage } from "../../machines/journal/commit.ts";
 import type { RestoredState } from "../../machines/journal/replay.ts";
-import type { Draft, OutputBody } from "../../machines/output.ts";
+import type { Draft, OutputBody, TurnStamp } from "../../machines/output.ts";
 import type { ChartEvent } from "../../machines/step.ts";
 import type { Trajectory } from "../../machines/trajectory.ts";
+import { stamped } from "../../machines/turn-stamp.ts";
 import type { ToolRunner } from "../calls/tool-runner.ts";
 import type { AgentDefinition, AgentRef } from "../definition.ts";
 import type { Inbox } from "../inbox/inbox.ts";
@@ -60,6 +61,8 @@ export interface Agent extends Pick<Kind, "definition" | "limits" | "clock" | "b
   readonly secrets: Secrets;
   /** Absent when nobody records spans, metrics or logs. */
   readonly observer: AgentObserver | undefined;
+  /** Set in the view that `inTurn` makes. */
+  readonly turn?: TurnStamp;
   state(): AgentState;
   /** Inside an effect this is still the context from before the transition. */
   context(): AgentContext;
@@ -91,6 +94,14 @@ export interface Thinking {
   preemption?: Interruption | undefined;
   pendingSummary?: PendingSummary | undefined;
 }
+
+/** The agent as the code of one turn or side session sees it: each output that it writes names that turn. */
+export const inTurn = (agent: Agent, turn: TurnStamp): Agent => ({
+  ...agent,
+  turn,
+  write: (change) =>
+    agent.write(change && "output" in change ? { output: stamped(change.output, turn) } : change),
+});
 
 /** Reports a failure that the agent recovers from. */
 export function emitError(

@@ -1,6 +1,7 @@
 import type { SafepointError } from "../../base/error.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import type { Effects } from "../../machines/step.ts";
+import { mainTurn, sideTurn } from "../../machines/turn-stamp.ts";
 import { commandTo, haltChild, report, startChild } from "../calls/agent-messages.ts";
 import { Interruption } from "../model.ts";
 import { abortAlarm, runAlarm } from "../plugin/alarms.ts";
@@ -9,7 +10,7 @@ import { runSideSession } from "../thinking/side-session.ts";
 import { stopThinking, think } from "../thinking/think.ts";
 import { takeTurn } from "../thinking/turn.ts";
 import type { Agent } from "./agent.ts";
-import { emitError } from "./agent.ts";
+import { emitError, inTurn } from "./agent.ts";
 
 /** What each of the chart's effects does for one agent. Every outcome goes back to the chart as an event. */
 export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[Name]) => void } = {
@@ -22,7 +23,7 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[
       return agent.send({ type: "model.failed", turn, code: "unreadable_journal", message: damage });
     think(agent, "turn", {
       ms: agent.limits.modelMs,
-      work: (signal) => takeTurn(agent, signal),
+      work: (signal) => takeTurn(inTurn(agent, mainTurn(agent.context())), signal),
       done({ tools, ...result }) {
         agent.runner.offered = tools;
         agent.send({ type: "model.done", turn, ...result });
@@ -40,7 +41,8 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[
   askRouter: ({ thinking }, event) => thinking.router.ask(event),
   abortRouter: ({ thinking }, { id }) => thinking.router.abort(id),
 
-  startSide: (agent, event) =>
+  startSide(whole, event) {
+    const agent = inTurn(whole, sideTurn(event.id));
     think(agent, `side ${event.id}`, {
       ms: agent.limits.modelMs,
       work: (signal) => runSideSession(agent, { event, signal }),
@@ -54,7 +56,8 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[
         });
       },
       failed: (error) => requeue(agent, event, error),
-    }),
+    });
+  },
   abortSide: (agent, { id }) => stopThinking(agent, `side ${id}`, new Interruption("cancel")),
 
   prepareCalls: ({ jobs, runner }, calls) => jobs.watch(runner.prepare(calls)),

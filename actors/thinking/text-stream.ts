@@ -6,6 +6,9 @@ import type { ModelRequest } from "../model.ts";
 import { Interruption } from "../model.ts";
 import { appendEntry } from "./heard.ts";
 
+const PARTS = ["reasoning", "text"] as const;
+type Part = (typeof PARTS)[number];
+
 export interface StreamOptions extends Pick<ModelRequest, "purpose"> {
   /** The reply may be thrown away, so its text is not streamed. */
   isTrial?: boolean | undefined;
@@ -14,7 +17,7 @@ export interface StreamOptions extends Pick<ModelRequest, "purpose"> {
 }
 
 /**
- * Sends a message's text as deltas, and keeps it for a listener who joins midway. Pieces that come
+ * Sends a message's reasoning and text as deltas, and keeps them for a listener who joins midway. Pieces that come
  * together, as in one read from the network, go as one delta. None waits for a later one.
  */
 export class TextStream {
@@ -26,7 +29,7 @@ export class TextStream {
   /** An interrupt can still come between the end of the stream and the chart. */
   #finished: Draft | undefined;
   #text = "";
-  #unsent = "";
+  #unsent = { reasoning: "", text: "" };
   reasoning = "";
 
   constructor(agent: Agent, { purpose, isTrial, onProgress }: StreamOptions) {
@@ -43,14 +46,13 @@ export class TextStream {
   reason(text: string): void {
     this.reasoning += text;
     this.#report();
+    this.#show("reasoning", text);
   }
 
   write(text: string): void {
     this.#text += text;
     this.#report();
-    if (text === "" || !this.#isShown) return;
-    if (this.#unsent === "") queueMicrotask(() => this.#send());
-    this.#unsent += text;
+    this.#show("text", text);
   }
 
   /** Returns the message's id. */
@@ -77,24 +79,48 @@ export class TextStream {
     if (!draft) return;
     this.finish();
     this.#finished = undefined;
-    const { messageId, parallel } = draft;
+    const { messageId, turnId, parallel } = draft;
+    if (draft.reasoning) {
+      const end = { messageId, turnId, parallel, offset: draft.reasoning.length, text: "", discarded: true };
+      this.#agent.journal.emitDelta({ type: "reasoning", ...end });
+    }
+    if (draft.text === "") return;
     const text = draft.text.toWellFormed();
     const kept = reason instanceof Interruption && text.trim() !== "";
     this.#agent.write({ output: { type: "discarded", messageId, text, ...(kept && { kept }) } });
     if (kept) appendEntry(this.#agent, { type: "cutoff", id: messageId, text, parallel });
   }
 
+  #show(part: Part, text: string): void {
+    if (text === "" || !this.#isShown) return;
+    if (this.#unsent[part] === "") queueMicrotask(() => this.#send());
+    this.#unsent[part] += text;
+  }
+
   #send(): void {
-    const text = this.#unsent;
-    if (text === "") return;
-    this.#unsent = "";
-    if (!this.#draft) {
-      this.#draft = { messageId: newId(), text: "", ...(this.#purpose === "side" && { parallel: true }) };
-      this.#agent.thinking.drafts.add(this.#draft);
+    for (const part of PARTS) {
+      const text = this.#unsent[part];
+      if (text === "") continue;
+      this.#unsent[part] = "";
+      const draft = this.#draft ?? this.#startDraft();
+      const { reasoning: _, answers, ...about } = draft;
+      const before = draft[part] ?? "";
+      draft[part] = before + text;
+      const delta = { type: part, ...about, offset: before.length, text };
+      this.#agent.journal.emitDelta(before ? delta : { ...delta, answers });
     }
-    const offset = this.#draft.text.length;
-    this.#draft.text += text;
-    this.#agent.journal.emitDelta({ type: "text", ...this.#draft, offset, text });
+  }
+
+  #startDraft(): Draft {
+    const { turn, thinking } = this.#agent;
+    this.#draft = {
+      messageId: newId(),
+      text: "",
+      ...turn,
+      ...(this.#purpose === "side" && { parallel: true }),
+    };
+    thinking.drafts.add(this.#draft);
+    return this.#draft;
   }
 
   #report(): void {

@@ -47,7 +47,7 @@ export class Activity {
   hear(update: Output | Delta): void {
     if (update.type === "state") this.#state = update.state;
     else if (update.type === "text") this.#write(update);
-    else if ("messageId" in update) this.#drafts.delete(update.messageId);
+    else if ("messageId" in update && update.type !== "reasoning") this.#drafts.delete(update.messageId);
     else if (update.type === "progress") {
       const job = this.#jobs.get(update.callId);
       if (job) job.progress = update.text;

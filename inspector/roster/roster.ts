@@ -160,7 +160,7 @@ export class Roster {
     const summary = this.#summaryOf(agent);
     const held = this.#reading.get(agent);
     // Text that streams is not in the journal, so a read cannot undo it.
-    if (held && (news === GAP || (news.type !== "text" && news.type !== "progress")))
+    if (held && (news === GAP || !["text", "reasoning", "progress"].includes(news.type)))
       return void held.push(news);
     try {
       if (news === GAP || !summary.hear(news)) this.#read(agent, summary);

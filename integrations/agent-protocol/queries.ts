@@ -2,7 +2,6 @@ import type { AgentHandle, Output } from "../../actors/index.ts";
 import { SafepointError } from "../../base/error.ts";
 import { explain } from "../../base/validation.ts";
 import { answerSchema } from "../../plugins/messaging/index.ts";
-import { CallTracker } from "./call-tracker.ts";
 import { ProtocolFailure } from "./failure.ts";
 import type { Settings } from "./options.ts";
 import { readPrompt } from "./prompt.ts";
@@ -51,24 +50,17 @@ export class Queries {
 
   async #read(onSettled: () => void): Promise<void> {
     const { agent, id, stream, settings } = this.#options;
-    let arrived = false;
-    // Once a prompt is with a side session or has been preempted, other prompts' turns may run while it is open. No
-    // output says when it rejoins a turn, so from then on its caller is asked nothing.
-    let detached = false;
-    const feed = agent.outputs({ signal: stream.signal });
-    const tracker = settings.allow.questions ? new CallTracker(agent, id) : undefined;
-    for await (const update of feed) {
-      if (!detached) await tracker?.hear(update);
+    /** The calls that the model made while it was answering the prompt. */
+    const calls = new Set<string>();
+    for await (const update of agent.outputs({ signal: stream.signal })) {
+      if ("callId" in update && "answers" in update && update.answers?.includes(id) && isNewCall(update))
+        calls.add(update.callId);
       if (update.type === "settled" && update.id === id) {
-        detached = true;
+        calls.clear();
         onSettled();
-      } else if (update.type === "input" || update.type === "verdict") {
-        const strategy = update.type === "input" ? update.strategy : update.verdict;
-        if (update.id === id) arrived = true;
-        if (arrived && strategy === (update.id === id ? "parallel" : "preempt")) detached = true;
       } else if (update.type === "tool") this.#hear(update);
-      else if (arrived && !detached && update.type === "approval") await this.#approval(update);
-      else if (!detached && update.type === "outgoing" && tracker?.followsPrompt(update.message.id))
+      else if (update.type === "approval" && calls.has(update.callId)) await this.#approval(update);
+      else if (update.type === "outgoing" && settings.allow.questions && calls.has(update.message.id))
         await this.#question(update);
     }
   }
@@ -79,12 +71,11 @@ export class Queries {
   }
 
   async #approval(call: Extract<Output, { type: "approval" }>): Promise<void> {
-    const { agent, id, settings } = this.#options;
+    const { agent, settings } = this.#options;
     const { callId } = call;
     if (!settings.allow.approvals) return;
-    // A held call keeps the turn from its next safe point, so a prompt that no longer waits was read before it.
-    const { waiting, calls } = await agent.status();
-    if (waiting.includes(id) || !calls.some((each) => each.id === callId && each.approval)) return;
+    const { calls } = await agent.status();
+    if (!calls.some((each) => each.id === callId && each.approval)) return;
     this.#ask(callId, {
       prompt: `${call.reason}\n${call.name} ${call.arguments}\nApprove this call? (yes/no)`,
       async onReply(reply) {
@@ -105,7 +96,7 @@ export class Queries {
     const isNew = message.state === "sent" && message.deliveries.length === 0 && !this.#asked.has(message.id);
     if (!message.question || message.question.secret || !isNew) return;
     this.#asked.add(message.id);
-    // A status omits tasks that have ended, so it can prove that a call is new only while its task runs.
+    // It may have been answered by now.
     const { tasks } = await agent.status();
     if (!tasks.some(({ id, state }) => id === message.id && state === "running")) return;
     this.#ask(message.id, {
@@ -165,3 +156,6 @@ function textOf(reply: Uint8Array): string | ProtocolFailure {
     throw error;
   }
 }
+
+const isNewCall = (output: Output): boolean =>
+  output.type === "approval" || (output.type === "tool" && output.status === "started");

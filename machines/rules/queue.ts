@@ -3,6 +3,7 @@ import { type AgentEvent, isFromUser, isInbound } from "../event.ts";
 import { PARKED } from "../markers.ts";
 import { bytesIn, tokensInEvent } from "../size.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
+import { sideTurn } from "../turn-stamp.ts";
 import { settle, stopAwaiting } from "./settlement.ts";
 
 /** A batch stops at this share of the window, so that the model reads each event before it is summarised. */
@@ -51,7 +52,8 @@ export function startSideSession(step: Step, { event }: ChartEventOf<"parallel">
 }
 
 export function addNote(step: Step, { event, note }: ChartEventOf<"record">): void {
-  if (note.type === "answered") settle(step, event.id, { status: "answered", text: note.answer });
+  if (note.type === "answered")
+    settle(step, event.id, { status: "answered", text: note.answer, turnId: sideTurn(event.id).turnId });
   if (note.type === "expired") {
     settle(step, event.id, { status: "expired", text: "It expired before the agent could read it." });
   }

@@ -39,7 +39,8 @@ export function spawnChild(step: Step, { id, remote, input }: ChartEventOf<"tool
   const known = find(step, id);
   if (known?.remote?.outcome) step.do("childEnded", { id, ...known.remote.outcome });
   if (known) return;
-  const traits = { readOnly: false, repeatable: true, background: true };
+  const { turnId } = find(step, remote.owner ?? id) ?? {};
+  const traits = { readOnly: false, repeatable: true, background: true, turnId };
   add(step, "spawn", { id, name: "spawn_agent", arguments: input, ...traits, task: "running", remote });
   requestReview(step);
 }

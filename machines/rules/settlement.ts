@@ -1,23 +1,20 @@
-import type { StoredContext } from "../context.ts";
+import { isInTurn, type Open } from "../context.ts";
 import type { Outcome } from "../output.ts";
 import type { Step } from "../step.ts";
+import { turnIdOf } from "../turn-stamp.ts";
 
-type Open = StoredContext["open"][number];
-
-export function settle(step: Step, id: string, outcome: Outcome): void {
+export function settle(step: Step, id: string, outcome: Outcome & { turnId?: string }): void {
   step.do("publish", { type: "settled", id, ...outcome });
 }
 
 /** Settles the open events that `isDue` picks. */
 export function settleOpen(step: Step, outcome: Outcome, isDue: (open: Open) => boolean): void {
   const { open } = step.context;
-  for (const { id } of open.filter(isDue)) settle(step, id, outcome);
+  const byTurn = { ...outcome, turnId: turnIdOf(step.context) };
+  for (const each of open.filter(isDue))
+    settle(step, each.id, isInTurn(each, step.context) ? byTurn : outcome);
   step.context.open = open.filter((each) => !isDue(each));
 }
-
-/** An event belongs to the current turn if the model has read it and it waits for no preempted call. */
-export const isInTurn = (open: Open, context: StoredContext): boolean =>
-  open.turn <= context.turn && open.awaits.length === 0;
 
 /** The events of the current turn cannot settle until the model has read the results of these calls. */
 export function startAwaiting(step: Step, calls: string[]): void {

@@ -1,15 +1,20 @@
+import { isInTurn } from "../context.ts";
 import type { Outcome } from "../output.ts";
 import type { ChartEventOf, Step } from "../step.ts";
+import { turnIdOf } from "../turn-stamp.ts";
 import { add } from "./call-list.ts";
 import { updateTask } from "./child.ts";
 import { isRunning } from "./plugin-records.ts";
-import { isInTurn, settleOpen } from "./settlement.ts";
+import { settleOpen } from "./settlement.ts";
 
 export function think(step: Step): void {
   const { context } = step;
   const { stepsPerTurn } = context.limits;
   const turn = ++context.turn;
-  if (!context.turning) step.do("notify", { type: "turnStarted" });
+  if (!context.turning) {
+    context.firstCall = turn;
+    step.do("notify", { type: "turnStarted" });
+  }
   context.turning = true;
   if (context.parent?.report) updateTask(step, { report: undefined });
   if (++context.steps <= stepsPerTurn) step.do("callModel", { turn });
@@ -31,7 +36,7 @@ export function recordCalls(step: Step, { message, traits, refused }: ChartEvent
   if (message.text) step.do("publish", { type: "message", messageId: message.id, text: message.text });
   for (const [index, { id, name, arguments: input }] of message.calls.entries()) {
     const trait = traits[index];
-    if (trait) add(step, "request", { id, name, arguments: input, ...trait });
+    if (trait) add(step, "request", { id, name, arguments: input, turnId: turnIdOf(step.context), ...trait });
   }
 }
 

@@ -6,6 +6,7 @@ import type { HistoryMessage } from "../../bus/history.ts";
 import { stateSchema } from "../../machines/context.ts";
 import { callStatusSchema, eventSchema, metadataSchema } from "../../machines/event.ts";
 import type { Outcome } from "../../machines/output.ts";
+import { turnStampSchema } from "../../machines/output.ts";
 
 /** With every key required, since an optional key on one side alone leaves two types assignable. */
 type Keys<Type> = Type extends readonly (infer Item)[]
@@ -72,6 +73,7 @@ const message = z.object({
   id: z.int().positive().describe("The `seq` of the output that it shows."),
   at: z.iso.datetime(),
   text: z.string(),
+  ...turnStampSchema.shape,
 });
 
 export const historyMessageSchema = describing<HistoryMessage>()(

@@ -613,21 +613,13 @@ describe.skipIf(!hasNats)(`the agent protocol ${NATS}`, () => {
     test("a caller is not given a question from before its prompt was read, but gets the next", async () => {
       const [before, after] = [manualStep(), manualStep()];
       const { agent, news } = await start({ router: false, messaging, script: [before, after, "I asked."] });
-      const seen = [];
-      // As over a network, a status tells of a later moment than the output that prompted it.
-      async function status() {
-        if (news.of("outgoing").length > 0) await after.asked;
-        const now = await agent.status();
-        seen.push(now);
-        return now;
-      }
-      await serve([{ ...agent, status }], { allow });
+      await serve([agent], { allow });
       await agent.send("From the app.");
       await before.asked;
       const stream = request(await client(), subject("prompt"), "From Bob.");
       await until(() => news.of("input").length === 2);
       before.answer(call("ask_user", { question: "Alice, which account?" }));
-      await until(() => seen.some(({ waiting, tasks }) => waiting.length === 0 && tasks.length === 1));
+      await news.next("outgoing");
       after.answer(call("ask_user", { question: "Bob, which?" }));
       await until(() => stream.queries().some(({ prompt }) => prompt === "Bob, which?"));
       expect(stream.queries()).toHaveLength(1);
