@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Address } from "../base/address.ts";
 import { kindSchema } from "../base/address.ts";
+import { SafepointError } from "../base/error.ts";
 import { jsonSchemaOf } from "../base/schema/input-schema.ts";
 import { functionSchema, modelSchema, passes, readOptions } from "../base/validation.ts";
 import type { Budget } from "../machines/budget.ts";
@@ -33,6 +34,11 @@ export interface AgentDefinition {
   readonly model: PerAgent<Model>;
   /** Decides what a user's message does to a busy agent. Default: `model`. With `false`, the message queues. */
   readonly router?: PerAgent<Model> | false;
+  /**
+   * The router also weighs third parties' events, for an idle agent too. It sees `instructions`, and may record,
+   * queue or preempt such an event, but never cancel. Default: `false`.
+   */
+  readonly triage?: boolean;
   readonly tools?: PerAgent<readonly Tool[]>;
   /**
    * With `continuous`, an interrupt keeps the model's partial reasoning, and the model thinks ahead while tools run
@@ -96,6 +102,7 @@ const definitionSchema = z.strictObject({
   ),
   name: kindSchema,
   thinking: z.enum(["discard", "continuous"]).optional(),
+  triage: z.boolean().optional(),
   plugins: z.array(pluginSchema).optional(),
   subagents: z.array(kindSchema).optional(),
   output: z
@@ -110,6 +117,11 @@ const definitionSchema = z.strictObject({
 export function checkDefinition(definition: AgentDefinition, more: z.ZodRawShape): void {
   const subject = `the agent ${definition?.name}`;
   readOptions(subject, definitionSchema.extend(more), definition);
+  if (definition.triage && definition.router === false)
+    throw new SafepointError(
+      "invalid_config",
+      `Bad options for ${subject}. triage: it needs a router, so remove "router: false".`,
+    );
   const fixed = Object.entries(definition).filter(([, value]) => typeof value !== "function");
   readOptions(subject, dynamicOptionsSchema, Object.fromEntries(fixed));
 }

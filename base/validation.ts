@@ -64,3 +64,9 @@ export const modelSchema = z.custom<{ generate(request: never): unknown }>(
   (model) => typeof Object(model).generate === "function",
   "expected a model, such as openaiModel({ client, model })",
 );
+
+/** How long an event may wait before it wakes its agent. */
+export const waitMsSchema = z
+  .number("expected a number of milliseconds")
+  .min(0)
+  .max(86_400_000, "expected at most 86400000, which is 24 hours. For a longer wait, set a timer");

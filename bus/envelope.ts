@@ -3,7 +3,7 @@ import type { Lane } from "../base/address.ts";
 import { addressSchema } from "../base/address.ts";
 import { messageOf } from "../base/error.ts";
 import { isDeeperThan, parseJson } from "../base/json.ts";
-import { explain } from "../base/validation.ts";
+import { explain, waitMsSchema } from "../base/validation.ts";
 import {
   type AgentEvent,
   type EventType,
@@ -104,6 +104,13 @@ export const envelopeSchema = tolerant(
         "Shown to the model. An urgent `priority` preempts; `target` is the event that a halt is for.",
       ),
     strategy: keyword(strategySchema).optional().describe("Default: the routing rules choose."),
+    waitMs: waitMsSchema.optional().describe("It wakes nobody for this long, so that later events join it."),
+    replaces: idSchema
+      .optional()
+      .describe("A key. It takes the place of an unread event with the same key, source and channel."),
+    withdraws: idSchema
+      .optional()
+      .describe("For a halt: an event's id. If that is unread, only it is removed, and other work goes on."),
     expiresAt: timeSchema.optional(),
     metadata: metadataSchema.optional().describe("Merged into the agent's. Only first parties may set it."),
     task: z
@@ -188,6 +195,12 @@ function toEvent(envelope: z.infer<typeof envelopeSchema>, lane: Lane, id: strin
   const empty = blank && !attachments?.length && !fields.task;
   if (empty && !(strategy ? strategy === "cancel" : interrupts({ type }))) {
     return { id, problem: "The event is empty. content: required, unless the event is a cancel." };
+  }
+  if (!empty && fields.withdraws !== undefined) {
+    return {
+      id,
+      problem: 'Bad envelope. withdraws: only a halt takes it. To send new content, use "replaces".',
+    };
   }
   const event = {
     ...fields,

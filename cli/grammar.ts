@@ -153,7 +153,7 @@ const CHAT_KEYS = `
 In the chat:
   Esc, Ctrl-C     halt a working agent
   Ctrl-D          leave; so does Ctrl-C when the agent is idle
-  /queue <text>   force a strategy; also /parallel, /preempt and /cancel`;
+  /queue <text>   force a strategy; also /parallel, /preempt, /cancel and /record`;
 
 const withAddress = (command: Command): Command =>
   command.argument("<kind>", "the name of the agent's definition").argument("<name>", "the agent's own name");
@@ -162,6 +162,8 @@ const withEvent = (command: Command, text: string): Command =>
   withAddress(command)
     .argument("[text...]", text)
     .option("--strategy <strategy>", STRATEGIES.join(", "), oneOf(STRATEGIES))
+    .option("--wait-ms <ms>", "wake nobody for this long, so that later events join this one", wholeNumber)
+    .option("--replaces <key>", "take the place of an unread event with this key")
     .option("--id <id>", "the event's id; the agent drops one that it has seen")
     .option("--envelope", "read the text, or stdin, as a JSON envelope");
 
@@ -185,7 +187,7 @@ const withPlace = (command: Command): Command =>
     .option("--creds <file>", "a NATS credentials file");
 
 /** Not read from its schema, which would make `--help` load zod. */
-const STRATEGIES: readonly Strategy[] = ["cancel", "preempt", "queue", "parallel"];
+const STRATEGIES: readonly Strategy[] = ["cancel", "preempt", "queue", "parallel", "record"];
 
 const CHART_NAMES: readonly ChartName[] = ["agent", "call"];
 

@@ -2,6 +2,7 @@
 import { rule, ruleOn } from "./rule.ts";
 import * as alarm from "./rules/alarm.ts";
 import * as approvals from "./rules/approvals.ts";
+import * as attention from "./rules/attention.ts";
 import * as child from "./rules/child.ts";
 import * as gate from "./rules/gate.ts";
 import * as interrupt from "./rules/interrupt.ts";
@@ -20,16 +21,28 @@ import type { ChartEvent, Effects } from "./step.ts";
  */
 export const RULES = {
   enqueue: ruleOn(["queue", "parallel"], queue.enqueue, {
-    effects: ["askRouter", "abortRouter", "abortSide", "watchExpiry", "forgetExpiry"],
+    effects: ["askRouter", "abortRouter", "abortSide", "watchExpiry", "forgetExpiry", "publish"],
     raises: ["review"],
   }),
   startSideSession: ruleOn("parallel", queue.startSideSession, {
-    effects: ["abortRouter", "startSide", "abortSide", "watchExpiry", "forgetExpiry"],
+    effects: ["abortRouter", "startSide", "abortSide", "watchExpiry", "forgetExpiry", "publish"],
     raises: ["review"],
   }),
   addNote: ruleOn("record", queue.addNote, {
+    effects: ["abortRouter", "abortSide", "watchExpiry", "forgetExpiry", "publish"],
+    raises: ["review"],
+  }),
+  hold: ruleOn("hold", attention.hold, {
+    effects: ["askRouter", "abortRouter", "watchExpiry", "forgetExpiry", "publish"],
+    raises: ["queue.changed", "review"],
+  }),
+  withdraw: ruleOn("withdraw", attention.withdraw, {
     effects: ["abortRouter", "abortSide", "forgetExpiry", "publish"],
     raises: ["review"],
+  }),
+  appendNotes: rule(attention.appendNotes, {
+    effects: ["abortRouter", "forgetExpiry", "append"],
+    raises: ["queue.changed"],
   }),
   consumeBatch: rule(queue.consumeBatch, {
     effects: ["abortRouter", "forgetExpiry", "append"],
@@ -46,9 +59,15 @@ export const RULES = {
   recordReply: ruleOn("model.done", turn.recordReply, { effects: ["notify", "append", "publish"] }),
   recordFailure: ruleOn("model.failed", turn.recordFailure, { effects: ["notify", "append", "publish"] }),
   haltFailedChild: ruleOn("model.failed", turn.haltFailedChild, { raises: ["cancel"] }),
-  storeVerdict: ruleOn("router.done", gate.storeVerdict, { raises: ["review"] }),
+  storeVerdict: ruleOn("router.done", gate.storeVerdict, {
+    effects: ["publish"],
+    raises: ["cancel", "queue", "record", "review"],
+  }),
   interruptOnVerdict: rule(gate.interruptOnVerdict, { effects: ["publish"], raises: ["cancel", "review"] }),
-  applyVerdict: rule(gate.applyVerdict, { effects: ["publish"], raises: ["parallel", "review"] }),
+  applyVerdict: rule(gate.applyVerdict, {
+    effects: ["watchExpiry", "forgetExpiry", "publish"],
+    raises: ["parallel", "queue.changed", "review"],
+  }),
   releaseCalls: rule(gate.releaseCalls, {
     effects: ["prepareCalls", "callEnded", "append", "publish"],
     raises: ["calls.done", "queue", "review"],
@@ -131,6 +150,7 @@ export const RULES = {
   keepAlarm: rule(alarm.keepAlarm, { effects: ["setAlarm"] }),
   handleAlarm: ruleOn("alarm", alarm.handleAlarm, {
     effects: [
+      "abortRouter",
       "startGrace",
       "endGrace",
       "runRecord",
@@ -140,7 +160,7 @@ export const RULES = {
       "append",
       "publish",
     ],
-    raises: ["calls.done", "queue", "review"],
+    raises: ["calls.done", "queue", "queue.changed", "review"],
   }),
   askApproval: ruleOn("approval.needed", approvals.askApproval, { effects: ["publish"], raises: ["review"] }),
   decideApproval: ruleOn("approval.given", approvals.decideApproval, {

@@ -14,8 +14,11 @@ const guards = {
   isCurrentWithCalls: (args: Args) =>
     isCurrent(args) && args.event.type === "model.done" && args.event.traits.length > 0,
   isCurrentAndEventsWait: (args: Args) => isCurrent(args) && eventsWait(args),
+  eventsWait,
+  // A preempted turn goes on even if the event that preempted it has left the queue.
   mustThink: (args: Args) =>
-    eventsWait(args) || args.context.open.some(({ turn }) => turn > args.context.turn),
+    eventsWait(args) ||
+    args.context.open.some(({ turn, awaits }) => turn > args.context.turn || awaits.length === 0),
   verdictInterrupts: ({ context }: Args) => ["cancel", "preempt"].includes(dueVerdict(context) ?? ""),
   hasVerdict: ({ context }: Args) => dueVerdict(context) !== undefined,
 };
@@ -48,12 +51,13 @@ export const agentChart = setup({
   initial: "idle",
   states: {
     idle: {
-      entry: ["consumeAll", "reportToParent"],
+      entry: ["appendNotes", "reportToParent"],
       on: {
         cancel: { target: "interrupted", actions: "interrupt" },
         queue: { target: "thinking", actions: "enqueue" },
         parallel: { target: "thinking", actions: "enqueue" },
-        record: { actions: ["addNote", "consumeAll", "reportToParent"] },
+        record: { actions: ["addNote", "appendNotes", "reportToParent"] },
+        "queue.changed": [{ guard: "eventsWait", target: "thinking" }, { actions: "appendNotes" }],
       },
     },
     thinking: {
@@ -91,6 +95,7 @@ export const agentChart = setup({
         queue: { actions: ["enqueue", "makeRoom"] },
         parallel: { actions: ["startSideSession", "makeRoom"] },
         record: { actions: ["addNote", "makeRoom"] },
+        "queue.changed": { actions: "makeRoom" },
         "inbox.done": [
           { guard: "mustThink", target: "thinking", actions: ["endOvertaking", "consumeAll"] },
           { target: "idle", actions: "endOvertaking" },
@@ -99,9 +104,11 @@ export const agentChart = setup({
     },
   } satisfies Record<AgentState, StateWiring<Guard>>,
   // Tools outlive `tool-running`, so what concerns them is handled in every state.
-  // Four rules interrupt the agent by raising `cancel`: `interruptOnVerdict`, `preemptForChildren`,
+  // Five rules interrupt the agent by raising `cancel`: `interruptOnVerdict`, `storeVerdict`, `preemptForChildren`,
   // `haltFailedChild`, and `recover` when it parks the agent.
   on: {
+    hold: { actions: "hold" },
+    withdraw: { actions: "withdraw" },
     "router.done": { actions: "storeVerdict" },
     review: [
       { guard: "verdictInterrupts", actions: ["interruptOnVerdict", ...upkeep] },

@@ -21,6 +21,7 @@ export const noteSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("expired") }),
   z.object({ type: z.literal("quiet") }),
   z.object({ type: z.literal("parked") }),
+  z.object({ type: z.literal("recorded") }),
 ]);
 export type Note = z.infer<typeof noteSchema>;
 
@@ -32,10 +33,13 @@ const waitingSchema = z.object({
     "routing", // its verdict has not been applied, so the gate is closed
     "unrouted", // the router failed, so nothing may change until the model has read it
     "aside", // a side session has it
+    "triage", // a third party's, which the router weighs while all else goes on
   ]),
   /** A verdict that waits for those of earlier messages. */
   verdict: z.enum([...strategySchema.options, "failed"]).optional(),
   note: noteSchema.optional(),
+  /** It wakes nobody until then, but joins any turn that comes sooner. */
+  wakeAt: z.number().optional(),
 });
 /** An event in the queue. */
 export type Waiting = z.infer<typeof waitingSchema>;
@@ -226,7 +230,8 @@ export const newContext = (): StoredContext => ({
 });
 
 /** Whether the model has to be called for it. */
-export const wakes = (item: Waiting): boolean => item.stage !== "aside" && item.note === undefined;
+export const wakes = (item: Waiting): boolean =>
+  item.stage !== "aside" && item.stage !== "triage" && item.note === undefined && item.wakeAt === undefined;
 
 /** An event belongs to the current turn if the model has read it and it waits for no preempted call. */
 export const isInTurn = (open: Open, context: StoredContext): boolean =>
@@ -252,7 +257,7 @@ export const awaitsApproval = ({ phase, approval }: Call): boolean =>
   phase === "held" && approval?.granted === false;
 
 const needsNoJob = ({ stage, note, event }: Waiting): boolean =>
-  stage !== "routing" && stage !== "aside" && (note !== undefined || event.expiresAt === undefined);
+  (stage === "queued" || stage === "unrouted") && (note !== undefined || event.expiresAt === undefined);
 
 /** Whether nothing can happen to the agent until its inbox gets a message. It may be waiting for an approval. */
 export const isAtRest = (state: AgentState, context: StoredContext): boolean =>

@@ -3,16 +3,17 @@ import { addressSchema } from "../base/address.ts";
 import { attachmentSchema } from "../base/attachment.ts";
 import { traceSchema } from "../base/trace.ts";
 
-export const strategySchema = z.enum(["cancel", "preempt", "queue", "parallel"]);
+export const strategySchema = z.enum(["cancel", "preempt", "queue", "parallel", "record"]);
 /** What an event does to the work in progress. */
 export type Strategy = z.infer<typeof strategySchema>;
 
-/** What to do with an event, and the rule that says so. The `router` rule queues it until its verdict. */
+/** What to do with an event, and the rule that says so. The `router` and `triage` rules queue it until its verdict. */
 export const routeSchema = z.object({
-  strategy: z.enum([...strategySchema.options, "record", "ignore"]),
+  strategy: z.enum([...strategySchema.options, "ignore"]),
   rule: z.enum([
     "expired",
     "stale-halt",
+    "withdraw",
     "task",
     "parked",
     "explicit",
@@ -20,6 +21,7 @@ export const routeSchema = z.object({
     "stop-word",
     "urgent",
     "router",
+    "triage",
     "default",
   ]),
 });
@@ -74,6 +76,12 @@ export const eventSchema = z.object({
   expiresAt: z.number().optional(),
   /** When the bus stored it, likewise. Only an event from the world has it, and no envelope can set it. */
   sentAt: z.number().optional(),
+  /** It wakes nobody for this long. */
+  waitMs: z.number().optional(),
+  /** It takes the place of its sender's unread event with this key. */
+  replaces: z.string().optional(),
+  /** In a halt: the id of the one event that it is to end. */
+  withdraws: z.string().optional(),
   attachments: z.array(attachmentSchema).optional(),
   /** It reports on this task of the agent's. */
   task: taskNewsSchema
@@ -132,6 +140,10 @@ const FIRST_PARTIES = new Set(["user", "supervisor", "system"]);
 export const isFirstParty = (event: AgentEvent): boolean =>
   (!event.task || event.task.answered === true) &&
   (FIRST_PARTIES.has(event.source.type) || event.parent !== undefined);
+
+/** Whether it is from the world: not from a first party, another agent, or a timer or task of this one. */
+export const isThirdParty = (event: AgentEvent): boolean =>
+  !isFirstParty(event) && !event.task && event.source.type !== "agent" && event.source.type !== "timer";
 
 /** Content as text: itself if it is a string, or else its JSON. */
 export const textOf = (content: AgentEvent["content"]): string =>

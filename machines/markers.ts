@@ -103,6 +103,8 @@ function renderNote(event: AgentEvent, note: Note): string {
       return `${renderEvent("[Expired Event]", event, false)}\nIt expired unread. Do not act on it.`;
     case "parked":
       return renderEvent("[Event]", event, isFirstParty(event));
+    case "recorded":
+      return renderEvent("[Recorded Event]", event, isFirstParty(event));
     case "quiet":
       return renderEvent("[Recorded Event]", event, false);
   }

@@ -2,6 +2,7 @@ import { type AgentState, hasWork, isWanted, type StoredContext } from "./contex
 import {
   type AgentEvent,
   isFromUser,
+  isThirdParty,
   type Route,
   type Strategy,
   strategySchema,
@@ -13,6 +14,8 @@ export interface Situation {
   context: StoredContext;
   now: number;
   hasRouter: boolean;
+  /** The router weighs third parties' events too. */
+  hasTriage?: boolean | undefined;
   hasSettled(id: string): boolean;
 }
 
@@ -25,6 +28,10 @@ export function route(event: AgentEvent, situation: Situation): Route {
   const target = event.context?.target;
   if (event.content === undefined && typeof target === "string" && situation.hasSettled(target)) {
     return { strategy: "ignore", rule: "stale-halt" };
+  }
+  // Only a halt can end an event that the model is working on.
+  if (event.withdraws !== undefined && !context.open.some(({ id }) => id === event.withdraws)) {
+    return { strategy: "ignore", rule: "withdraw" };
   }
   const unwaking = event.task && withoutWaking(event.task, context);
   if (unwaking) return { strategy: unwaking, rule: "task" };
@@ -42,7 +49,9 @@ export function route(event: AgentEvent, situation: Situation): Route {
   // An interrupted agent reads its whole queue next, so a verdict would be void on arrival.
   const busy = state === "thinking" || state === "tool-running";
   if (isFromUser(event) && busy && situation.hasRouter) return { strategy: "queue", rule: "router" };
-  return { strategy: "queue", rule: urgent ? "urgent" : "default" };
+  if (urgent) return { strategy: "queue", rule: "urgent" };
+  const isWeighed = situation.hasTriage && isThirdParty(event) && !event.waitMs;
+  return { strategy: "queue", rule: isWeighed ? "triage" : "default" };
 }
 
 /** News of a task may be only worth recording for the model, or tell it nothing at all. */
@@ -99,9 +108,9 @@ function isStopWord(content: AgentEvent["content"]): boolean {
 
 /** A verdict stands by itself: on a line, after a label such as "Answer:", in JSON, or ahead of its reason. */
 const VERDICT =
-  /(?:^|(?:verdict|answer|decision|strategy|choice)[\W_]*(?: is )?)[^\p{L}\n]*(cancel|preempt|queue|parallel)[*_`"']*(?=$|[^\p{L}\s,?/|*_`"']|\s+[^\p{L}\s/|]|\s*$|,? (?:because|since)\b)/gimu;
+  /(?:^|(?:verdict|answer|decision|strategy|choice)[\W_]*(?: is )?)[^\p{L}\n]*(cancel|preempt|queue|parallel|record)[*_`"']*(?=$|[^\p{L}\s,?/|*_`"']|\s+[^\p{L}\s/|]|\s*$|,? (?:because|since)\b)/gimu;
 
-/** Reads a router's answer: one of the four words, however it is dressed. An answer that gives two is no verdict. */
+/** Reads a router's answer: one of the five words, however it is dressed. An answer that gives two is no verdict. */
 export function readVerdict(answer: string): Strategy | undefined {
   const afterThoughts = answer.split("</think>").at(-1) ?? "";
   const found = afterThoughts

@@ -36,6 +36,8 @@ export type ChartEvent =
   | { type: "queue"; event: AgentEvent; awaitVerdict?: boolean }
   | { type: "parallel"; event: AgentEvent }
   | { type: "record"; event: AgentEvent; note: Note }
+  // As `queue`, but it wakes nobody yet.
+  | { type: "hold"; event: AgentEvent; stage: "queued" | "routing" | "triage"; until: number }
   // The outcomes of jobs.
   | {
       type: "model.done";
@@ -71,6 +73,7 @@ export type ChartEvent =
   | { type: "adopted"; parent: Pick<Parent, "kind" | "name" | "task" | "depth" | "root"> }
   | { type: "alarm"; now: number }
   | { type: "approval.given"; id: string; approved: boolean; reason?: string | undefined }
+  | { type: "withdraw"; id: string }
   | { type: "created" }
   | { type: "reset" }
   | { type: "resume" }
@@ -83,6 +86,7 @@ export type ChartEvent =
   | { type: "erased"; id: string }
   // Raised by the chart itself.
   | { type: "review" }
+  | { type: "queue.changed" }
   | { type: "calls.done" };
 
 export type ChartEventOf<Type extends ChartEvent["type"]> = Extract<ChartEvent, { type: Type }>;

@@ -9,7 +9,7 @@ import { agentChart } from "../../machines/chart.ts";
 import type { AgentContext, AgentState } from "../../machines/context.ts";
 import { hasWork, isAtRest } from "../../machines/context.ts";
 import type { RestoredState } from "../../machines/journal/replay.ts";
-import { isQueueFull } from "../../machines/rules/queue.ts";
+import { isQueueFull, isRecorded } from "../../machines/rules/queue.ts";
 import type { ChartEvent } from "../../machines/step.ts";
 import type { Trajectory } from "../../machines/trajectory.ts";
 import { peerName, reportUndeliverable } from "../calls/agent-messages.ts";
@@ -159,6 +159,7 @@ export class AgentActor implements Agent {
     if (restored.damage && hasWork(this.context()))
       this.send({ type: "cancel", mode: "halt", failure: restored.damage });
     if (isRecovering) this.#recover();
+    this.#watchRecorded();
     checkRecords(this);
     this.plugins.notify({ type: "loaded" });
     this.plugins.deliver();
@@ -237,6 +238,15 @@ export class AgentActor implements Agent {
   #root(): Address {
     const { parent } = this.context();
     return parent?.root ?? parent ?? this.address;
+  }
+
+  /** A recorded event does not keep its agent in memory, so it may have expired meanwhile. */
+  #watchRecorded(): void {
+    for (const { event } of this.context().queue.filter(isRecorded)) {
+      if (event.expiresAt === undefined) continue;
+      if (event.expiresAt > this.clock.now()) EFFECTS.watchExpiry(this, event);
+      else this.send({ type: "record", event, note: { type: "expired" } });
+    }
   }
 
   #recover(): void {

@@ -22,8 +22,14 @@ export interface Envelope {
   channel?: string;
   /** Shown to the model. `priority: "urgent"` preempts, and `target` names the event that a halt is for. */
   context?: { priority?: string; target?: string; [detail: string]: unknown };
-  /** Default: the routing rules choose. */
+  /** Default: the routing rules choose. With `record` it wakes nobody, and the model reads it in its next turn. */
   strategy?: Strategy;
+  /** It wakes nobody for this long, so that later events join it in one turn. At most 24 hours. */
+  waitMs?: number;
+  /** A key. It takes the place of an unread event with the same key, `source` and `channel`, which settles as `expired`. */
+  replaces?: string;
+  /** For a halt: an event's id. If the model has not read that event, only it is removed, and other work goes on. */
+  withdraws?: string;
   /** If the model has not read it by then, it settles as `expired`. */
   expiresAt?: Date | string;
   /** Merged into the agent's metadata. `null` removes a key. */

@@ -126,13 +126,22 @@ function accept(agent: Agent, decoded: DecodedEvent, ahead?: Route): void {
 
   if (event.content !== undefined) ensureCreated(agent);
 
+  withdrawIfAsked(agent, event, chosen);
   if (chosen.strategy === "ignore") settle(agent, id, { status: "answered", text: "" });
   else if (isCrowdedOut(agent, chosen)) settle(agent, id, { status: "interrupted", text: "" });
-  else agent.send({ ...toChartEvent(fitted(agent, event, chosen), chosen), ...(ahead && { again: true }) });
+  else
+    agent.send({
+      ...toChartEvent(agent, fitted(agent, event, chosen), chosen),
+      ...(ahead && { again: true }),
+    });
   // After the event, so that a child never seems to have nothing left to do.
   if (event.task && chosen.rule !== "expired") {
     agent.send({ type: "task.news", ...event.task, content: decoded.event.content ?? null });
   }
+}
+
+function withdrawIfAsked(agent: Agent, { withdraws }: AgentEvent, { rule }: Route): void {
+  if (rule === "withdraw" && withdraws) agent.send({ type: "withdraw", id: withdraws });
 }
 
 const aheadOf = (agent: Agent, { seq }: StoredMessage) =>
@@ -153,11 +162,12 @@ function preview(agent: Agent, message: StoredMessage): Preview {
   const chosen: Route = event
     ? routeNow(agent, event, "thinking")
     : { strategy: "cancel", rule: "interrupt" };
-  const effect = event ? toChartEvent(event, chosen) : ({ type: "cancel", mode: "halt" } as const);
+  const effect = event ? toChartEvent(agent, event, chosen) : ({ type: "cancel", mode: "halt" } as const);
   // A tool that awaits a child holds up the turn, so the queue could never make room for the child's report.
   if (event?.task && chosen.strategy === "ignore")
     agent.send({ type: "task.news", ...event.task, content: event.content ?? null });
   if (agent.isEnding()) return "none";
+  if (event) withdrawIfAsked(agent, event, chosen);
   if (event && (effect.type === "cancel" || chosen.rule === "router") && !mayOvertake(agent, event))
     return "none";
   if (effect.type !== "cancel") return chosen.rule === "router" ? "unrouted" : "none";
@@ -268,21 +278,30 @@ function routeNow(agent: Agent, event: AgentEvent, state = agent.state()): Route
     context: agent.context(),
     now: agent.clock.now(),
     hasRouter: agent.definition.router !== false,
+    hasTriage: agent.definition.triage,
     hasSettled: (id) => agent.restored.seen.settledAt(id) !== undefined,
   });
 }
 
-function toChartEvent(event: AgentEvent, { strategy, rule }: Route): ChartEvent {
+function toChartEvent({ clock, limits }: Agent, event: AgentEvent, { strategy, rule }: Route): ChartEvent {
   switch (strategy) {
     case "record":
     case "ignore":
       return {
         type: "record",
         event,
-        note: { type: rule === "expired" || rule === "parked" ? rule : "quiet" },
+        note: {
+          type: rule === "expired" || rule === "parked" ? rule : rule === "explicit" ? "recorded" : "quiet",
+        },
       };
-    case "queue":
-      return { type: "queue", event, awaitVerdict: rule === "router" };
+    case "queue": {
+      if (rule === "triage")
+        return { type: "hold", event, stage: rule, until: clock.now() + limits.routerMs };
+      if (!event.waitMs || event.context?.priority === "urgent")
+        return { type: "queue", event, awaitVerdict: rule === "router" };
+      const until = Math.ceil(clock.now() + event.waitMs);
+      return { type: "hold", event, stage: rule === "router" ? "routing" : "queued", until };
+    }
     case "parallel":
       return { type: "parallel", event };
     default:

@@ -1,17 +1,38 @@
-import { isForeground, isWanted, type Verdict } from "../../machines/context.ts";
+import { isWanted, type Verdict } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
-import { type AgentEvent, isFirstParty, type Strategy, textOf } from "../../machines/event.ts";
-import { routerPrompt, verdictIn, type Work } from "../../machines/router-prompt.ts";
+import { type AgentEvent, isFirstParty, isFromUser, type Strategy, textOf } from "../../machines/event.ts";
+import { routerPrompt, triagePrompt, verdictIn, type Work } from "../../machines/router-prompt.ts";
 import type { Agent } from "../agent/agent.ts";
 import { emitError } from "../agent/agent.ts";
+import { resolveOption } from "../dynamic-options.ts";
 import { callModel } from "./model-call.ts";
 import { stopThinking, think } from "./think.ts";
 
 /** Verdicts apply in order, so a flood of messages gains nothing from asking for more together. */
 const VERDICTS_AT_ONCE = 4;
 
-/** Asks the router model what each of a user's messages should do to the work in progress. */
+/** Asks the router model what each event should do to the work in progress. */
 export class Router {
+  // Two lanes, so that the user's messages never wait behind third parties' events.
+  readonly #user: RouterLane;
+  readonly #others: RouterLane;
+
+  constructor(agent: Agent) {
+    this.#user = new RouterLane(agent);
+    this.#others = new RouterLane(agent);
+  }
+
+  ask(event: AgentEvent): void {
+    (isFromUser(event) ? this.#user : this.#others).ask(event);
+  }
+
+  abort(id: string): void {
+    this.#user.abort(id);
+    this.#others.abort(id);
+  }
+}
+
+class RouterLane {
   readonly #agent: Agent;
   readonly #waiting = new Map<string, AgentEvent>();
   readonly #asked = new Set<string>();
@@ -57,23 +78,36 @@ export class Router {
 }
 
 async function verdictOn(agent: Agent, event: AgentEvent, signal: AbortSignal): Promise<Strategy> {
-  const prompt = routerPrompt(workOf(agent), textOf(event.content));
+  const work = workOf(agent);
+  const background = !isFromUser(event);
+  const prompt = background
+    ? triagePrompt(work, event, await resolveOption(agent.definition, "instructions", agent.ref))
+    : routerPrompt(work, textOf(event.content));
   agent.observer?.route(event, signal);
-  const { message } = await callModel(agent, { ...prompt, signal, maxTokens: agent.limits.routerTokens });
-  return verdictIn(message.text);
+  const maxTokens = agent.limits.routerTokens;
+  const { message } = await callModel(agent, {
+    ...prompt,
+    signal,
+    maxTokens,
+    ...(background && { background }),
+  });
+  return verdictIn(message.text, background ? undefined : work.said);
 }
 
 /** It leaves out results and third parties' text, which must never sway a verdict. */
-function workOf({ trajectory, context }: Agent): Work {
+function workOf({ trajectory, context, state, thinking }: Agent): Work {
   const requestsIn = (entry: Entry | undefined): AgentEvent[] =>
     entry?.type === "events"
       ? entry.items.flatMap(({ event, note }) => (!note && isFirstParty(event) ? event : []))
       : [];
   const requests = requestsIn(trajectory.entries.findLast((entry) => requestsIn(entry).length > 0));
   const calls = context().calls.filter(isWanted);
+  const draft = [...thinking.drafts].find(({ parallel }) => !parallel);
+  const last = trajectory.entries.findLast((entry) => entry.type === "assistant" && entry.text.trim());
   return {
+    said: draft?.text ?? (last?.type === "assistant" ? last.text : undefined),
     requests: requests.map(({ content }) => textOf(content)),
-    writing: !calls.some(isForeground),
+    writing: state() === "thinking",
     calls: calls.map((call) => ({
       name: call.name,
       arguments: call.arguments,

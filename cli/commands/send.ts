@@ -17,6 +17,8 @@ interface EventOptions extends Target {
   envelope?: boolean;
   strategy?: Strategy;
   id?: string;
+  waitMs?: number;
+  replaces?: string;
 }
 
 interface SendOptions extends EventOptions {
@@ -72,9 +74,11 @@ async function textIn(words: string[]): Promise<string> {
   }
 }
 
-function toEvent(text: string, { envelope, strategy, id }: EventOptions): Event {
-  const given = envelope ? readEnvelope(text) : { content: text };
-  return { ...given, id: id ?? given.id ?? randomUUID(), strategy: strategy ?? given.strategy };
+function toEvent(text: string, options: EventOptions): Event {
+  const given = options.envelope ? readEnvelope(text) : { content: text };
+  const { id = given.id ?? randomUUID(), strategy = given.strategy } = options;
+  const { waitMs = given.waitMs, replaces = given.replaces } = options;
+  return { ...given, id, strategy, waitMs, replaces };
 }
 
 /** The schema puts each key in its usual letter case, so that a flag can override it. */

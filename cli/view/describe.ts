@@ -53,10 +53,11 @@ function describeCall({ name, status, text }: Pick<OutputOf<"tool">, "name" | "s
 
 function describeInput({ event, strategy, rule }: OutputOf<"input">): Line {
   if (event.content === undefined) {
-    const note = strategy === "cancel" ? undefined : `ignored: ${rule}`;
+    const narrowed = rule === "withdraw" ? `only for ${event.withdraws}` : `ignored: ${rule}`;
+    const note = strategy === "cancel" ? undefined : narrowed;
     return { label: "halt", text: `from ${event.source.type}`, note, color: "red" };
   }
-  const note = rule === "router" ? "to the router" : `${strategy}: ${rule}`;
+  const note = rule === "router" || rule === "triage" ? "to the router" : `${strategy}: ${rule}`;
   return { ...describeEvent(event, textOf(event.content)), note: rule === "default" ? undefined : note };
 }
 

@@ -131,7 +131,13 @@ function Arrival({
   const isHalt = text === undefined && strategy === "cancel";
   const chosen = isHalt ? "halt" : verdict && verdict !== "failed" ? verdict : strategy;
   const why =
-    rule !== "router" ? rule : verdict === "failed" ? "router failed" : verdict ? "router" : "no verdict";
+    rule !== "router" && rule !== "triage"
+      ? rule
+      : verdict === "failed"
+        ? "router failed"
+        : verdict
+          ? "router"
+          : "no verdict";
   const title = `${chosen} (${why}) from ${source}${text ? `: ${text}` : ""}${outcome ? ` [${outcome}]` : ""}`;
   return html`<button type="button" class="arrival" data-tone=${chosen} style=${placed(box)} tabindex=${tabindex}
     title=${title} aria-label=${title} onClick=${() => goTo(step)}>

@@ -189,7 +189,8 @@ export class Timeline {
     this.arrivals.push(arrival);
     this.#arrivals.set(id, arrival);
     this.stepOf.set(id, this.#now);
-    if (strategy !== "record" && strategy !== "ignore") this.#apply(id, strategy, text);
+    const isHeld = rule === "triage" || (strategy === "queue" && event.waitMs);
+    if (strategy !== "record" && strategy !== "ignore" && !isHeld) this.#apply(id, strategy, text);
   }
 
   #apply(id: string, strategy: string, text: string | undefined): void {
@@ -205,7 +206,8 @@ export class Timeline {
       this.#answered = undefined;
       this.#enter("interrupted");
       this.#enter(text === undefined ? "idle" : "thinking");
-    } else if (!wasRouted) this.#wake();
+    } else if (strategy === "record") this.#eventsWait = false;
+    else if (!wasRouted || this.#arrivals.get(id)?.rule === "triage") this.#wake();
   }
 
   #hearUsage(usage: Of<"usage">, aborted: boolean): void {

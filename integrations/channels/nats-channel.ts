@@ -7,6 +7,7 @@ import { withClientOptions } from "../../bus/nats/client-options.ts";
 import type { Heard } from "../../bus/nats/listen.ts";
 import type { ClientOptions } from "../../bus/nats/nats-bus.ts";
 import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "../../plugins/channels/index.ts";
+import { splitOptions } from "../../plugins/channels/index.ts";
 import { underTrace } from "../telemetry/propagation.ts";
 import { jsonIn, orEmpty } from "./payload.ts";
 import { isPermanent, retryMs } from "./retry.ts";
@@ -44,7 +45,7 @@ const optionsSchema = withClientOptions({
  */
 export function natsChannel<Content = unknown>(options: NatsChannelOptions<Content>): Channel<Content>;
 export function natsChannel(options: NatsChannelOptions): Channel {
-  const { name = "nats", to, filter, urgent, description, ...own } = { ...options };
+  const [common, { name = "nats", ...own }] = splitOptions(options);
   readOptions("natsChannel", optionsSchema, own);
   const { subject, stream, existing = "skip", group = `safepoint-${name}`, connection, ...client } = own;
 
@@ -61,7 +62,7 @@ export function natsChannel(options: NatsChannelOptions): Channel {
     );
   }
 
-  return { name, to, filter, urgent, description, run };
+  return { name, ...common, run };
 }
 
 async function pass(message: Heard, link: ChannelLink): Promise<void> {

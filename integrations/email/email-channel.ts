@@ -3,6 +3,7 @@ import { z } from "zod";
 import { SafepointError } from "../../base/error.ts";
 import { readOptions } from "../../base/validation.ts";
 import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "../../plugins/channels/index.ts";
+import { splitOptions } from "../../plugins/channels/index.ts";
 import { isPermanent } from "../channels/retry.ts";
 import { LoopGuard, MAILS_PER_DAY } from "./loop-guard.ts";
 import { MAIL_KINDS, type MailKind, QUIET_KINDS } from "./mail-kind.ts";
@@ -59,7 +60,7 @@ const cursorSchema = z.object({ validity: z.string(), uid: z.int(), time: z.numb
  * emailChannel({ host: "imap.example.com", user, password, to: { kind: "assistant", name: "alice" } });
  */
 export function emailChannel(options: EmailChannelOptions): Channel<Mail> {
-  const { name = "email", to, filter, urgent, description, ...own } = { ...options };
+  const [common, { name = "email", ...own }] = splitOptions(options);
   const settings = readOptions("emailChannel", optionsSchema, own);
   const reading = { ...settings, self: settings.self ?? [settings.user.toLowerCase()] };
   const account = createHash("sha256").update(`${settings.user}\0${settings.mailbox}`).digest("hex");
@@ -147,10 +148,7 @@ export function emailChannel(options: EmailChannelOptions): Channel<Mail> {
 
   return {
     name,
-    to,
-    filter,
-    urgent,
-    description,
+    ...common,
     async run(link) {
       let mailbox: Mailbox | undefined;
       try {

@@ -1,8 +1,10 @@
 import type { Call, StoredContext, Verdict, Waiting } from "../context.ts";
+import type { AgentEvent } from "../event.ts";
 import { PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
 import { move } from "./call-list.ts";
 import { detach, finish, requestReview } from "./calls.ts";
+import { addNote } from "./queue.ts";
 
 /** A call waits during a handover, for its approval, and, unless it only reads, for the router's verdicts. */
 const isGateClosed = (call: Call, { closing, queue }: StoredContext): boolean =>
@@ -12,10 +14,21 @@ const isGateClosed = (call: Call, { closing, queue }: StoredContext): boolean =>
 
 /** Stores a verdict. It is ignored if the model has already read the message. */
 export function storeVerdict(step: Step, { id, verdict }: ChartEventOf<"router.done">): void {
-  const item = step.context.queue.find((each) => each.id === id && each.stage === "routing");
-  if (!item) return;
-  step.context.queue = upsert(step.context.queue, { ...item, verdict });
+  const item = step.context.queue.find((each) => each.id === id);
+  if (item?.stage === "triage") applyTriage(step, item.event, verdict);
+  else if (item?.stage === "routing") step.context.queue = upsert(step.context.queue, { ...item, verdict });
+  else return;
   step.raise({ type: "review" });
+}
+
+/** A third party's event never cancels. Like an urgent one, it queues while an earlier preempt is being handled. */
+function applyTriage(step: Step, event: AgentEvent, given: Verdict): void {
+  const holds = given === "record" || given === "failed" || (given === "preempt" && !step.context.preempted);
+  const verdict = holds ? given : "queue";
+  step.do("publish", { type: "verdict", id: event.id, verdict });
+  if (verdict === "preempt") step.raise({ type: "cancel", mode: "preempt", event });
+  else if (verdict === "record") step.raise({ type: "record", event, note: { type: "recorded" } });
+  else step.raise({ type: "queue", event });
 }
 
 const firstRouting = ({ queue }: StoredContext) => queue.find(({ stage }) => stage === "routing");
@@ -27,10 +40,10 @@ export const dueVerdict = (context: StoredContext): Verdict | undefined => first
 function takeVerdict(step: Step): Waiting | undefined {
   const first = firstRouting(step.context);
   if (!first?.verdict) return undefined;
-  const { id, event, verdict } = first;
-  step.do("publish", { type: "verdict", id, verdict });
+  const { verdict, ...item } = first;
+  step.do("publish", { type: "verdict", id: item.id, verdict });
   const stage = verdict === "failed" ? "unrouted" : "queued";
-  step.context.queue = upsert(step.context.queue, { id, event, stage });
+  step.context.queue = upsert(step.context.queue, { ...item, stage });
   return first;
 }
 
@@ -45,6 +58,10 @@ export function interruptOnVerdict(step: Step): void {
 export function applyVerdict(step: Step): void {
   const taken = takeVerdict(step);
   if (taken?.verdict === "parallel") step.raise({ type: "parallel", event: taken.event });
+  if (taken?.verdict === "record") {
+    addNote(step, { event: taken.event, note: { type: "recorded" } });
+    step.raise({ type: "queue.changed" });
+  }
   step.raise({ type: "review" });
 }
 

@@ -29,6 +29,8 @@ export function interrupt(step: Step, cancel: Cancel): void {
     const aborted = stopWork(step, cancel);
     if (!again) awaitStop(step, aborted);
   }
+  // Recorded events belong before the halt, and so before a reset that follows it.
+  if (mode === "halt") consumeAll(step);
   if (mode === "halt") updateTask(step, { state: "stopping", failure });
   if (event && mode === "halt") settle(step, event.id, { status: "answered", text: "" });
   else if (event) place(step, { event, stage: "queued" });

@@ -1,6 +1,7 @@
-import { type AgentContext, type Waiting, wakes } from "../context.ts";
+import type { AgentContext, Note, Waiting } from "../context.ts";
 import { type AgentEvent, isFromUser, isInbound } from "../event.ts";
 import { PARKED } from "../markers.ts";
+import type { Outcome } from "../output.ts";
 import { bytesIn, tokensInEvent } from "../size.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
 import { sideTurn } from "../turn-stamp.ts";
@@ -13,11 +14,43 @@ export const isQueueFull = ({ queue, limits }: AgentContext): boolean =>
   queue.length >= limits.queueSize ||
   queue.reduce((sum, { event }) => sum + bytesIn(event), 0) >= limits.queueBytes;
 
+export const isRecorded = ({ note }: Waiting): boolean => note?.type === "recorded";
+
+const senderOf = ({ source, channel, task }: AgentEvent): string =>
+  JSON.stringify([Object.entries(source).sort(), channel, task?.id]);
+
+/** A side session has read its event, and the model must hear of the end of a task. */
+const isReplaceable = ({ stage, note, event: { task } }: Waiting): boolean =>
+  stage !== "aside" && note?.type !== "answered" && (!task || task.status === "running");
+
+/** The unread events with this one's key. A key holds for one sender, so nobody can replace another's event. */
+export const replacedBy = (event: AgentEvent, queue: readonly Waiting[]): Waiting[] =>
+  event.replaces === undefined
+    ? []
+    : queue.filter(
+        (item) =>
+          item.event.replaces === event.replaces &&
+          isReplaceable(item) &&
+          senderOf(item.event) === senderOf(event),
+      );
+
+/** Takes an event out of the queue, so that the model never reads it. One with a note has settled already. */
+export function remove(step: Step, item: Waiting, outcome: Outcome): void {
+  endJobs(step, item);
+  step.context.queue = step.context.queue.filter((other) => other !== item);
+  if (!item.note) settle(step, item.id, outcome);
+}
+
 /** Adds an event to the queue. If it is there already, this changes its stage and keeps its position. */
 export function place(step: Step, item: Omit<Waiting, "id">): void {
   const { id } = item.event;
   const before = step.context.queue.find((other) => other.id === id);
   if (before) endJobs(step, before);
+  for (const old of before ? [] : replacedBy(item.event, step.context.queue)) {
+    // An event that has expired must not take a valid one with it.
+    if (item.note?.type !== "expired" || old.note?.type === "expired")
+      remove(step, old, { status: "expired", text: `Event ${id} replaced it before the agent read it.` });
+  }
   step.context.queue = upsert(step.context.queue, { id, ...item });
   startJobs(step, { id, ...item });
   // A queue that fills up may hold back a report that a tool awaits.
@@ -25,13 +58,13 @@ export function place(step: Step, item: Omit<Waiting, "id">): void {
 }
 
 export function startJobs(step: Step, { event, stage, verdict, note }: Waiting): void {
-  if (stage === "routing" && !verdict) step.do("askRouter", event);
+  if ((stage === "routing" || stage === "triage") && !verdict) step.do("askRouter", event);
   if (stage === "aside") step.do("startSide", event);
-  if (event.expiresAt !== undefined && !note) step.do("watchExpiry", event);
+  if (event.expiresAt !== undefined && (!note || note.type === "recorded")) step.do("watchExpiry", event);
 }
 
 function endJobs(step: Step, { id, event, stage }: Waiting): void {
-  if (stage === "routing") step.do("abortRouter", { id });
+  if (stage === "routing" || stage === "triage") step.do("abortRouter", { id });
   if (stage === "aside") step.do("abortSide", { id });
   if (event.expiresAt !== undefined) step.do("forgetExpiry", { id });
   // This message may have kept the gate closed, or kept later verdicts waiting.
@@ -51,40 +84,54 @@ export function startSideSession(step: Step, { event }: ChartEventOf<"parallel">
   place(step, { event, stage: running < limits.sideSessions ? "aside" : "queued" });
 }
 
-export function addNote(step: Step, { event, note }: ChartEventOf<"record">): void {
+export function addNote(step: Step, { event, note }: Omit<ChartEventOf<"record">, "type">): void {
+  // A recorded event has settled, and may expire after that.
+  if (!step.context.queue.some((item) => item.id === event.id && isRecorded(item)))
+    settleNote(step, event, note);
+  if (event.content !== undefined) place(step, { event, stage: "queued", note });
+}
+
+function settleNote(step: Step, event: AgentEvent, note: Note): void {
   if (note.type === "answered")
     settle(step, event.id, { status: "answered", text: note.answer, turnId: sideTurn(event.id).turnId });
   if (note.type === "expired") {
     settle(step, event.id, { status: "expired", text: "It expired before the agent could read it." });
   }
   if (note.type === "parked") settle(step, event.id, { status: "failed", text: PARKED });
-  if (note.type === "quiet" && isInbound(event)) settle(step, event.id, { status: "answered", text: "" });
-  if (event.content !== undefined) place(step, { event, stage: "queued", note });
+  if (note.type === "recorded" || (note.type === "quiet" && isInbound(event)))
+    settle(step, event.id, { status: "answered", text: "" });
 }
 
-/** At a safe point, appends the waiting events as one batch. Notes do not count towards `batchSize`. */
+/** At a safe point, appends the waiting events as one batch. Those that are meant to join a turn do not count towards `batchSize`. */
 export function consumeBatch(step: Step): void {
   const { context } = step;
   const batch: Waiting[] = [];
-  const rest: Waiting[] = [];
+  let hasUnhandled = false;
   let room = context.limits.batchSize;
   let tokens = BATCH_SHARE * context.limits.contextTokens;
   for (const item of context.queue) {
-    if (room > 0 && item.stage !== "aside") tokens -= tokensInEvent(item.event);
-    if (tokens < 0 && room < context.limits.batchSize) room = 0;
-    const taken = room > 0 && item.stage !== "aside";
-    (taken ? batch : rest).push(item);
-    if (taken && wakes(item)) room--;
+    if (item.stage === "aside") continue;
+    tokens -= tokensInEvent(item.event);
+    if (room === 0 || (tokens < 0 && hasUnhandled)) break;
+    batch.push(item);
+    hasUnhandled ||= !item.note;
+    if (!item.note && !item.event.waitMs && item.stage !== "triage") room--;
   }
+  appendBatch(step, batch);
+}
+
+export function appendBatch(step: Step, batch: readonly Waiting[]): void {
   if (batch.length === 0) return;
-  context.queue = rest;
+  const { context } = step;
+  const taken = new Set(batch);
+  context.queue = context.queue.filter((item) => !taken.has(item));
 
   for (const item of batch) {
     endJobs(step, item);
     const { call } = item.event;
     if (call && call.status !== "notice") stopAwaiting(step, call.id);
   }
-  const inbound = batch.filter((item) => wakes(item) && isInbound(item.event)).map(({ event }) => event);
+  const inbound = batch.filter(({ event, note }) => !note && isInbound(event)).map(({ event }) => event);
   if (inbound.length > 0) {
     context.open = [
       ...context.open,

@@ -25,6 +25,10 @@ type Router<Content> = {
   route(event: ChannelEvent<Content>): Address | undefined | Promise<Address | undefined>;
 }["route"];
 
+/** A value, or a function that gives it, or none, for each event. */
+type PerEvent<Value, Content> =
+  Value | { of(event: ChannelEvent<Content>): Value | undefined | Promise<Value | undefined> }["of"];
+
 /** The options that every channel takes. */
 export interface ChannelOptions<Content = unknown> {
   /** Letters, digits, `_` and `-`. It is unique in a runtime, and the same on every worker. */
@@ -33,10 +37,23 @@ export interface ChannelOptions<Content = unknown> {
   to?: Address | Router<Content>;
   /** An event that fails it is acknowledged, and wakes nobody. */
   filter?(event: ChannelEvent<Content>): boolean | Promise<boolean>;
-  /** An event that passes it preempts. */
+  /** An event that passes it preempts, whatever `record` and `waitMs` say. */
   urgent?(event: ChannelEvent<Content>): boolean | Promise<boolean>;
+  /** The event wakes nobody, and the model reads it in its next turn. */
+  record?: PerEvent<boolean, Content>;
+  /** The event wakes nobody for this long, so that later ones join it in one turn. At most 24 hours. */
+  waitMs?: PerEvent<number, Content>;
+  /** A key. The event takes the place of an unread one from this channel with the same key and `source`. */
+  replaces?: PerEvent<string | number, Content>;
   /** Says what the channel carries, for the model of an agent that may subscribe to it. */
   description?: string;
+}
+
+/** Parts the options that every channel takes, but for `name`, from a channel's own. */
+export function splitOptions<Content, Options>(options: Options & ChannelOptions<Content>) {
+  const { to, filter, urgent, record, waitMs, replaces, description, ...own } = { ...options };
+  const common: ChannelOptions<Content> = { to, filter, urgent, record, waitMs, replaces, description };
+  return [common, own] as const;
 }
 
 /** A source of events. Every worker runs every channel that it is given. */

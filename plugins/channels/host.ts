@@ -11,6 +11,7 @@ import { functionSchema } from "../../base/validation.ts";
 import { agentsAt } from "../identity/index.ts";
 import { subscribersTo } from "../subscriptions/index.ts";
 import { addresseesOf } from "./addressees.ts";
+import { attentionOf, attentionShape } from "./attention.ts";
 import type { Channel, ChannelEvent, ChannelLink } from "./channel.ts";
 
 const RETRY = { firstMs: 1000, maxMs: 60_000 };
@@ -25,6 +26,7 @@ export const channelsSchema = z
       to: z.union([addressSchema, functionSchema], "expected { kind, name }, or a function").optional(),
       filter: functionSchema.optional(),
       urgent: functionSchema.optional(),
+      ...attentionShape,
       description: z.string().optional(),
       run: functionSchema,
     }),
@@ -99,9 +101,10 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
 
 async function deliver(channel: Channel, event: ChannelEvent, host: Host): Promise<void> {
   if (channel.filter && !(await channel.filter(event))) return;
-  const [address, urgent, subscribers, senders] = await Promise.all([
+  const [address, urgent, { strategy, ...attention }, subscribers, senders] = await Promise.all([
     typeof channel.to === "function" ? channel.to(event) : channel.to,
     channel.urgent?.(event),
+    attentionOf(channel, event, host.report),
     subscribersTo(host, channel.name, event),
     event.parties?.from ? agentsAt(host, event.parties.from) : undefined,
   ]);
@@ -115,6 +118,8 @@ async function deliver(channel: Channel, event: ChannelEvent, host: Host): Promi
     content: isBlank(event.content) ? "(empty)" : event.content,
     context: Object.fromEntries(urgent ? [...context, ["priority", "urgent"]] : context),
     attachments: event.attachments,
+    strategy: urgent ? undefined : strategy,
+    ...attention,
   };
   // An agent that is found in two ways gets both, since either may be stale. It drops the second as a repeat.
   const ways = [

@@ -16,6 +16,7 @@ export interface RouterCase {
 /** One piece of work, and the messages that might arrive during it. With no calls, the model is writing. */
 export interface Scene {
   request: string;
+  said?: string;
   running?: Record<string, Json>;
   imminent?: Record<string, Json>;
   messages: readonly [message: string, label: Strategy, ...alsoAccepted: Strategy[]][];
@@ -25,7 +26,7 @@ export interface Scene {
 export function casesOf(language: string, scenes: Record<string, Scene>): RouterCase[] {
   return Object.entries(scenes).flatMap(([name, scene]) => {
     const calls = [...callsOf(scene.running, true), ...callsOf(scene.imminent, false)];
-    const work = { requests: [scene.request], writing: calls.length === 0, calls };
+    const work = { requests: [scene.request], said: scene.said, writing: calls.length === 0, calls };
     return scene.messages.map(([message, label, ...alsoAccepted], index) => {
       return { id: `${language}-${name}-${index + 1}`, language, work, message, label, alsoAccepted };
     });

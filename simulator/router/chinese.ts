@@ -145,4 +145,26 @@ export const chineseCases = casesOf("zh", {
       ["咋没动静了，还在渲染吗", "parallel"],
     ],
   },
+  directions: {
+    request: "教我怎么重置路由器。",
+    said: "先拔掉电源，等半分钟。然后按住背面的小按钮，直到",
+    messages: [
+      ["嗯嗯", "record"],
+      ["好的", "record"],
+      ["哦，明白", "record"],
+      ["在听呢", "record"],
+      ["好的，可是背面没有按钮啊", "preempt"],
+      ["行了行了不用了，网自己好了", "cancel", "preempt"],
+    ],
+  },
+  offer: {
+    request: "找一家周六有四人桌的餐厅。",
+    said: "外婆家八点有位子。需要的话我可以订，我先看看菜单。",
+    running: { read_menu: { restaurant: "外婆家" } },
+    messages: [
+      ["嗯", "queue", "preempt"],
+      ["行啊", "queue", "preempt"],
+      ["别了", "preempt", "queue"],
+    ],
+  },
 });

@@ -148,4 +148,26 @@ export const englishCases = casesOf("en", {
       ["How many subscribers did we have last month?", "parallel"],
     ],
   },
+  directions: {
+    request: "Talk me through resetting the router.",
+    said: "First unplug it and wait for half a minute. Then hold the small button on the back until",
+    messages: [
+      ["mm-hmm", "record"],
+      ["ok", "record"],
+      ["right, got it", "record"],
+      ["uh huh 👍", "record"],
+      ["ok but there is no button on the back", "preempt"],
+      ["yeah yeah never mind, it just came back on", "cancel", "preempt"],
+    ],
+  },
+  offer: {
+    request: "Find a table for four on Saturday.",
+    said: "Luigi's has one at eight. I can book it if you like, and meanwhile I'll look at the menu.",
+    running: { read_menu: { restaurant: "Luigi's" } },
+    messages: [
+      ["yeah", "queue", "preempt"],
+      ["mm-hmm, do", "queue", "preempt"],
+      ["nah", "preempt", "queue"],
+    ],
+  },
 });

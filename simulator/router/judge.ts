@@ -50,7 +50,7 @@ function outcomeOf({ work, message }: RouterCase, { model, clock, routerMs }: Co
       clock,
       maxTokens: resolveLimits().routerTokens,
     };
-    return read(readReply(await model.generate({ ...request, onText() {}, onRetry() {} })).text);
+    return read(readReply(await model.generate({ ...request, onText() {}, onRetry() {} })).text, work.said);
   };
   return new Promise((resolve) => {
     const onDeadline = (): void => {
@@ -67,9 +67,9 @@ function outcomeOf({ work, message }: RouterCase, { model, clock, routerMs }: Co
   });
 }
 
-function read(answer: string): Outcome {
+function read(answer: string, said: string | undefined): Outcome {
   try {
-    return { verdict: verdictIn(answer), answer };
+    return { verdict: verdictIn(answer, said), answer };
   } catch (thrown) {
     return { ...failed("no-verdict", thrown), answer };
   }

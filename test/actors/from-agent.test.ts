@@ -68,7 +68,7 @@ test("a halt for an event that has settled spares the agent's next work", async 
   const outcome = agent.ask("Other");
   await other.asked;
   createActor(machineFor(agent)).start().stop();
-  await news.next("input", { rule: "stale-halt" });
+  await news.next("input", { rule: "withdraw" });
   other.answer("Other.");
   expect(await outcome).toEqual({ status: "answered", text: "Other." });
 });
@@ -103,46 +103,30 @@ test("on a closed runtime, stopping rejects nothing and starting is an error", a
 });
 
 describe("an event that is queued behind other work", () => {
-  /** Starts other work, and then a machine, and waits until its actor has seen that its event is queued. */
   async function queueBehind(script) {
     const other = manualStep();
     const rig = await start({ script: [other, ...script], router: false });
     const outcome = rig.agent.ask("Other");
     await other.asked;
-    const status = vi.spyOn(rig.agent, "status");
-    const actor = createActor(machineFor(rig.agent)).start();
-    await until(() => status.mock.settledResults.some(({ value }) => value?.waiting.includes("first")));
-    return { ...rig, actor, other, outcome };
+    return { ...rig, actor: createActor(machineFor(rig.agent)).start(), other, outcome };
   }
 
-  test("is halted only once that work has settled", async () => {
-    const { actor, other, outcome, news } = await queueBehind([manualStep()]);
-    actor.send({ type: "leave" });
+  test("is removed at once, and that work and a later event go on", async () => {
+    const { actor, other, outcome, news, transcript } = await queueBehind(["Second."]);
+    actor.send({ type: "next" });
+    expect(await news.settled("first")).toMatchObject({ status: "interrupted" });
     other.answer("Other.");
     expect(await outcome).toEqual({ status: "answered", text: "Other." });
-    expect(await news.settled("first")).toMatchObject({ status: "interrupted" });
+    expect(await news.settled("second")).toMatchObject({ status: "answered" });
+    expect(transcript().map(({ text }) => text)).toEqual(["Other", "Other.", "Two"]);
   });
 
-  test("is halted at once if its own turn has begun", async () => {
+  test("is halted if its own turn has begun", async () => {
     const own = manualStep();
     const { actor, other, news } = await queueBehind([own]);
     other.answer("Other.");
     await own.asked;
     actor.send({ type: "leave" });
     expect(await news.settled("first")).toMatchObject({ status: "interrupted" });
-  });
-
-  test("is not halted if that would stop a later event too", async () => {
-    const both = manualStep();
-    const { actor, agent, other, news } = await queueBehind([both]);
-    const interrupt = vi.spyOn(agent, "interrupt");
-    actor.send({ type: "next" });
-    await news.next("input", { id: "second" });
-    other.answer("Other.");
-    await both.asked;
-    await news.next("settled", { text: "Other." });
-    both.answer("Both.");
-    expect(await news.settled("second")).toMatchObject({ status: "answered" });
-    expect(interrupt).not.toHaveBeenCalled();
   });
 });

@@ -79,11 +79,17 @@ describe.for([
 test("an envelope is sent as one, and flags override its keys", async () => {
   const { run } = await served();
   const envelope = { ID: "old", source: "email", channel: "mail", content: { subject: "Refund" } };
-  await run("send echo alice --envelope --id new --wait", { input: JSON.stringify(envelope) });
+  await run("send echo alice --envelope --id new --wait --wait-ms 5 --replaces refund", {
+    input: JSON.stringify(envelope),
+  });
   await run(["interrupt", "echo", "alice", "--strategy", "Preempt", "First", "this."]);
   await run("send echo alice --wait --strategy queue last");
   const { json } = await run("history echo alice --json");
-  expect(json[0]).toMatchObject({ role: "event", text: '{"subject":"Refund"}', event: { id: "new" } });
+  expect(json[0]).toMatchObject({
+    role: "event",
+    text: '{"subject":"Refund"}',
+    event: { id: "new", waitMs: 5, replaces: "refund" },
+  });
   expect(json[2]).toMatchObject({
     text: "First this.",
     event: { type: "user.interrupt", strategy: "preempt" },

@@ -36,7 +36,7 @@ const EXPIRY = 1e9;
 const abstract = ({ value, context }) =>
   JSON.stringify([
     value,
-    context.queue.map(({ stage, note, event }) => [stage, note?.type, "expiresAt" in event]),
+    context.queue.map(({ stage, note, event, wakeAt }) => [stage, note?.type, "expiresAt" in event, wakeAt]),
     context.calls
       .filter(({ phase }) => phase !== "over")
       .map(({ name, phase, task, remote, approval }) => [name, phase, task, !!remote, approval?.granted]),
@@ -74,8 +74,21 @@ function offers({ value, context }) {
   // Paths end where an agent gains a relative or is deleted: what follows involves other agents.
   if (context.parent || context.deleting || context.calls.some(({ remote }) => remote?.child)) return [];
   if (closing) return [{ type: "recovered" }];
+  // Of an event that does not wake the agent, only the ways out of the queue are followed.
+  if (item?.stage === "triage")
+    return ["record", "queue", "preempt"].map((verdict) => ({ type: "router.done", id: item.id, verdict }));
+  if (item?.wakeAt)
+    return [
+      { type: "alarm", now: item.wakeAt },
+      { type: "withdraw", id: item.id },
+    ];
   return [
     { type: "cancel", mode: "halt" },
+    ...when(
+      !item && !call,
+      { type: "hold", event, stage: "queued", until: 4e9 },
+      { type: "hold", event: { ...event, source: { type: "sensor" } }, stage: "triage", until: 4e9 },
+    ),
     ...when(
       !item,
       { type: "metadata", metadata: {} },
@@ -116,7 +129,7 @@ function offers({ value, context }) {
     ),
     ...when(
       item?.stage === "routing",
-      ...["cancel", "preempt", "queue", "parallel", "failed"].map((verdict) => ({
+      ...["cancel", "preempt", "queue", "parallel", "record", "failed"].map((verdict) => ({
         type: "router.done",
         id: item?.id,
         verdict,
@@ -291,7 +304,7 @@ function expected(snapshot) {
   return {
     snapshot: abstract(snapshot),
     turns: snapshot.value === "thinking" ? 1 : 0,
-    routers: queue.filter(({ stage }) => stage === "routing").length,
+    routers: queue.filter(({ stage }) => stage === "routing" || stage === "triage").length,
     sides: queue.filter(({ stage }) => stage === "aside").length,
     tools: calls.filter(({ phase, remote }) => phase === "running" && !remote).length,
     expiries: queue.filter(({ event, note }) => event.expiresAt && !note).length,

@@ -5,6 +5,7 @@ import { beforeAll, expect, test, vi } from "vitest";
 import { enqueueActions, initialTransition, transition } from "xstate";
 import { CAUSES, EFFECTS, RULES } from "../../machines/actions.ts";
 import { factsOf } from "../../machines/call-phase.ts";
+import { wakes } from "../../machines/context.ts";
 import { dueVerdict } from "../../machines/rules/gate.ts";
 import { randomWalk } from "./random-walk.ts";
 import { nameOf, transitionsOf, transitionTaken } from "./transitions.ts";
@@ -25,6 +26,7 @@ const caused = Object.fromEntries(
 const taken = new Set();
 const mismatches = [];
 const leftVerdicts = [];
+const overlooked = [];
 
 /** By id: each call's own snapshot of the call chart, which has been sent only that call's moves. */
 const shadows = new Map();
@@ -67,8 +69,12 @@ beforeAll(() => {
   // Some causes are rare, so the walks go on for a while if one is missing.
   for (let seed = 1; seed <= 200 || (seed <= 2000 && !hasSeenAll()); seed++) {
     shadows.clear();
-    for (const { snapshot } of randomWalk(chart, { seed, steps: 200 }))
-      if (dueVerdict(snapshot.context)) leftVerdicts.push(seed);
+    for (const { snapshot } of randomWalk(chart, { seed, steps: 200 })) {
+      const { value, context } = snapshot;
+      if (dueVerdict(context)) leftVerdicts.push(seed);
+      if (value === "idle" && context.queue.some(wakes)) overlooked.push(seed);
+      if (context.queue.some(({ wakeAt }) => wakeAt < (context.alarm ?? Infinity))) overlooked.push(seed);
+    }
   }
 }, 240_000);
 
@@ -102,4 +108,8 @@ test("the agent takes every transition of the call chart", () => {
 
 test("a verdict that is due is applied before the next event, so only `review` needs to look for one", () => {
   expect(leftVerdicts).toEqual([]);
+});
+
+test("no event that wakes is left with an idle agent, and an alarm is set for each that waits", () => {
+  expect(overlooked).toEqual([]);
 });

@@ -15,6 +15,7 @@ function offers({ value, context }, pick, now) {
   const event = {
     ...{ id, type: "user.input", source: { type: "user" }, content: "hello" },
     ...pick([{}, { expiresAt: soon }]),
+    ...pick([{}, {}, { replaces: "key" }]),
   };
   const routed = { type: "queue", event, awaitVerdict: value !== "idle" };
   const child = { kind: "test", name: "two", task: "Help." };
@@ -60,10 +61,10 @@ function offers({ value, context }, pick, now) {
       ...when(task === "running" && flip(), { type: "task.cancel", id }),
     ];
   };
-  const ofWaiting = ({ id, event, stage }) => [
+  const ofWaiting = ({ id, event, stage, note }) => [
     ...when(
-      stage === "routing",
-      ...[pick(["cancel", "preempt", "queue", "parallel"]), "failed"].map((verdict) => ({
+      stage === "routing" || stage === "triage",
+      ...[pick(["cancel", "preempt", "queue", "parallel", "record"]), "failed"].map((verdict) => ({
         type: "router.done",
         id,
         verdict,
@@ -76,16 +77,24 @@ function offers({ value, context }, pick, now) {
         { type: "record", event, note: { type: "answered", answer: "" } },
       ]),
     ),
-    ...when(event.expiresAt && flip(), { type: "record", event, note: { type: "expired" } }),
+    ...when(event.expiresAt && (!note || note.type === "recorded") && flip(), {
+      type: "record",
+      event,
+      note: { type: "expired" },
+    }),
     // An event with the id of one that waits takes its place.
-    ...when(flip() && flip(), { type: pick(["queue", "parallel"]), event }),
+    ...when(
+      !note && flip() && flip(),
+      { type: pick(["queue", "parallel"]), event },
+      { type: "withdraw", id },
+    ),
   ];
   const rare = [
     { type: "cancel", mode: "halt", event: pick([event, undefined]) },
     { type: "cancel", mode: "cancel", event },
     { type: "cancel", mode: "preempt", event },
     { type: "cancel", mode: "preempt", ahead: { id, strategy: "preempt", rule: "explicit" } },
-    { type: "record", event, note: { type: pick(["quiet", "parked", "expired"]) } },
+    { type: "record", event, note: { type: pick(["quiet", "parked", "expired", "recorded"]) } },
     { type: "plugin.put", record: { id: "c", type: "x", data: 1, when: pick([soon, "now", "never"]) } },
     { type: "plugin.drop", id: "c" },
     { type: "metadata", metadata: {} },
@@ -98,7 +107,17 @@ function offers({ value, context }, pick, now) {
   ];
   return [
     pick(rare),
-    pick([routed, { type: "queue", event }, { type: "parallel", event }]),
+    pick([
+      routed,
+      { type: "queue", event },
+      { type: "parallel", event },
+      {
+        type: "hold",
+        event,
+        until: soon,
+        stage: pick(["queued", "triage", value === "idle" ? "triage" : "routing"]),
+      },
+    ]),
     ...when(context.closing, { type: "recovered" }),
     ...when(context.alarm !== null, { type: "alarm", now }),
     ...when(context.stop, { type: "grace.over" }),
@@ -111,6 +130,10 @@ function offers({ value, context }, pick, now) {
       code: "model_failed",
       message: "no",
     }),
+    ...when(
+      context.queue.some(({ stage, event }) => stage === "triage" && event.replaces),
+      { type: "hold", event: { ...event, replaces: "key" }, stage: "triage", until: now },
+    ),
     ...context.calls.flatMap(ofCall),
     ...context.queue.flatMap(ofWaiting),
   ];

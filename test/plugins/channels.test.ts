@@ -1,4 +1,12 @@
-import { createRuntime, memoryBus, SafepointError, webhookChannel } from "safepoint";
+import {
+  createRuntime,
+  folderChannel,
+  memoryBus,
+  natsChannel,
+  SafepointError,
+  webhookChannel,
+} from "safepoint";
+import { emailChannel } from "safepoint/email";
 import { manualClock } from "safepoint/simulator";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { byHand } from "../integrations/channels/by-hand.ts";
@@ -142,4 +150,43 @@ test("a channel that fails is reported and run again with backoff, and one that 
     /two channels have one name/,
   );
   expect(good.link.signal.aborted).toBe(true);
+});
+
+test("a channel's options make events wait, replace each other or be recorded, and an urgent one still wakes", async () => {
+  const feed = byHand({
+    to: alice,
+    record: ({ content }) => content.sensor === "door",
+    waitMs: 600_000,
+    replaces: async ({ content }) => content.sensor,
+    urgent: ({ content }) => content.value === "forced",
+  });
+  const { news, turns, transcript } = await start({ channels: [feed], script: ["Ok."] });
+  await feed.say("1", { sensor: 7, value: "cold" });
+  await feed.say("2", { sensor: 7, value: "warm", waitMs: 0 }, { waitMs: 0, strategy: "cancel" });
+  await feed.say("3", { sensor: "door", value: "shut" });
+  await until(() => news.of("settled").length === 2);
+  expect([news.of("settled").map(({ status }) => status), turns()]).toEqual([["expired", "answered"], []]);
+  await feed.say("4", { sensor: "door", value: "forced" });
+  await news.next("reply");
+  expect(transcript()[0].text.match(/cold|warm|shut|forced/g)).toEqual(["warm", "forced"]);
+});
+
+test("a bad waitMs stops the start. From a function it is reported, and the event still arrives", async () => {
+  await expect(start({ channels: [byHand({ waitMs: -1 })] })).rejects.toThrow(/waitMs/);
+  const errors = [];
+  const feed = byHand({ to: alice, waitMs: ({ content }) => content.wait, replaces: "k".repeat(1000) });
+  const { news } = await start({ channels: [feed], script: ["Ok."], errors });
+  await feed.say("1", { wait: "for ever" });
+  await news.next("reply");
+  expect(errors).toMatchObject([{ message: expect.stringContaining("waitMs") }]);
+});
+
+test.each([
+  [webhookChannel, { scheme: "bearer", secret: "a-long-enough-secret" }],
+  [folderChannel, { dir: "inbox" }],
+  [natsChannel, { servers: "127.0.0.1:4222", subject: "readings" }],
+  [emailChannel, { host: "127.0.0.1", user: "alice", password: "secret" }],
+])("%o takes record, waitMs and replaces", (create, own) => {
+  const options = { record: true, waitMs: 5, replaces: () => "key" };
+  expect(create({ ...own, ...options })).toMatchObject(options);
 });

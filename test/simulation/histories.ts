@@ -21,6 +21,7 @@ const FAMILY_CALLS = ["spawn_agent", "spawn_agent", "delegate", "message_agent",
 const ONE_AGENT = [
   move(4, "say"),
   move(3, "send", { strategy, expires: fc.boolean() }),
+  move(2, "reading", { strategy: oneOf("queue", "record"), waitMs: oneOf(0, 30), replaces: oneOf("a", "b") }),
   move(1, "alert", { urgent: fc.boolean() }),
   move(1, "repeat", { pick }),
   move(1, "haltAndWait"),

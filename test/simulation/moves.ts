@@ -29,6 +29,8 @@ export function movesIn(world) {
         strategy: move.strategy,
         expiresAt: move.expires ? new Date(time.now() + 40) : undefined,
       }),
+    reading: ({ strategy, waitMs, replaces }) =>
+      post({}, { source: { type: "sensor" }, strategy, waitMs, replaces }),
     alert: (move) =>
       post(move, { source: { type: "pager" }, context: { priority: move.urgent ? "urgent" : "low" } }),
     repeat({ pick }) {

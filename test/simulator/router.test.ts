@@ -109,6 +109,7 @@ describe("scoreRouter", () => {
       preempt: 0,
       queue: labelled("cancel").length,
       parallel: 0,
+      record: 0,
       failed: 0,
     });
     expect(score.accuracy.high).toBeLessThan(0.35);

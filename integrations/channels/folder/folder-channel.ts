@@ -7,6 +7,7 @@ import { sleep } from "../../../base/clock.ts";
 import { messageOf, SafepointError } from "../../../base/error.ts";
 import { readOptions } from "../../../base/validation.ts";
 import type { Channel, ChannelLink, ChannelOptions } from "../../../plugins/channels/index.ts";
+import { splitOptions } from "../../../plugins/channels/index.ts";
 import { isIgnored, statFile, walk } from "./files.ts";
 import { createIntake, type FileContent } from "./intake.ts";
 
@@ -47,7 +48,7 @@ const optionsSchema = z.object({
  */
 export function folderChannel(options: FolderOptions): Channel<FileContent> {
   const { dir, existing, ...settings } = readOptions("folderChannel", optionsSchema, options);
-  const { name = "folder", to, filter, urgent, description } = options;
+  const [common, { name = "folder" }] = splitOptions(options);
   const folder = resolve(dir);
 
   async function run(link: ChannelLink<FileContent>): Promise<void> {
@@ -110,7 +111,7 @@ export function folderChannel(options: FolderOptions): Channel<FileContent> {
     }
   }
 
-  return { name, to, filter, urgent, description, run };
+  return { name, ...common, run };
 }
 
 async function findFolder(dir: string): Promise<string> {

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { z } from "zod";
 import { readOptions } from "../../../base/validation.ts";
 import type { Channel, ChannelLink, ChannelOptions } from "../../../plugins/channels/index.ts";
+import { splitOptions } from "../../../plugins/channels/index.ts";
 import type { GithubContent } from "./github.ts";
 import { createReceiver, notFound, type Receiver, unavailable } from "./receiver.ts";
 import { STANDARD_SECRET } from "./schemes.ts";
@@ -80,7 +81,7 @@ export function webhookChannel<Content>(options: WebhookOptions<Content>): Webho
     path,
     ...settings
   } = readOptions("webhookChannel", optionsSchema, options);
-  const { name = "webhook", to, filter, urgent, description } = options;
+  const [common, { name = "webhook" }] = splitOptions(options);
   const receivers = new Set<Receiver>();
   let url: string | undefined;
 
@@ -108,10 +109,7 @@ export function webhookChannel<Content>(options: WebhookOptions<Content>): Webho
 
   return {
     name,
-    to,
-    filter,
-    urgent,
-    description,
+    ...common,
     run,
     fetch,
     get url() {
