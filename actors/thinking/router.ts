@@ -1,3 +1,4 @@
+import { startOf } from "../../base/text.ts";
 import { isWanted, type Verdict } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
 import { type AgentEvent, isFirstParty, isFromUser, type Strategy, textOf } from "../../machines/event.ts";
@@ -94,6 +95,9 @@ async function verdictOn(agent: Agent, event: AgentEvent, signal: AbortSignal): 
   return verdictIn(message.text, background ? undefined : work.said);
 }
 
+const saidIn = (entry: Entry): string | undefined =>
+  entry.type === "assistant" || entry.type === "cutoff" ? startOf(entry.text, entry.heard).trim() : undefined;
+
 /** It leaves out results and third parties' text, which must never sway a verdict. */
 function workOf({ trajectory, context, state, thinking }: Agent): Work {
   const requestsIn = (entry: Entry | undefined): AgentEvent[] =>
@@ -103,9 +107,9 @@ function workOf({ trajectory, context, state, thinking }: Agent): Work {
   const requests = requestsIn(trajectory.entries.findLast((entry) => requestsIn(entry).length > 0));
   const calls = context().calls.filter(isWanted);
   const draft = [...thinking.drafts].find(({ parallel }) => !parallel);
-  const last = trajectory.entries.findLast((entry) => entry.type === "assistant" && entry.text.trim());
+  const last = trajectory.entries.findLast(saidIn);
   return {
-    said: draft?.text ?? (last?.type === "assistant" ? last.text : undefined),
+    said: draft?.text ?? (last && saidIn(last)),
     requests: requests.map(({ content }) => textOf(content)),
     writing: state() === "thinking",
     calls: calls.map((call) => ({

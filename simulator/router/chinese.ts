@@ -164,7 +164,7 @@ export const chineseCases = casesOf("zh", {
     messages: [
       ["嗯", "queue", "preempt"],
       ["行啊", "queue", "preempt"],
-      ["别了", "preempt", "queue"],
+      ["别了", "queue", "preempt"],
     ],
   },
 });

@@ -167,7 +167,7 @@ export const englishCases = casesOf("en", {
     messages: [
       ["yeah", "queue", "preempt"],
       ["mm-hmm, do", "queue", "preempt"],
-      ["nah", "preempt", "queue"],
+      ["nah", "queue", "preempt"],
     ],
   },
 });

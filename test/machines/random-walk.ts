@@ -22,7 +22,12 @@ function offers({ value, context }, pick, now) {
   const done = (...ids) => ({
     type: "model.done",
     turn,
-    message: { type: "assistant", id, text: pick(["", "ok"]), calls: ids.map((id) => ({ id, name: "act" })) },
+    message: {
+      type: "assistant",
+      id,
+      text: pick(["", "ok"]),
+      calls: ids.map((id) => ({ id, name: "act", arguments: "{}" })),
+    },
     traits: ids.map(() => ({
       readOnly: pick([true, false, false]),
       repeatable: flip(),
