@@ -14,6 +14,7 @@ export type { AgentState } from "../machines/context.ts";
 export type { AgentEvent, Metadata, Strategy } from "../machines/event.ts";
 export type { LateResults, Message, Native, ToolCall, ToolSpec, Usage } from "../machines/message.ts";
 export type { Delta, Outcome, Output } from "../machines/output.ts";
+export type { OpenQuestion } from "../machines/relay.ts";
 export type { Lifecycle } from "../machines/step.ts";
 export type { AgentStatus } from "./agent/status.ts";
 export type { Envelope } from "./client/envelope.ts";

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { addressSchema } from "./address.ts";
 import { attachmentSchema } from "./attachment.ts";
 
 export const urgencySchema = z.enum(["low", "normal", "urgent"]);
@@ -31,6 +32,10 @@ export const messageDraftSchema = z.object({
 export const inboxItemSchema = messageDraftSchema.extend({
   id: z.string(),
   at: z.iso.datetime(),
+  /** The sub-agent that asks, if this is its approval or its question. */
+  agent: addressSchema.optional(),
+  /** That sub-agent's question no longer waits for an answer. */
+  ended: z.boolean().optional(),
   /** One state for all transports, which only moves forward. It is `sent` once it is in the inbox. */
   state: z.enum(["sent", "delivered", "read"]),
   deliveries: z.array(

@@ -1,5 +1,7 @@
 import { z } from "zod";
+import { addressSchema } from "../base/address.ts";
 import type { Json } from "../base/json.ts";
+import { deciderSchema, relaySchema } from "../machines/relay.ts";
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
@@ -9,9 +11,11 @@ const commandSchema = z.union([
     command: z.literal("approve"),
     callId: z.string(),
     approved: z.boolean(),
-    reason: z.string().optional(),
+    ...deciderSchema.shape,
   }),
   z.object({ command: z.literal("heard"), messageId: z.string(), chars: z.int() }),
+  z.object({ command: z.literal("relay"), child: addressSchema, news: relaySchema }),
+  z.object({ command: z.literal("reply"), id: z.string(), text: z.string() }),
   z.object({ command: z.literal("partial"), text: z.string() }),
   z.object({ command: z.literal("wake"), at: z.number() }),
 ]);

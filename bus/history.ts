@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { AgentKey } from "../base/address.ts";
+import type { Address, AgentKey } from "../base/address.ts";
 import { type AgentEvent, isFromUser, textOf } from "../machines/event.ts";
 import type { Output, TurnStamp } from "../machines/output.ts";
 import type { BusConnection } from "./bus.ts";
@@ -29,25 +29,61 @@ export type HistoryMessage = {
     | { role: "user" | "event"; event: Omit<AgentEvent, "content"> }
     | { role: "assistant"; messageId: string; parallel?: boolean; discarded?: boolean; kept?: boolean }
     | { role: "tool"; callId: string; name: string; status: Extract<Output, { type: "tool" }>["status"] }
+    | { role: "approval"; callId: string; name: string; arguments: string; reason: string; agent?: Address }
     | { role: "system" }
   );
+
+type Approval = Omit<Extract<Output, { type: "approval" }>, "v" | "seq" | "at" | "type">;
+type ListCalls = () => Promise<
+  { id: string; name: string; approval?: Pick<Approval, "arguments" | "reason">; agent?: Address }[]
+>;
 
 /** The newest messages before a point, oldest first. They are the stored outputs, so no agent has to be loaded. */
 export async function readHistory(
   bus: BusConnection,
   agent: AgentKey,
   { before = Number.POSITIVE_INFINITY, limit }: z.output<typeof historyOptionsSchema>,
+  listCalls: ListCalls,
 ): Promise<HistoryMessage[]> {
   let messages: HistoryMessage[] = [];
+  const isNewest = before === Number.POSITIVE_INFINITY;
+  const ended = new Set<string>();
+  const isShown = (output: Output): boolean =>
+    output.type !== "approval" || (isNewest && !ended.has(output.callId));
   let end = Math.min(before - 1, await bus.lastOutput(agent));
   while (end > 0 && messages.length < limit) {
     const after = Math.max(0, end - Math.max(2 * (limit - messages.length), 16));
     const page = (await bus.outputs(agent, { after, limit: end - after })).filter(({ seq }) => seq <= end);
     if (page.length === 0) break;
-    messages = [...page.flatMap((output) => toMessage(output) ?? []), ...messages];
+    for (const output of page) if (endsApproval(output)) ended.add(output.callId);
+    messages = [...page.filter(isShown).flatMap((output) => toMessage(output) ?? []), ...messages];
     end = after;
   }
-  return messages.slice(-limit);
+  const shown = messages.slice(-limit);
+  const isWhole = end === 0 && messages.length <= limit;
+  return isNewest && !isWhole ? withOlderApprovals(shown, await listCalls()) : shown;
+}
+
+/** Format 1 has no `decision`. */
+const endsApproval = (output: Output): output is Extract<Output, { type: "decision" | "tool" }> =>
+  output.type === "decision" || (output.type === "tool" && output.status !== "background");
+
+/** They get the stamp of the page's first message, so that its id still leads to the page before. */
+function withOlderApprovals(page: HistoryMessage[], calls: Awaited<ReturnType<ListCalls>>): HistoryMessage[] {
+  const [first] = page;
+  const shown = new Set(page.flatMap((message) => (message.role === "approval" ? message.callId : [])));
+  const older = calls.flatMap(({ id: callId, name, approval, agent }) =>
+    first && approval && !shown.has(callId)
+      ? approvalMessage(first, { callId, name, ...approval, agent })
+      : [],
+  );
+  return [...older, ...page];
+}
+
+function approvalMessage({ id, at }: { id: number; at: string }, approval: Approval): HistoryMessage {
+  const { callId, name, arguments: input, reason, agent } = approval;
+  const text = `${name} waits for approval. ${reason}`;
+  return { id, at, role: "approval", text, callId, name, arguments: input, reason, ...(agent && { agent }) };
 }
 
 function toMessage(output: Output): HistoryMessage | undefined {
@@ -79,6 +115,13 @@ function toMessage(output: Output): HistoryMessage | undefined {
     case "tool": {
       const { callId, name, status, text } = output;
       return { ...stamp, role: "tool", text, callId, name, status };
+    }
+    case "approval":
+      return approvalMessage(stamp, output);
+    case "decision": {
+      const { name, approved, cause, by, reason } = output;
+      const text = `${name} was ${approved ? "approved" : "denied"}${by ? ` by ${by}` : ""}.${reason ? ` ${reason}` : ""}`;
+      return cause === "decided" ? { ...stamp, role: "system", text } : undefined;
     }
     case "reset":
       return { ...stamp, role: "system", text: "The conversation was reset." };

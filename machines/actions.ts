@@ -4,6 +4,7 @@ import * as alarm from "./rules/alarm.ts";
 import * as approvals from "./rules/approvals.ts";
 import * as attention from "./rules/attention.ts";
 import * as child from "./rules/child.ts";
+import * as descendants from "./rules/descendants.ts";
 import * as gate from "./rules/gate.ts";
 import * as interrupt from "./rules/interrupt.ts";
 import * as owner from "./rules/owner.ts";
@@ -53,7 +54,7 @@ export const RULES = {
     raises: ["review"],
   }),
   makeRoom: rule(queue.makeRoom, { effects: ["abortRouter", "forgetExpiry", "append"], raises: ["review"] }),
-  think: rule(turn.think, { effects: ["callModel", "notify"], raises: ["model.failed"] }),
+  think: rule(turn.think, { effects: ["callModel", "notify", "relay"], raises: ["model.failed"] }),
   discardThought: ruleOn("cancel", turn.discardThought, { effects: ["abortModel"] }),
   recordCalls: ruleOn("model.done", turn.recordCalls, { effects: ["append", "publish"] }),
   recordReply: ruleOn("model.done", turn.recordReply, { effects: ["notify", "append", "publish"] }),
@@ -92,6 +93,7 @@ export const RULES = {
       "abortRouter",
       "abortSide",
       "abortTool",
+      "haltDescendant",
       "readInbox",
       "watchExpiry",
       "forgetExpiry",
@@ -167,13 +169,23 @@ export const RULES = {
     effects: ["callEnded", "append", "publish"],
     raises: ["calls.done", "queue", "review"],
   }),
+  yieldToEvents: rule(approvals.yieldToEvents, { effects: ["append", "publish"], raises: ["calls.done"] }),
+  recordRelay: ruleOn("relay", descendants.recordRelay, {
+    effects: ["notify", "relay", "publish"],
+    raises: ["review"],
+  }),
+  closePrompts: rule(descendants.closePrompts, { effects: ["notify", "relay", "publish"] }),
+  forwardResponse: ruleOn("prompt.forward", descendants.forwardResponse, { effects: ["respond"] }),
   putRecord: ruleOn("plugin.put", pluginRecords.putRecord, { effects: ["runRecord"], raises: ["review"] }),
   dropRecord: ruleOn("plugin.drop", pluginRecords.dropRecord, {
     effects: ["abortRecord"],
     raises: ["review"],
   }),
   adopt: ruleOn("adopted", child.adopt),
-  reportToParent: rule(child.reportToParent, { effects: ["runRecord", "report"], raises: ["queue"] }),
+  reportToParent: rule(child.reportToParent, {
+    effects: ["runRecord", "report", "relay"],
+    raises: ["queue"],
+  }),
 };
 
 export const CAUSES = Object.fromEntries(Object.entries(RULES).map(([name, { causes }]) => [name, causes]));
@@ -206,6 +218,9 @@ export const EFFECTS: { [Name in keyof Effects]: (args: unknown, params: Effects
   stopRemote: provided,
   childEnded: provided,
   report: provided,
+  relay: provided,
+  respond: provided,
+  haltDescendant: provided,
   setAlarm: provided,
   erase: provided,
   forget: provided,

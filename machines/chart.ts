@@ -26,11 +26,12 @@ type Guard = keyof typeof guards;
 
 const onFailure = ["recordFailure", "haltFailedChild"] as const;
 
-/** What every `review` does: it brings sub-agents, the alarm, the parent and a deletion up to date. */
+/** What every `review` does: it brings sub-agents, prompts, the alarm, the parent and a deletion up to date. */
 const upkeep = [
   "reapChildren",
   "preemptForChildren",
   "launchChildren",
+  "closePrompts",
   "keepAlarm",
   "reportToParent",
   "eraseWhenStopped",
@@ -113,7 +114,7 @@ export const agentChart = setup({
     review: [
       { guard: "verdictInterrupts", actions: ["interruptOnVerdict", ...upkeep] },
       { guard: "hasVerdict", actions: ["applyVerdict", ...upkeep] },
-      { actions: ["releaseCalls", ...upkeep] },
+      { actions: ["releaseCalls", "yieldToEvents", ...upkeep] },
     ],
     "journal.done": { actions: "startCalls" },
     "tool.done": { actions: "recordResult" },
@@ -125,6 +126,8 @@ export const agentChart = setup({
     "task.cancel": { actions: "cancelTask" },
     "approval.needed": { actions: "askApproval" },
     "approval.given": { actions: "decideApproval" },
+    relay: { actions: "recordRelay" },
+    "prompt.forward": { actions: "forwardResponse" },
     "plugin.put": { actions: "putRecord" },
     "plugin.drop": { actions: "dropRecord" },
     created: { actions: "create" },

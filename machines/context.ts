@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { addressSchema } from "../base/address.ts";
 import { eventSchema, metadataSchema, routeSchema, strategySchema } from "./event.ts";
+import { deciderSchema, promptSchema } from "./relay.ts";
 
 export const stateSchema = z.enum(["idle", "thinking", "tool-running", "interrupted"]);
 /** One of the chart's four states. */
@@ -83,6 +84,10 @@ const parentSchema = addressSchema.extend({
   failure: z.string().optional(),
   /** Some work that it has stopped did not confirm that. */
   unconfirmed: z.boolean().optional(),
+  /** Its ancestors have been told that it has other work, after its task. */
+  busy: z.boolean().optional(),
+  /** An ancestor tells the person of its approvals and questions. */
+  notifies: z.boolean().optional(),
 });
 export type Parent = z.infer<typeof parentSchema>;
 
@@ -119,8 +124,15 @@ const callSchema = z.object({
   startedAt: z.number().optional(),
   /** How many tasks of this tool have failed in a row before it, with no new event in between. */
   failures: z.int().optional(),
-  /** A person must decide on it, by the deadline. */
-  approval: z.object({ reason: z.string(), deadline: z.number(), granted: z.boolean() }).optional(),
+  /** A person must decide on it, by the deadline. It has a `decider` from their approval until it starts. */
+  approval: z
+    .object({
+      reason: z.string(),
+      deadline: z.number(),
+      granted: z.boolean(),
+      decider: deciderSchema.optional(),
+    })
+    .optional(),
   /** Its work is done elsewhere, and no job waits for it. */
   remote: remoteSchema.optional(),
 });
@@ -182,6 +194,11 @@ export const storedContextSchema = z.object({
   /** Inbound events that are in the trajectory and have not settled. */
   open: z.array(openSchema),
   calls: z.array(callSchema),
+  prompts: z.array(promptSchema),
+  /** The descendants whose tasks are over, and that have other work. */
+  working: z.array(addressSchema.extend({ id: z.string() })),
+  /** The place in the inbox of the last news from a descendant. */
+  relayed: z.int(),
   /** The plugins' records. The key is part of the stored format. */
   chores: z.array(storedRecordSchema),
   /** Cancels that have overtaken a backlog, by their place in the inbox. Each keeps its route until it is read. */
@@ -224,6 +241,9 @@ export const newContext = (): StoredContext => ({
   queue: [],
   open: [],
   calls: [],
+  prompts: [],
+  working: [],
+  relayed: 0,
   chores: [],
   ahead: [],
   stop: null,
@@ -251,7 +271,10 @@ export const hasWork = (context: StoredContext): boolean =>
 
 /** Whether the end of a call can matter to anything but the turn. */
 export const needsReview = (context: StoredContext): boolean =>
-  context.parent !== null || context.deleting !== null || context.calls.some(({ remote }) => remote);
+  context.parent !== null ||
+  context.deleting !== null ||
+  context.prompts.length > 0 ||
+  context.calls.some(({ remote, approval }) => remote || approval);
 
 export const awaitsApproval = ({ phase, approval }: Call): boolean =>
   phase === "held" && approval?.granted === false;

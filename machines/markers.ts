@@ -36,6 +36,10 @@ export const PLACEHOLDERS = {
   background: (id: string) =>
     `No result yet. This call is still running in the background, as task ${id}. The runtime moved it there so that ` +
     `you can read a new message. ${NO_GUESSING}, and do not call it again: the result will arrive as an event.`,
+  unapproved: (id: string) =>
+    `No result yet. This call has NOT run: it needs a person's approval, and waits as task ${id}. ` +
+    `${NO_GUESSING}, and do not call it again: its result or their refusal will arrive as an event. ` +
+    "You cannot approve it. If it is no longer wanted, use cancel_task.",
   aborted: (id: string, cause = "") =>
     `No result. Call ${id} was aborted while it ran. ${cause && `${cause} `}${MAY_HAVE_ACTED}`,
   timeout: (ms: number) =>
@@ -63,6 +67,9 @@ export const OMITTED = {
 
 export const PARKED =
   "The agent is parked, because its worker died each time that it ran. Mend the cause, and call resume().";
+
+/** The progress of a task that waits for approval. */
+export const UNAPPROVED = "has not run: waiting for a person's approval";
 
 export const PROGRESS_CHARS = 500;
 

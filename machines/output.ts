@@ -2,6 +2,7 @@ import { z } from "zod";
 import { inboxItemSchema } from "../base/inbox-item.ts";
 import { stateSchema } from "./context.ts";
 import { callStatusSchema, eventSchema, routeSchema, strategySchema } from "./event.ts";
+import { approvalShape, decisionShape } from "./relay.ts";
 
 const outcomeSchema = z.object({
   status: z.enum(["answered", "interrupted", "failed", "expired", "rejected"]),
@@ -43,6 +44,7 @@ export const outputSchema = z.discriminatedUnion("type", [
     id: z.string(),
     event: eventSchema,
     ...routeSchema.shape,
+    question: z.string().optional().describe("The id of the open question that this message answers."),
   }).describe("An event arrived. `rule` chose its strategy; if that is `router`, a verdict may change it."),
   output("verdict", { id: z.string(), verdict: z.enum([...strategySchema.options, "failed"]) }).describe(
     "The router's answer for a message took effect.",
@@ -82,13 +84,12 @@ export const outputSchema = z.discriminatedUnion("type", [
   }).describe(
     "One request to a model. The counts are absent if the server sent none, or `estimated` if it was cut short.",
   ),
-  output("approval", {
-    callId: z.string(),
-    name: z.string(),
-    arguments: z.string(),
-    reason: z.string(),
-    ...ofTurn,
-  }).describe("A call waits for a person to approve it."),
+  output("approval", { ...approvalShape, ...ofTurn }).describe(
+    "A call waits for a person to approve it. With `agent`, it is that sub-agent's.",
+  ),
+  output("decision", decisionShape).describe(
+    "The one end of an approval. It is `approved` only if the call has started.",
+  ),
   output("outgoing", { message: inboxItemSchema }).describe(
     "A message to the person is new, or has changed.",
   ),

@@ -39,7 +39,7 @@ export function route(event: AgentEvent, situation: Situation): Route {
   if (event.strategy) return { strategy: event.strategy, rule: "explicit" };
   if (interrupts(event)) return { strategy: "cancel", rule: "interrupt" };
   // Before `urgent`, or marking a "Stop!" as urgent would make it weaker.
-  if (isFromUser(event) && isStopWord(event.content) && hasWork(context)) {
+  if (isFromUser(event) && isStopWord(event.content) && (hasWork(context) || context.working.length > 0)) {
     return { strategy: "cancel", rule: "stop-word" };
   }
   // A preempt shields the call that it starts, or a storm of alerts would abort every call.

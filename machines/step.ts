@@ -1,3 +1,4 @@
+import type { Address } from "../base/address.ts";
 import type { Attachment } from "../base/attachment.ts";
 import type { Json } from "../base/json.ts";
 import type {
@@ -13,12 +14,15 @@ import type {
 import type { AssistantEntry, Entry } from "./entry.ts";
 import type { AgentEvent, CallStatus, Metadata, Route, TaskNews } from "./event.ts";
 import type { Outcome, OutputBody } from "./output.ts";
+import type { OpenQuestion, Relay } from "./relay.ts";
 
 /** What the chart must know of the tool that a call names. */
 export type CallTraits = Pick<
   Call,
   "readOnly" | "repeatable" | "background" | "waits" | "fingerprint" | "fault" | "failures"
 >;
+
+type Decided = { approved: boolean; decider: NonNullable<NonNullable<Call["approval"]>["decider"]> };
 
 export type ChartEvent =
   // The strategies. A cancel that overtakes a backlog is sent twice: at once with `ahead`, and with
@@ -70,9 +74,11 @@ export type ChartEvent =
   | { type: "plugin.drop"; id: string }
   // From the inbox, beside the strategies.
   | ({ type: "task.news"; content: Json } & TaskNews)
-  | { type: "adopted"; parent: Pick<Parent, "kind" | "name" | "task" | "depth" | "root"> }
+  | { type: "adopted"; parent: Pick<Parent, "kind" | "name" | "task" | "depth" | "root" | "notifies"> }
   | { type: "alarm"; now: number }
-  | { type: "approval.given"; id: string; approved: boolean; reason?: string | undefined }
+  | ({ type: "approval.given"; id: string } & Decided)
+  | { type: "relay"; news: Relay; from?: { child: Address; seq: number } }
+  | { type: "prompt.forward"; id: string; response: Decided | { text: string } }
   | { type: "withdraw"; id: string }
   | { type: "created" }
   | { type: "reset" }
@@ -128,6 +134,11 @@ export interface Effects {
   /** Gives a tool the outcome of the child that it awaits. */
   childEnded: { id: string; ok: boolean; content: Json };
   report: { parent: Parent; status: TaskNews["status"]; content: Json };
+  /** Tells the parent, if there is one. */
+  relay: Relay;
+  /** Gives a child the person's response to a prompt that came through it. */
+  respond: { to: Address } & Omit<ChartEventOf<"prompt.forward">, "type">;
+  haltDescendant: Address;
   /** Answers with `alarm`, through the inbox, so that the agent need not stay in memory. */
   setAlarm: { at: number };
   /** Answers with `erased` once all that came before the request to delete has been sent. */
@@ -160,6 +171,8 @@ export type Lifecycle =
   | { type: "created" | "loaded" | "metadataChanged" | "turnStarted" | "deleting" }
   | ({ type: "turnEnded" } & Outcome)
   | { type: "interrupted"; mode: CancelMode }
+  // A descendant's question.
+  | { type: "questionAsked" | "questionEnded"; question: OpenQuestion }
   // `taskStartedAt` is set for a task whose result goes to the model.
   | {
       type: "callEnded";

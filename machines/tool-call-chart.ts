@@ -21,6 +21,7 @@ export type CallMove =
   | "start" // the journal has the call, and the gate is still open
   | "launch" // there is room for the sub-agent
   | "detach" // the turn stops waiting for it
+  | "postpone" // the turn stops waiting for it before it has begun
   | "defer" // the tool has returned, and an outside system will report the result
   | "delegate" // the tool has returned, and a sub-agent will do the work
   | "retry" // its worker crashed
@@ -69,6 +70,8 @@ export const toolCallChart = setup({
       on: {
         release: { guard: "isLocal", target: "starting" },
         launch: { guard: "isChild", target: "running" },
+        // It waits for a person, and the turn must go on.
+        postpone: { guard: "isForeground", actions: "markTask" },
         abort: end,
         finish: end,
       },

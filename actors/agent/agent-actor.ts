@@ -72,6 +72,7 @@ export class AgentActor implements Agent {
   readonly secrets: Secrets;
   readonly observer: AgentObserver | undefined;
   readonly actor: ActorRefFrom<typeof agentChart>;
+  haltedAt = 0;
   readonly #options: Options;
   readonly #waiters = new Set<() => void>();
   /** The last model call that may repeat the work on which an earlier worker died. */
@@ -195,7 +196,10 @@ export class AgentActor implements Agent {
 
   readonly send = (event: ChartEvent): void => {
     if (this.#isStopped) return;
-    if (event.type === "cancel" && event.mode === "halt") this.thinking.ahead?.drop();
+    if (event.type === "cancel" && event.mode === "halt") {
+      this.haltedAt = this.clock.now();
+      this.thinking.ahead?.drop();
+    }
     // XState queues an event that comes during a transition, and the outer call handles it.
     if (this.#isInTransition) {
       this.actor.send(event);

@@ -63,6 +63,8 @@ export interface Agent extends Pick<Kind, "definition" | "limits" | "clock" | "b
   readonly observer: AgentObserver | undefined;
   /** Set in the view that `inTurn` makes. */
   readonly turn?: TurnStamp;
+  /** When this worker last halted it, or 0. */
+  readonly haltedAt: number;
   state(): AgentState;
   /** Inside an effect this is still the context from before the transition. */
   context(): AgentContext;

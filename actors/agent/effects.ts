@@ -2,7 +2,8 @@ import type { SafepointError } from "../../base/error.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import type { Effects } from "../../machines/step.ts";
 import { mainTurn, sideTurn } from "../../machines/turn-stamp.ts";
-import { commandTo, haltChild, report, startChild } from "../calls/agent-messages.ts";
+import { commandTo, haltChild, haltDescendant, report, startChild } from "../calls/agent-messages.ts";
+import { relay, respond } from "../calls/relay.ts";
 import { Interruption } from "../model.ts";
 import { abortAlarm, runAlarm } from "../plugin/alarms.ts";
 import { appendEntry } from "../thinking/heard.ts";
@@ -15,7 +16,10 @@ import { emitError, inTurn } from "./agent.ts";
 /** What each of the chart's effects does for one agent. Every outcome goes back to the chart as an event. */
 export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[Name]) => void } = {
   append: appendEntry,
-  publish: ({ write }, output) => write({ output }),
+  publish(agent, output) {
+    agent.write({ output });
+    if (output.type === "approval" || output.type === "decision") relay(agent, output);
+  },
 
   callModel(agent, { turn }) {
     const { damage } = agent.journal;
@@ -77,6 +81,9 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[
     call.remote?.child ? haltChild(agent, call, call.remote.child) : agent.runner.cancelDeferred(call),
   childEnded: ({ runner }, ended) => runner.children.end(ended),
   report,
+  relay,
+  respond,
+  haltDescendant,
   setAlarm: ({ write, key }, { at }) =>
     write({ message: { ...commandTo(key, `alarm:${at}`, { command: "wake", at }), at } }),
 

@@ -5,7 +5,10 @@ import type { Call, StoredContext, StoredRecord } from "../../machines/context.t
 import { type AgentState, awaitsApproval, isForeground } from "../../machines/context.ts";
 import { isInbound, type Metadata } from "../../machines/event.ts";
 import type { RestoredState } from "../../machines/journal/replay.ts";
+import { UNAPPROVED } from "../../machines/markers.ts";
 import type { Draft } from "../../machines/output.ts";
+import type { OpenQuestion, Prompt } from "../../machines/relay.ts";
+import { openQuestions } from "../../machines/typed-answer.ts";
 import type { ModelWait } from "../thinking/model-waits.ts";
 import { describeTask } from "../tools/task-tools.ts";
 import type { Task } from "../tools/tool.ts";
@@ -16,8 +19,19 @@ export interface AgentStatus {
   state: AgentState;
   /** The ids of the events that wait for a safe point or are with a side session. */
   waiting: string[];
-  /** The calls that the turn waits for. One that has not `started` is at the gate. */
-  calls: { id: string; name: string; started: boolean; approval?: { reason: string; arguments: string } }[];
+  /**
+   * The calls that the turn waits for, and each that waits for `approval`: also a task, and one of the sub-agent
+   * `agent`. One that has not `started` is at the gate.
+   */
+  calls: {
+    id: string;
+    name: string;
+    started: boolean;
+    approval?: { reason: string; arguments: string };
+    agent?: Address;
+  }[];
+  /** Present while questions wait for the person's answer, the sub-agents' included. */
+  questions?: OpenQuestion[];
   /** The tasks that run, and the last few that ended. */
   tasks: Task[];
   metadata: Metadata;
@@ -79,16 +93,25 @@ export function answerQuestion(
 export function statusOf({ state, context, spent, modelWaits }: Known): AgentStatus {
   const [waitingForModel] = modelWaits?.values() ?? [];
   const { parent, parked } = context;
+  const questions = openQuestions(context);
   return {
     state,
     waiting: context.queue.filter(({ event, note }) => !note && isInbound(event)).map(({ id }) => id),
-    calls: context.calls.filter(isForeground).map((call) => ({
-      id: call.id,
-      name: call.name,
-      started: call.phase === "running",
-      ...(call.approval &&
-        awaitsApproval(call) && { approval: { reason: call.approval.reason, arguments: call.arguments } }),
-    })),
+    calls: [
+      ...context.calls
+        .filter((call) => isForeground(call) || awaitsApproval(call))
+        .map((call) => ({
+          id: call.id,
+          name: call.name,
+          started: call.phase === "running",
+          ...(call.approval &&
+            awaitsApproval(call) && {
+              approval: { reason: call.approval.reason, arguments: call.arguments },
+            }),
+        })),
+      ...context.prompts.flatMap(relayedCall),
+    ],
+    ...(questions.length > 0 && { questions }),
     tasks: listTasks(context).map(describeTask),
     metadata: context.metadata,
     tokens: spent.total,
@@ -98,10 +121,22 @@ export function statusOf({ state, context, spent, modelWaits }: Known): AgentSta
   };
 }
 
+function relayedCall({ id, approval, forwarded }: Prompt): AgentStatus["calls"] {
+  if (!approval || forwarded) return [];
+  const { name, agent, reason, arguments: input } = approval;
+  return [{ id, name, started: false, approval: { reason, arguments: input }, agent }];
+}
+
+function progressOf(call: Call): string | undefined {
+  if (awaitsApproval(call)) return UNAPPROVED;
+  return call.remote?.child && call.phase === "held" ? "waiting for its turn to start" : call.progress;
+}
+
 export const listTasks = ({ calls }: StoredContext): Task[] =>
-  calls.flatMap(({ id, name, arguments: input, task, phase, remote, ...call }: Call) => {
+  calls.flatMap((call) => {
+    const { id, name, arguments: input, task, remote } = call;
     if (!task) return [];
-    const progress = remote?.child && phase === "held" ? "waiting for its turn to start" : call.progress;
+    const progress = progressOf(call);
     const agent = remote?.child && { kind: remote.child.kind, name: remote.child.name };
     return {
       id,

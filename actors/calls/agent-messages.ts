@@ -1,5 +1,6 @@
 // What agents write to each other. It all goes through the outbox, so a crash neither loses nor doubles it.
 
+import { randomUUID } from "node:crypto";
 import type { Lane } from "../../base/address.ts";
 import { type Address, type AgentKey, keyOf } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
@@ -59,7 +60,13 @@ function parentOf(agent: Agent, call: Call): AgentEvent["parent"] {
 export function startChild(agent: Agent, { call, metadata }: Effects["startChild"]): void {
   const child = call.remote?.child;
   // In the source, where a worker of any release takes a field that it does not know.
-  const source = { type: "agent", ...agent.address, ...(!isBackground(agent) && { forPerson: true }) };
+  const notifies = agent.context().parent?.notifies || agent.plugins.all.some((plugin) => plugin.notifies);
+  const source = {
+    type: "agent",
+    ...agent.address,
+    ...(!isBackground(agent) && { forPerson: true }),
+    ...(notifies && { notifies }),
+  };
   const envelope = { source, content: child?.task, metadata, parent: parentOf(agent, call) };
   if (child) post(agent, { to: child, id: `spawn:${call.id}`, spawns: call.id, call }, envelope);
 }
@@ -72,6 +79,9 @@ export function haltChild(agent: Agent, call: Call, child: Address): void {
     { parent: parentOf(agent, call) },
   );
 }
+
+export const haltDescendant = (agent: Agent, to: Address): void =>
+  post(agent, { to, lane: "interrupt", id: `halt:${randomUUID()}` }, {});
 
 export function report(agent: Agent, { parent, status, content }: Effects["report"]): void {
   post(agent, { to: parent, id: `report:${parent.task}` }, { content, task: { id: parent.task, status } });

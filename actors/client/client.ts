@@ -38,6 +38,10 @@ export class Client {
     this.#bus = bus;
   }
 
+  get isClosed(): boolean {
+    return this.#closed;
+  }
+
   get bus(): BusConnection {
     if (this.#closed) throw closedError();
     return this.#bus;

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import PQueue from "p-queue";
 import { z } from "zod";
-import { type AgentKey, kindOf } from "../../base/address.ts";
+import { type AgentKey, keyOf, kindOf } from "../../base/address.ts";
 import { asSafepointError, SafepointError } from "../../base/error.ts";
 import type { Json } from "../../base/json.ts";
 import { writeJson } from "../../base/json.ts";
@@ -121,43 +121,32 @@ async function descendantsOf(client: Client, agent: AgentKey, question: Question
   return [...found];
 }
 
-export const approvalSchema = z.strictObject({
-  callId: z.string(),
-  approved: z.boolean(),
-  reason: z.string().max(2000).optional(),
-});
-
-export async function approve(
-  client: Client,
-  agent: AgentKey,
-  decision: z.infer<typeof approvalSchema>,
-): Promise<void> {
-  const { calls } = (await client.inspectWhole(agent)).status;
-  if (!calls.some(({ id, approval }) => id === decision.callId && approval)) {
-    const problem = `Call ${decision.callId} is not waiting for approval. It may have been decided, or interrupted.`;
-    throw new SafepointError("invalid_request", problem);
-  }
-  await command(client, agent, { command: "approve", ...decision });
-}
-
-/** How long a worker has to load an agent that is to get a secret. */
+/** How long a worker has to load an agent. */
 const LOADING_MS = 10_000;
 
-/** Gives a secret straight to the agent's owner, by a way that nothing stores. */
+/** Puts a question to the agent's owner, and has a worker load the agent if it has none. */
+export async function askWorker(
+  client: Client,
+  agent: AgentKey,
+  { question = {}, otherwise }: { question?: Question; otherwise: string },
+): Promise<void> {
+  const ask = async () => ((await client.bus.askOwner(agent, question)) as Answer | undefined)?.status;
+  if (await ask()) return;
+  await command(client, agent, { command: "expect" });
+  for (const end = Date.now() + LOADING_MS; Date.now() < end; await setTimeout(20)) if (await ask()) return;
+  throw new SafepointError("bus_unreachable", `No worker has taken ${agent}, ${otherwise}. Try again.`);
+}
+
+/** Gives a secret straight to the owner of the agent that asks for it, by a way that nothing stores. */
 export async function giveSecret(
   client: Client,
   agent: AgentKey,
   secret: { task: string; value: string },
 ): Promise<string> {
-  await command(client, agent, { command: "expect" });
-  for (const end = Date.now() + LOADING_MS; Date.now() < end; await setTimeout(20)) {
-    if (((await client.bus.askOwner(agent, { secret })) as Answer | undefined)?.status)
-      return secretReference(secret.task);
-  }
-  throw new SafepointError(
-    "bus_unreachable",
-    "No worker has taken the agent, and a secret is never stored. Try again.",
-  );
+  const asker = (await client.inspect(agent)).status.questions?.find(({ id }) => id === secret.task)?.agent;
+  const otherwise = "and a secret is never stored";
+  await askWorker(client, asker ? keyOf(asker) : agent, { question: { secret }, otherwise });
+  return secretReference(secret.task);
 }
 
 export async function query(

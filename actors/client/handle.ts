@@ -15,18 +15,9 @@ import type { Delta, Outcome, Output } from "../../machines/output.ts";
 import type { AgentStatus } from "../agent/status.ts";
 import type { Limits } from "../limits.ts";
 import type { Plugin } from "../plugin/plugin.ts";
+import { approvalSchema, approve } from "./approve.ts";
 import type { Client } from "./client.ts";
-import {
-  approvalSchema,
-  approve,
-  command,
-  deleteAgent,
-  giveSecret,
-  haltAnd,
-  haltUnstored,
-  partialSchema,
-  query,
-} from "./commands.ts";
+import { command, deleteAgent, giveSecret, haltAnd, haltUnstored, partialSchema, query } from "./commands.ts";
 import { type Envelope, type PreparedMessage, prepareMessage } from "./envelope.ts";
 
 /** The keys of an envelope that may go with a text. */
@@ -52,7 +43,7 @@ export interface AgentHandle {
    */
   heard(part: { messageId: string; chars: number }): Promise<void>;
   status(): Promise<AgentStatus>;
-  /** The newest messages, oldest first. */
+  /** The newest messages, oldest first. The newest page also has each call that waits for approval. */
   history(options?: HistoryOptions): Promise<HistoryMessage[]>;
   /**
    * Outputs, each once and in order, with deltas among them: from the moment of this call, or those with a
@@ -65,8 +56,11 @@ export interface AgentHandle {
   resume(): Promise<void>;
   /** Halts the agent, and has its model forget the conversation. Metadata, timers and history stay. */
   reset(): Promise<void>;
-  /** Decides on a call that waits for approval. A `reason` for refusing goes to the model. */
-  approve(decision: { callId: string; approved: boolean; reason?: string }): Promise<void>;
+  /**
+   * Decides on a call that waits for approval, a sub-agent's too. It resolves once the call has started or been denied,
+   * and rejects unless this decision did that. `by` names who decided. A `reason` for refusing goes to the model.
+   */
+  approve(decision: { callId: string; approved: boolean; reason?: string; by?: string }): Promise<void>;
   /** Stores a command for one of the agent's plugins. It resolves once that is stored, which may be before it has run. */
   command(plugin: string | Pick<Plugin, "name">, name: string, body?: Json): Promise<void>;
   /** Runs one of a plugin's queries on the agent's records, in this process. */
@@ -124,7 +118,12 @@ export function createHandle(client: Client, address: Address, limits: Limits): 
     heard: async (part) => command(client, agent, { command: "heard", ...readRequest(heardSchema, part) }),
     status: async () => (await client.inspectWhole(agent)).status,
     history: async (options = {}) =>
-      readHistory(client.bus, agent, readRequest(historyOptionsSchema, options)),
+      readHistory(
+        client.bus,
+        agent,
+        readRequest(historyOptionsSchema, options),
+        async () => (await client.inspect(agent)).status.calls,
+      ),
     delete: async () => deleteAgent(client, agent),
     resume: async () => command(client, agent, { command: "resume" }),
     reset: async () => haltAnd(client, agent, { command: "reset" }),

@@ -19,6 +19,7 @@ import type { Outcome } from "../../machines/output.ts";
 import { refusalOf, route } from "../../machines/routing.ts";
 import { isQueueFull } from "../../machines/rules/queue.ts";
 import type { ChartEvent } from "../../machines/step.ts";
+import { answeredBy, asAnswer, WITHHELD } from "../../machines/typed-answer.ts";
 import type { Agent } from "../agent/agent.ts";
 import { ensureCreated } from "../agent/agent.ts";
 import { childName } from "../calls/children.ts";
@@ -40,11 +41,14 @@ export const readerFor = (agent: Agent, fail: (error: unknown) => void): Reader 
 const settle = (agent: Agent, id: string, outcome: Outcome): void =>
   agent.write({ output: { type: "settled", id, ...outcome } });
 
+const command = (agent: Agent, message: StoredMessage, options?: { early: boolean }): void =>
+  handleCommand(agent, message, { ...options, inject: (event) => prepareInjection(agent, event)() });
+
 /** Turns an inbox message into events for the chart, or rejects it, or drops it as a repeat. */
 function admit(agent: Agent, message: StoredMessage): "pending" | undefined {
   // The cursor has moved.
   agent.write();
-  if (message.lane === "control") return void handleCommand(agent, message);
+  if (message.lane === "control") return void command(agent, message);
   const decoded = decode(agent, message);
   const { id } = decoded;
   const ahead = aheadOf(agent, message);
@@ -95,6 +99,11 @@ const isAlwaysAdmitted = ({ content, parent, task, source }: AgentEvent): boolea
 export function prepareInjection(agent: Agent, given: DecodedEvent): () => void {
   // A turn that started now would outlast the delete.
   if (agent.isEnding() || agent.restored.seen.has(given.id)) return () => {};
+  const { task, content } = given.event;
+  if (task?.answered && agent.context().prompts.some(({ id, via }) => id === task.id && via)) {
+    const response = { text: agent.secrets.mask(textOf(content)) };
+    return () => agent.send({ type: "prompt.forward", id: task.id, response });
+  }
   const checked = check(agent, given, { fromAgent: false });
   if ("problem" in checked) throw new SafepointError("invalid_event", checked.problem);
   return () => accept(agent, stamped(agent, checked));
@@ -103,12 +112,30 @@ export function prepareInjection(agent: Agent, given: DecodedEvent): () => void 
 /** `ahead` is the route that the event had when it overtook a backlog. */
 function accept(agent: Agent, decoded: DecodedEvent, ahead?: Route): void {
   const { id, metadata } = decoded;
-  const event = withTaskName(agent, decoded.event);
-  const chosen = ahead ? { strategy: ahead.strategy, rule: ahead.rule } : routeNow(agent, event);
-  agent.write({ output: { type: "input", id, event, ...chosen } });
+  const sent = withTaskName(agent, decoded.event);
+  const chosen = ahead ? { strategy: ahead.strategy, rule: ahead.rule } : routeNow(agent, sent);
+  const question = chosen.strategy === "queue" ? answeredBy(sent, agent.context()) : undefined;
+  if (question === "withheld") {
+    settle(agent, id, { status: "rejected", text: WITHHELD });
+    return;
+  }
+  agent.write({
+    output: { type: "input", id, event: sent, ...chosen, ...(question && { question: question.id }) },
+  });
+  const event = question ? withTaskName(agent, asAnswer(sent, question)) : sent;
+  if (question?.agent)
+    agent.send({ type: "prompt.forward", id: question.id, response: { text: textOf(sent.content) } });
   if (event.parent?.depth && !agent.context().parent) {
     const { depth } = event.parent;
-    agent.send({ type: "adopted", parent: { ...addressSchema.parse(event.source), ...event.parent, depth } });
+    agent.send({
+      type: "adopted",
+      parent: {
+        ...addressSchema.parse(event.source),
+        ...event.parent,
+        depth,
+        ...(event.source.notifies === true && { notifies: true }),
+      },
+    });
     // A halt may be right behind the spawn, and then the child must never start.
     agent.inbox.readFirst();
   }
@@ -150,7 +177,7 @@ const aheadOf = (agent: Agent, { seq }: StoredMessage) =>
 /** Looks at a message that is still behind a backlog. If it will cancel the work, that is stopped now. */
 function preview(agent: Agent, message: StoredMessage): Preview {
   if (message.lane === "control") {
-    if (!agent.isEnding()) handleCommand(agent, message, { early: true });
+    if (!agent.isEnding()) command(agent, message, { early: true });
     return "none";
   }
   if (aheadOf(agent, message)) return "cancel";
@@ -264,7 +291,8 @@ function withTaskName(agent: Agent, event: AgentEvent): AgentEvent {
   if (!task) return event;
   const call = agent.context().calls.find(({ id }) => id === task.id);
   const { resultChars } = agent.limits;
-  const shown = textOf(content).length > resultChars ? clip(textOf(content), resultChars) : content;
+  const shown =
+    !task.answered && textOf(content).length > resultChars ? clip(textOf(content), resultChars) : content;
   return {
     ...event,
     content: shown,

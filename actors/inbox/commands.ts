@@ -1,17 +1,23 @@
 import type { StoredMessage } from "../../bus/bus.ts";
 import { decodeCommand } from "../../bus/command.ts";
+import type { DecodedEvent } from "../../bus/envelope.ts";
+import { answerOf, openQuestions } from "../../machines/typed-answer.ts";
 import type { Agent } from "../agent/agent.ts";
 import { ensureCreated } from "../agent/agent.ts";
+import { receiveRelay } from "../calls/relay.ts";
 import { noteHeard } from "../thinking/heard.ts";
 
 /** These do no harm when they come twice, so they need not wait behind a backlog. */
-const MAY_OVERTAKE = new Set(["wake", "approve", "expect", "heard"]);
+const MAY_OVERTAKE = new Set(["wake", "approve", "relay", "expect", "heard"]);
+
+const isRelayed = (agent: Agent, id: string): boolean =>
+  agent.context().prompts.some((prompt) => prompt.id === id && prompt.via);
 
 /** Carries out a message from the `control` lane. */
 export function handleCommand(
   agent: Agent,
   { body, seq, id = `inbox:${seq}` }: StoredMessage,
-  { early = false } = {},
+  { early = false, inject }: { early?: boolean; inject(event: DecodedEvent): void },
 ): void {
   const given = agent.restored.seen.has(id) ? undefined : decodeCommand(body);
   if (!given || (early && !("body" in given) && !MAY_OVERTAKE.has(given.command))) return;
@@ -32,13 +38,19 @@ export function handleCommand(
     case "resume":
       send({ type: "resume" });
       break;
-    case "approve":
-      send({
-        type: "approval.given",
-        id: given.callId,
-        approved: given.approved,
-        reason: agent.secrets.maskJson(given.reason),
-      });
+    case "approve": {
+      const { command: _, callId, approved, ...decider } = given;
+      const response = { approved, decider: agent.secrets.maskJson(decider) };
+      if (isRelayed(agent, callId)) send({ type: "prompt.forward", id: callId, response });
+      else send({ type: "approval.given", id: callId, ...response });
+      break;
+    }
+    case "relay":
+      receiveRelay(agent, given, seq);
+      break;
+    case "reply":
+      if (openQuestions(agent.context()).some(({ id }) => id === given.id))
+        inject({ id: `answer:${given.id}`, event: answerOf(given) });
       break;
     case "expect":
       agent.secrets.expect();

@@ -70,6 +70,9 @@ export function createPluginAgent<Data>(
     get isIdle() {
       return agent.state() === "idle" && !agent.context().parked && !agent.context().closing;
     },
+    get ancestorNotifies() {
+      return agent.context().parent?.notifies === true;
+    },
     limits: agent.limits,
     shared: agent.bus.shared,
     now: () => agent.clock.now(),
@@ -88,6 +91,9 @@ export function createPluginAgent<Data>(
       agent.write({
         output: readOptions(`an output of ${plugin.name}`, pluginOutputSchema, JSON.parse(writeJson(output))),
       });
+      if (given.type !== "outgoing" || !given.message.question || given.message.agent) return;
+      const { id, text, urgency, question } = given.message;
+      agent.send({ type: "relay", news: { type: "question", id, text, urgency, ...question } });
     }),
     commit: whileAwake(() => agent.journal.sync()),
     sideSession: whileAwake(async ({ event, purpose = "plugin", ...session }) => {

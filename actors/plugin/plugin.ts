@@ -106,6 +106,8 @@ export interface Plugin<Data = Json> {
     call: { callId: string; name: string; input: unknown; signal: AbortSignal },
     agent: PluginAgent<Data>,
   ): MaybePromise<ToolDecision | undefined>;
+  /** It tells the person of approvals and questions outside the app, the sub-agents' too. Those then need not. */
+  readonly notifies?: boolean;
   /** Synchronous listeners, by the type of a lifecycle event or an output. What they change is stored in the same journal entry. */
   readonly on?: {
     [Event in Lifecycle | Output as Event["type"]]?: Method<[event: Event, agent: PluginAgent<Data>]>;
@@ -150,6 +152,8 @@ export interface PluginAgent<Data = Json> extends AgentRef {
   readonly stage: "new" | "active" | "finished" | "deleting";
   /** It has no turn, is not parked, and its worker is not closing. */
   readonly isIdle: boolean;
+  /** An ancestor has a plugin that `notifies`, so the person hears of this agent's approvals and questions from there. */
+  readonly ancestorNotifies: boolean;
   readonly limits: Readonly<Limits>;
   readonly shared: SharedValues;
   now(): number;
@@ -161,7 +165,7 @@ export interface PluginAgent<Data = Json> extends AgentRef {
 
   /** Gives the agent an event, as if it had come through the inbox. */
   send(event: PluginEvent): void;
-  /** Adds an output: one of the plugin's own, an error, or a message to the person. */
+  /** Adds an output: one of the plugin's own, an error, or a message to the person. A question has the id of its task. */
   emit(
     output:
       | { type: "plugin"; name: string; data: Json }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { clip } from "../../base/text.ts";
+import { UNAPPROVED } from "../../machines/markers.ts";
 import { defineTool, type Task, type Tasks } from "./tool.ts";
 
 const LONGEST_WAIT_SECONDS = 3600;
@@ -51,10 +52,10 @@ const cancelTask = defineTool({
   input: z.object({ task: z.string().describe("The task's id.") }),
   idempotent: true,
   run(input, { tasks }) {
-    const { id, state } = findTask(tasks, input.task);
+    const { id, state, progress } = findTask(tasks, input.task);
     if (state !== "running") return `Task ${id} had already ended: ${state}.`;
     tasks.cancel(id);
-    return `You have cancelled task ${id}. It may already have taken effect.`;
+    return `You have cancelled task ${id}. ${progress === UNAPPROVED ? "It never ran." : "It may already have taken effect."}`;
   },
 });
 

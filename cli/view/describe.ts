@@ -51,6 +51,18 @@ function describeCall({ name, status, text }: Pick<OutputOf<"tool">, "name" | "s
   return { label: "tool", text: gist(`${name} ${CALL_STATUS_TEXT[status](text)}`), color };
 }
 
+function describeApproval(call: Omit<OutputOf<"approval">, "v" | "seq" | "type">): Line {
+  const asker = call.agent ? ` in ${call.agent.kind} ${call.agent.name}` : "";
+  const text = `${call.name} ${gist(call.arguments)}${asker}. ${call.reason}`;
+  return { label: "approval", text, note: call.callId, color: "yellow" };
+}
+
+function describeDecision({ name, approved, cause, by, reason }: OutputOf<"decision">): Line {
+  const outcome = cause === "decided" ? (approved ? "approved" : "denied") : cause;
+  const note = cause === "decided" ? reason : undefined;
+  return { label: "decision", text: `${name} ${outcome}${by ? ` by ${by}` : ""}`, note, color: "yellow" };
+}
+
 function describeInput({ event, strategy, rule }: OutputOf<"input">): Line {
   if (event.content === undefined) {
     const narrowed = rule === "withdraw" ? `only for ${event.withdraws}` : `ignored: ${rule}`;
@@ -85,6 +97,10 @@ export function describeUpdate(update: Output | Delta): Line | undefined {
       return describeSaid({ ...update, discarded: true });
     case "tool":
       return describeCall(update);
+    case "approval":
+      return describeApproval(update);
+    case "decision":
+      return describeDecision(update);
     case "stopped":
       return describeStop(update);
     case "error":
@@ -116,6 +132,8 @@ export function describeMessage(message: HistoryMessage): Line {
       return describeSaid(message);
     case "tool":
       return describeCall(message);
+    case "approval":
+      return describeApproval(message);
     default:
       return { label: "system", text: message.text, color: "red" };
   }

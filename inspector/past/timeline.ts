@@ -157,7 +157,7 @@ export class Timeline {
         this.arrivals.push({ ...RESET, step: this.#now });
         break;
       case "approval":
-        this.#startCall(output, { detail: excerpt(output.arguments), status: "approval" });
+        if (!output.agent) this.#startCall(output, { detail: excerpt(output.arguments), status: "approval" });
         break;
       case "tool":
         this.#hearTool(output);

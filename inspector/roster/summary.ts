@@ -110,7 +110,7 @@ export class Summary {
   #hearOutput(output: Output): boolean {
     this.#noteCancel(output);
     if (output.type === "input") this.#hearInput(output);
-    else if (output.type === "approval")
+    else if (output.type === "approval" && !output.agent)
       this.#calls.set(output.callId, { name: excerpt(output.name), phase: "approval" });
     else if (output.type === "error") return output.code !== "parked";
     // What settles with no input is a command, such as a delete, which no other output tells of.
@@ -118,6 +118,10 @@ export class Summary {
     else if (output.type === "tool" && !output.parallel && output.status !== "notice") {
       const phase =
         output.status === "started" ? "running" : output.status === "background" ? "task" : undefined;
+      const before = this.#calls.get(output.callId)?.phase;
+      // A call that needs approval may become a task, before or after it starts.
+      if (before === "approval" && phase === "task") return false;
+      if (before === "approval" && phase === "running" && this.#row.state !== "tool-running") return false;
       if (phase) this.#calls.set(output.callId, { name: excerpt(output.name), phase });
       else this.#calls.delete(output.callId);
     }

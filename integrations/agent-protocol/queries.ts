@@ -59,6 +59,7 @@ export class Queries {
         calls.clear();
         onSettled();
       } else if (update.type === "tool") this.#hear(update);
+      else if (update.type === "decision") this.#open.get(update.callId)?.withdraw.abort();
       else if (update.type === "approval" && calls.has(update.callId)) await this.#approval(update);
       else if (update.type === "outgoing" && settings.allow.questions && calls.has(update.message.id))
         await this.#question(update);
@@ -82,6 +83,7 @@ export class Queries {
         await agent.approve({
           callId,
           approved: typeof reply === "string" && /^(yes|y)$/i.test(reply.trim()),
+          by: "the prompt's caller",
         });
         return undefined;
       },

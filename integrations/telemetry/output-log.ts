@@ -31,6 +31,8 @@ function factsOf(output: Output): Record<string, unknown> {
       };
     case "approval":
       return { call: output.callId, tool: output.name };
+    case "decision":
+      return { call: output.callId, tool: output.name, approved: output.approved, cause: output.cause };
     case "usage":
       return {
         purpose: output.purpose,

@@ -6,7 +6,8 @@ import type { AgentEvent, CallStatus } from "../event.ts";
 import { ARGUMENT_CHARS, PLACEHOLDERS } from "../markers.ts";
 import type { Step } from "../step.ts";
 import { type Changes, move, putLast } from "./call-list.ts";
-import { stopAwaiting } from "./settlement.ts";
+import { isUndecided, publishDecision } from "./decisions.ts";
+import { startAwaiting, stopAwaiting } from "./settlement.ts";
 
 /** This many finished tasks stay listed, in case the model asks about one just after it has ended. */
 const FINISHED_TASKS = 20;
@@ -23,9 +24,11 @@ export function publishStatus(
   call: Call,
   { status, text }: Result | { status: "notice"; text: string },
 ): void {
+  const ends = status !== "notice" && status !== "background";
+  if (ends && isUndecided(call))
+    publishDecision(step, call, { approved: false, cause: "closed", reason: text });
   step.do("publish", { type: "tool", callId: call.id, name: call.name, status, text });
-  if (status !== "notice" && status !== "background" && isWanted(call))
-    step.do("callEnded", { call, status, text });
+  if (ends && isWanted(call)) step.do("callEnded", { call, status, text });
 }
 
 export function resultEvent(call: Call, status: CallStatus | "notice", content: string): AgentEvent {
@@ -60,9 +63,22 @@ function answer(step: Step, call: Call, result: Result): void {
 
 /** Lets a foreground call go on as a task. */
 export function detach(step: Step, call: Call, text: string): void {
-  move(step, call, "detach", { task: "running" });
+  move(step, call, call.phase === "running" ? "detach" : "postpone", { task: "running" });
   publishStatus(step, call, { status: "background", text });
   answer(step, call, { status: "background", text });
+}
+
+/** Makes tasks of calls that run or need approval. The turn's events settle once the model has read their results. */
+export function setAside(step: Step, calls: readonly Call[]): void {
+  for (const call of calls) {
+    if (call.phase === "running") detach(step, call, PLACEHOLDERS.background(call.id));
+    else {
+      const held = call.phase === "held" ? call : move(step, call, "hold");
+      detach(step, held, PLACEHOLDERS.unapproved(call.id));
+    }
+  }
+  const ids = calls.filter(({ background }) => !background).map(({ id }) => id);
+  if (ids.length > 0) startAwaiting(step, ids);
 }
 
 /** Records a call's result. The turn no longer waits for a task, so a task's result is queued as an event. */

@@ -19,6 +19,17 @@ export function updateTask(step: Step, changes: Partial<Parent>): void {
   if (parent?.state === "working") step.context.parent = { ...parent, ...changes };
 }
 
+/** A child whose task is over may be given other work. Its ancestors must know, so that their halts reach it. */
+export function reportWork(step: Step): void {
+  const { context } = step;
+  const { parent } = context;
+  if (parent?.state !== "reported" && parent?.state !== "cancelled") return;
+  const working = hasWork(context);
+  if (working === (parent.busy ?? false)) return;
+  context.parent = { ...parent, busy: working };
+  step.do("relay", { type: "work", working });
+}
+
 export function reportToParent(step: Step): void {
   const { context } = step;
   const { parent } = context;
@@ -28,6 +39,7 @@ export function reportToParent(step: Step): void {
       report(step, parent, "unknown", "It was halted. Some of its work may still run.");
     else report(step, parent, "cancelled", "It was halted before it had finished.");
   }
+  reportWork(step);
   if (parent?.state !== "working" || !parent.report || hasWork(context) || context.ahead.length > 0) return;
   if ("content" in parent.report) report(step, parent, "completed", parent.report.content);
   else if (parent.corrections >= CORRECTIONS) {

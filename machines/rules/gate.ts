@@ -1,10 +1,11 @@
-import type { Call, StoredContext, Verdict, Waiting } from "../context.ts";
+import { awaitsApproval, type Call, type StoredContext, type Verdict, type Waiting } from "../context.ts";
 import type { AgentEvent } from "../event.ts";
 import { PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
 import { move } from "./call-list.ts";
 import { detach, finish, requestReview } from "./calls.ts";
 import { addNote } from "./queue.ts";
+import { publishDecision } from "./decisions.ts";
 
 /** A call waits during a handover, for its approval, and, unless it only reads, for the router's verdicts. */
 const isGateClosed = (call: Call, { closing, queue }: StoredContext): boolean =>
@@ -15,8 +16,10 @@ const isGateClosed = (call: Call, { closing, queue }: StoredContext): boolean =>
 /** Stores a verdict. It is ignored if the model has already read the message. */
 export function storeVerdict(step: Step, { id, verdict }: ChartEventOf<"router.done">): void {
   const item = step.context.queue.find((each) => each.id === id);
+  // The main turn must read a message that answers its question.
+  const staysQueued = item?.event.task && (verdict === "parallel" || verdict === "record");
   if (item?.stage === "triage") applyTriage(step, item.event, verdict);
-  else if (item?.stage === "routing") step.context.queue = upsert(step.context.queue, { ...item, verdict });
+  else if (item?.stage === "routing") step.context.queue = upsert(step.context.queue, { ...item, verdict: staysQueued ? "queue" : verdict });
   else return;
   step.raise({ type: "review" });
 }
@@ -77,7 +80,7 @@ export function releaseCalls(step: Step): void {
 export function startCalls(step: Step, { calls, now }: ChartEventOf<"journal.done">): void {
   const ready = step.context.calls.filter(({ id, phase }) => phase === "starting" && calls.includes(id));
   for (const call of ready.filter((each) => passesGate(step, each))) {
-    const running = move(step, call, "start", { startedAt: call.startedAt ?? now });
+    const running = move(step, confirmApproval(step, call), "start", { startedAt: call.startedAt ?? now });
     step.context.preempted = false;
     step.do("publish", {
       type: "tool",
@@ -89,6 +92,15 @@ export function startCalls(step: Step, { calls, now }: ChartEventOf<"journal.don
     step.do("startTool", running);
     if (call.background && !call.task) detach(step, running, PLACEHOLDERS.started(call.id));
   }
+  // The turn may now wait for nothing but an approval.
+  if (step.context.calls.some(awaitsApproval)) step.raise({ type: "review" });
+}
+
+function confirmApproval(step: Step, call: Call): Call {
+  if (!call.approval?.decider) return call;
+  const { decider, ...approval } = call.approval;
+  publishDecision(step, call, { approved: true, cause: "decided", ...decider });
+  return { ...call, approval };
 }
 
 /** Says whether the call may go on. If it may not, this holds it or closes it. */

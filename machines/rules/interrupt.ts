@@ -3,10 +3,12 @@ import { PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
 import type { Outcome } from "../output.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { update } from "./call-list.ts";
-import { abandon, detach, finish, requestReview } from "./calls.ts";
+import { abandon, finish, requestReview, setAside } from "./calls.ts";
 import { updateTask } from "./child.ts";
+import { isUndecided } from "./decisions.ts";
+import { haltWorking } from "./descendants.ts";
 import { consumeAll, place } from "./queue.ts";
-import { settle, settleOpen, startAwaiting } from "./settlement.ts";
+import { settle, settleOpen } from "./settlement.ts";
 import { awaitStop } from "./stop.ts";
 import { leaveTurn } from "./turn.ts";
 
@@ -24,7 +26,8 @@ export function interrupt(step: Step, cancel: Cancel): void {
     finish(step, call, { status: "ok", text: PLACEHOLDERS.waitEnded });
   }
   if (mode === "halt") markHalted(step);
-  if (mode === "preempt") detachWork(step);
+  if (mode !== "preempt") haltWorking(step);
+  if (mode === "preempt") detachWork(step, cancel);
   else if (hasWork(context)) {
     const aborted = stopWork(step, cancel);
     if (!again) awaitStop(step, aborted);
@@ -45,16 +48,20 @@ function markHalted(step: Step): void {
   for (const call of step.context.calls) if (!call.halted) update(step, call, { halted: true });
 }
 
-/** A preempt turns the running foreground calls into tasks, and skips those that have not started. */
-function detachWork(step: Step): void {
-  const foreground = step.context.calls.filter(isForeground);
-  const running = foreground.filter(({ phase }) => phase === "running");
-  for (const call of foreground) {
-    if (running.includes(call)) detach(step, call, PLACEHOLDERS.background(call.id));
-    else abandon(step, call, STOPPED_BY.preempt);
-  }
-  const ids = running.map(({ id }) => id);
-  if (ids.length > 0) startAwaiting(step, ids);
+/**
+ * A preempt turns the running foreground calls into tasks, and skips those that have not started. A call that needs
+ * approval becomes a task too. The user's own preempt closes it, even if it is one already.
+ */
+function detachWork(step: Step, { event }: Cancel): void {
+  const { calls } = step.context;
+  const byUser = event !== undefined && event.source.type === "user";
+  const goesOn = (call: Call): boolean => call.phase === "running" || (isUndecided(call) && !byUser);
+  for (const call of calls)
+    if (!goesOn(call) && (isForeground(call) || isUndecided(call))) abandon(step, call, STOPPED_BY.preempt);
+  setAside(
+    step,
+    calls.filter((call) => isForeground(call) && goesOn(call)),
+  );
 }
 
 /** Returns the calls that it has aborted, as they were before. */
@@ -68,7 +75,9 @@ function stopWork(step: Step, { mode, failure, event, sender = event }: Cancel):
     if (stage === "aside") place(step, { event, stage: "queued" });
 
   // Each foreground call gets a placeholder result. Tasks get none, so a `stop` entry lists them.
-  const tasks = wanted.filter((call) => !isForeground(call)).map(({ id, name }) => ({ id, name }));
+  const tasks = wanted
+    .filter((call) => !isForeground(call) && !isUndecided(call))
+    .map(({ id, name }) => ({ id, name }));
   if (halts) consumeAll(step);
   if (halts || tasks.length > 0)
     step.do("append", { type: "stop", mode: halts ? "halt" : "cancel", tasks, by });

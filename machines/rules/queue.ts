@@ -1,4 +1,4 @@
-import type { AgentContext, Note, Waiting } from "../context.ts";
+import { type AgentContext, awaitsApproval, type Note, type Waiting } from "../context.ts";
 import { type AgentEvent, isFromUser, isInbound } from "../event.ts";
 import { PARKED } from "../markers.ts";
 import type { Outcome } from "../output.ts";
@@ -53,8 +53,9 @@ export function place(step: Step, item: Omit<Waiting, "id">): void {
   }
   step.context.queue = upsert(step.context.queue, { id, ...item });
   startJobs(step, { id, ...item });
-  // A queue that fills up may hold back a report that a tool awaits.
-  if (step.context.calls.some(({ remote }) => remote?.owner)) step.raise({ type: "review" });
+  // A queue that fills up may hold back a report that a tool awaits, and no event waits for an approval.
+  if (step.context.calls.some((call) => call.remote?.owner || awaitsApproval(call)))
+    step.raise({ type: "review" });
 }
 
 export function startJobs(step: Step, { event, stage, verdict, note }: Waiting): void {

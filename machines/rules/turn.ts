@@ -1,9 +1,9 @@
-import { isInTurn } from "../context.ts";
+import { awaitsApproval, isInTurn } from "../context.ts";
 import type { Outcome } from "../output.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { turnIdOf } from "../turn-stamp.ts";
 import { add } from "./call-list.ts";
-import { updateTask } from "./child.ts";
+import { reportWork, updateTask } from "./child.ts";
 import { isRunning } from "./plugin-records.ts";
 import { settleOpen } from "./settlement.ts";
 
@@ -16,6 +16,7 @@ export function think(step: Step): void {
     step.do("notify", { type: "turnStarted" });
   }
   context.turning = true;
+  reportWork(step);
   if (context.parent?.report) updateTask(step, { report: undefined });
   if (++context.steps <= stepsPerTurn) step.do("callModel", { turn });
   else {
@@ -77,7 +78,10 @@ function endTurn(step: Step, outcome: Outcome): void {
   step.context.steps = 0;
   // A tool that still runs here could crash the worker, so the crash count is reset only if none does.
   const { calls, chores } = step.context;
-  if (calls.every(({ phase, remote }) => phase === "over" || remote) && !chores.some(isRunning))
+  if (
+    calls.every((call) => call.phase === "over" || call.remote || awaitsApproval(call)) &&
+    !chores.some(isRunning)
+  )
     step.context.crashes = 0;
   step.context.preempted = false;
 }

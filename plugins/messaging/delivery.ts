@@ -8,7 +8,7 @@ import { checkHours } from "../../base/time/recurrence.ts";
 import { readOptions } from "../../base/validation.ts";
 import { identityOf } from "../identity/index.ts";
 import type { InboxAgent } from "./inbox.ts";
-import { change, isOpenQuestion, isoNow, mark } from "./inbox.ts";
+import { change, isOpenPrompt, isoNow, isPrompt, mark } from "./inbox.ts";
 import { personSchema } from "./messaging.ts";
 import type { OutgoingMessage, Transport } from "./transport.ts";
 import { TransportError } from "./transport.ts";
@@ -49,7 +49,7 @@ function record(agent: InboxAgent, id: string, delivery: Omit<Delivery, "at">): 
 }
 
 const isDone = (agent: InboxAgent, item: InboxItem): boolean =>
-  item.state === "read" || (item.question !== undefined && !isOpenQuestion(agent, item));
+  item.state === "read" || (isPrompt(item) && (agent.ancestorNotifies || !isOpenPrompt(agent, item)));
 
 /** Takes a message as far as it can go now, and returns when to go on. */
 export async function deliver(
@@ -120,6 +120,11 @@ async function attempt(sender: Sender, item: InboxItem, send: Send): Promise<num
   record(agent, item.id, { ...delivery, status: "sending" });
   await agent.commit();
   signal.throwIfAborted();
+  // The person may have responded meanwhile.
+  if (isDone(agent, item)) {
+    change(agent, item.id, () => ({ deliveries: item.deliveries }));
+    return undefined;
+  }
   try {
     const status = await agent.withTimeout({ ms: SEND_MS, signal }, (own) =>
       transport.send(message, { address, ...(from && { from }), signal: own }),

@@ -5,7 +5,7 @@ import type { AgentHandle } from "../../actors/index.ts";
 import { SafepointError } from "../../base/error.ts";
 import type { InboxItem } from "../../base/inbox-item.ts";
 import { readRequest } from "../../base/validation.ts";
-import { inbox, isOpenTask } from "./inbox.ts";
+import { awaitsAnswer, inbox } from "./inbox.ts";
 
 declare module "../../actors/index.ts" {
   interface AgentHandle {
@@ -13,7 +13,7 @@ declare module "../../actors/index.ts" {
     inbox(): Promise<InboxItem[]>;
     /** Moves a message's state forward, by default to `read`, which ends its delivery on every transport. */
     mark(receipt: { id: string; state?: "delivered" | "read" }): Promise<void>;
-    /** Answers a question in the inbox. A secret answer goes to the agent's worker, and is never stored. */
+    /** Answers a question in the inbox, a sub-agent's too. A secret answer goes to the agent's worker, and is never stored. */
     answer(answer: { id: string; text: string }): Promise<void>;
   }
 }
@@ -36,7 +36,7 @@ export const withMessaging = (handle: AgentHandle): AgentHandle => ({
     const { id, text } = readRequest(answerSchema, given);
     const [status, items] = await Promise.all([handle.status(), inboxOf(handle)]);
     const question = items.find((item) => item.id === id)?.question;
-    if (!question || !isOpenTask(status, id))
+    if (!question || !awaitsAnswer(status, id))
       throw new SafepointError(
         "invalid_request",
         `Message ${id} is not a question that waits for an answer. Its time may have run out.`,

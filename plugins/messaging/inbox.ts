@@ -20,11 +20,25 @@ export const inbox: Plugin<InboxItem> = {
 
 export const isoNow = (agent: InboxAgent): string => new Date(agent.now()).toISOString();
 
-export const isOpenTask = ({ tasks }: AgentStatus, id: string): boolean =>
+/** The id of a message about an approval is this, and that of the call. */
+export const APPROVAL_ID = "approval-";
+
+/** A question that format 1 stored shows only as a task. */
+export const awaitsAnswer = ({ questions = [], tasks }: AgentStatus, id: string): boolean =>
+  questions.some((question) => question.id === id) ||
   tasks.some((task) => task.id === id && task.state === "running");
 
-export const isOpenQuestion = (agent: InboxAgent, { id, question }: InboxItem): boolean =>
-  question !== undefined && isOpenTask(agent.status(), id);
+/** Whether it asks for an answer or an approval. */
+export const isPrompt = ({ id, question }: InboxItem): boolean =>
+  question !== undefined || id.startsWith(APPROVAL_ID);
+
+export function isOpenPrompt(agent: InboxAgent, item: InboxItem): boolean {
+  if (!isPrompt(item)) return false;
+  const status = agent.status();
+  return item.question
+    ? awaitsAnswer(status, item.id)
+    : status.calls.some(({ id, approval }) => approval && APPROVAL_ID + id === item.id);
+}
 
 /** Checks a message while its writer can still correct it. */
 export async function readDraft(agent: InboxAgent, message: unknown): Promise<MessageDraft> {
@@ -41,11 +55,11 @@ export async function readDraft(agent: InboxAgent, message: unknown): Promise<Me
 }
 
 /** Puts a message in the inbox, and starts its delivery. With an id that is there already, it does nothing. */
-export function tell(agent: InboxAgent, id: string, draft: MessageDraft): void {
+export function tell(agent: InboxAgent, id: string, draft: MessageDraft & Pick<InboxItem, "agent">): void {
   const { records, limits } = agent;
   const items = records.list();
   if (items.some(({ data }) => data.id === id)) return;
-  const done = items.filter(({ at, data }) => at === undefined && !isOpenQuestion(agent, data));
+  const done = items.filter(({ at, data }) => at === undefined && !isOpenPrompt(agent, data));
   for (const old of done.slice(0, Math.max(items.length + 1 - limits.inboxItems, 0))) records.delete(old.id);
   const data: InboxItem = { ...draft, id, at: isoNow(agent), state: "sent", deliveries: [] };
   records.put({ id: `message:${id}`, at: agent.now(), data });

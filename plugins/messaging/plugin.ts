@@ -3,11 +3,11 @@ import type { AgentDefinition, Plugin } from "../../actors/index.ts";
 import { hasFailedForLong } from "../../base/backoff.ts";
 import { asSafepointError, SafepointError } from "../../base/error.ts";
 import type { InboxItem, messageDraftSchema } from "../../base/inbox-item.ts";
-import { clip } from "../../base/text.ts";
 import { deliver } from "./delivery.ts";
-import { inbox, isOpenTask, mark, readDraft, tell } from "./inbox.ts";
+import { awaitsAnswer, inbox, mark, readDraft, tell } from "./inbox.ts";
 import { MESSAGE_TOOLS } from "./message-tools.ts";
 import type { Messaging } from "./messaging.ts";
+import { promptListeners } from "./prompts.ts";
 import { taskNoticePlugin } from "./task-notice.ts";
 
 declare module "../../actors/index.ts" {
@@ -28,16 +28,9 @@ export function messagingPlugins(definition: AgentDefinition): Plugin<unknown>[]
   const messages: Plugin<InboxItem> = {
     ...inbox,
     outlivesTask: true,
-    ...(definition.messaging && {
-      tools: () => MESSAGE_TOOLS,
-      on: {
-        approval: ({ callId, name, reason }, agent) =>
-          tell(agent, `approval-${callId}`, {
-            text: clip(`Your approval is needed for ${name}. ${reason}`, 19_000),
-            urgency: "normal",
-          }),
-      },
-    }),
+    ...(definition.messaging && { tools: () => MESSAGE_TOOLS }),
+    notifies: Boolean(definition.messaging?.transports?.length),
+    on: promptListeners(definition.messaging !== undefined),
     toolContext: {
       tell(agent, call) {
         // A call that runs again counts in the same way, and so repeats no message.
@@ -72,7 +65,7 @@ export function messagingPlugins(definition: AgentDefinition): Plugin<unknown>[]
       },
       answer(body, agent) {
         const { message: id, text } = answerCommand.parse(body);
-        if (!isOpenTask(agent.status(), id)) return;
+        if (!awaitsAnswer(agent.status(), id)) return;
         mark(agent, id, "read");
         agent.send({
           id: `answer:${id}`,

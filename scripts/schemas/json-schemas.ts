@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { approvalSchema } from "../../actors/client/commands.ts";
+import { approvalSchema } from "../../actors/client/approve.ts";
 import { pluginRequestSchema } from "../../actors/client/handle.ts";
 import type { Lane } from "../../base/address.ts";
 import { inboxItemSchema } from "../../base/inbox-item.ts";

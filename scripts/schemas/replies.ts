@@ -7,6 +7,7 @@ import { stateSchema } from "../../machines/context.ts";
 import { callStatusSchema, eventSchema, metadataSchema } from "../../machines/event.ts";
 import type { Outcome } from "../../machines/output.ts";
 import { turnStampSchema } from "../../machines/output.ts";
+import { approvalShape, questionSchema } from "../../machines/relay.ts";
 
 /** With every key required, since an optional key on one side alone leaves two types assignable. */
 type Keys<Type> = Type extends readonly (infer Item)[]
@@ -43,9 +44,16 @@ export const statusSchema = describing<AgentStatus>()(
           name: z.string(),
           started: z.boolean(),
           approval: z.object({ reason: z.string(), arguments: z.string() }).optional(),
+          agent: addressSchema.optional().describe("The sub-agent whose call it is."),
         }),
       )
-      .describe("The calls that the turn waits for. One that has not started is at the gate."),
+      .describe(
+        "The calls that the turn waits for, and each that waits for approval. One that has not started is at the gate.",
+      ),
+    questions: z
+      .array(questionSchema)
+      .optional()
+      .describe("Present while questions wait for the person's answer."),
     tasks: z
       .array(
         z.object({
@@ -92,6 +100,7 @@ export const historyMessageSchema = describing<HistoryMessage>()(
       name: z.string(),
       status: z.enum(["started", "notice", ...callStatusSchema.options]),
     }),
+    message.extend({ role: z.literal("approval"), ...approvalShape }),
     message.extend({ role: z.literal("system") }),
   ]),
 );

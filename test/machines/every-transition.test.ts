@@ -64,7 +64,7 @@ function offers({ value, context }) {
       type: "assistant",
       id: "m",
       text: "ok",
-      calls: names.map((name) => ({ id: `c${turn}`, name })),
+      calls: names.map((name) => ({ id: `c${turn}`, name, arguments: "{}" })),
     },
     traits: names.map((name) => ({ readOnly: false, repeatable: false, background: name === "job" })),
   });
@@ -160,7 +160,12 @@ function offers({ value, context }) {
     }),
     ...when(
       call && awaitsApproval(call),
-      ...[true, false].map((approved) => ({ type: "approval.given", id: call?.id, approved })),
+      ...[true, false].map((approved) => ({ type: "approval.given", id: call?.id, approved, decider: {} })),
+    ),
+    ...when(
+      value === "idle" && !call && !item,
+      { type: "relay", news: { type: "question.ended", id: "q" } },
+      { type: "prompt.forward", id: "q", response: { text: "Yes." } },
     ),
     ...when(value === "idle" && !call && !item, { type: "reset" }),
     ...when(context.stop, { type: "grace.over" }),

@@ -109,10 +109,10 @@ describe.skipIf(!hasBrowser)(BROWSER, { tags: "integration" }, () => {
 });
 
 test.each([
-  ["mermaid", "think → callModel, notify, raises model.failed"],
-  ["scxml", "<!-- think: callModel, notify, raises model.failed -->"],
-  ["stately", "think: callModel, notify, raises model.failed"],
-  ["json", '"think":{"effects":["callModel","notify"],"raises":["model.failed"]}'],
+  ["mermaid", "think → callModel, notify, relay, raises model.failed"],
+  ["scxml", "<!-- think: callModel, notify, relay, raises model.failed -->"],
+  ["stately", "think: callModel, notify, relay, raises model.failed"],
+  ["json", '"think":{"effects":["callModel","notify","relay"],"raises":["model.failed"]}'],
 ])("%s shows what an action causes, and names every effect", (format, line) => {
   const text = FORMATS[format](outline);
   expect(text.replace(/\n\s*|(?<=":) /g, "")).toContain(line);

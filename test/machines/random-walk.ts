@@ -19,6 +19,15 @@ function offers({ value, context }, pick, now) {
   };
   const routed = { type: "queue", event, awaitVerdict: value !== "idle" };
   const child = { kind: "test", name: "two", task: "Help." };
+  const response = pick([{ text: "yes" }, { approved: true, decider: {} }]);
+  const news = pick([
+    { type: "approval", callId: "a" },
+    { type: "decision", callId: "a" },
+    { type: "question", id: "q" },
+    { type: "question.ended", id: "q" },
+    { type: "work", working: pick([true, true, false]) },
+  ]);
+  const relayed = { type: "relay", news: { ...news, agent: child }, from: { child, seq: now } };
   const done = (...ids) => ({
     type: "model.done",
     turn,
@@ -49,7 +58,9 @@ function offers({ value, context }, pick, now) {
       ...when(hasJob && task && repeatable, { type: "recovered" }),
       ...when(phase === "starting" && task, routed, routed, routed),
       ...when(phase === "starting", { type: "approval.needed", id, reason: "?", deadline: soon }),
-      ...when(approval, { type: "approval.given", id, approved: flip() }),
+      ...when(approval, { type: "approval.given", id, approved: flip(), decider: {} }),
+      ...when(approval && !task, routed),
+      ...when(hasJob && background, { type: "relay", news: { type: "question", id } }),
       ...when(hasJob, result, { type: pick(["tool.notice", "tool.progress"]), id, text: "half" }),
       ...when(hasJob && background, {
         type: "tool.deferred",
@@ -102,6 +113,7 @@ function offers({ value, context }, pick, now) {
     { type: "record", event, note: { type: pick(["quiet", "parked", "expired", "recorded"]) } },
     { type: "plugin.put", record: { id: "c", type: "x", data: 1, when: pick([soon, "now", "never"]) } },
     { type: "plugin.drop", id: "c" },
+    relayed,
     { type: "metadata", metadata: {} },
     { type: "cleared", crashes: 1 },
     { type: pick(["created", "resume", "closing"]) },
@@ -123,6 +135,8 @@ function offers({ value, context }, pick, now) {
         stage: pick(["queued", "triage", value === "idle" ? "triage" : "routing"]),
       },
     ]),
+    ...when(context.working.length > 0 || context.calls.some(({ remote }) => remote?.child), relayed),
+    ...context.prompts.map(({ id }) => ({ type: "prompt.forward", id, response })),
     ...when(context.closing, { type: "recovered" }),
     ...when(context.alarm !== null, { type: "alarm", now }),
     ...when(context.stop, { type: "grace.over" }),
