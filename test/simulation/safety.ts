@@ -145,8 +145,8 @@ function checkCalls({ callers, ledger, host, fault, count }) {
       closed: wasClosing,
       bus_failed: host.hasFailed,
       invalid_request: method === "approve" || method === "answer",
-      // A secret is handed to a worker, and there may be none.
-      bus_unreachable: method === "answer",
+      // A secret and a decision need a worker, and there may be none.
+      bus_unreachable: method === "answer" || method === "approve",
     };
     if (causes[error.code]) count(`calls refused: ${error.code}`);
     else fault(`${method}() of ${to} failed: ${error.stack}`);
