@@ -4,8 +4,8 @@ import { PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
 import { move } from "./call-list.ts";
 import { detach, finish, requestReview } from "./calls.ts";
-import { addNote } from "./queue.ts";
 import { publishDecision } from "./decisions.ts";
+import { addNote } from "./queue.ts";
 
 /** A call waits during a handover, for its approval, and, unless it only reads, for the router's verdicts. */
 const isGateClosed = (call: Call, { closing, queue }: StoredContext): boolean =>
@@ -19,7 +19,8 @@ export function storeVerdict(step: Step, { id, verdict }: ChartEventOf<"router.d
   // The main turn must read a message that answers its question.
   const staysQueued = item?.event.task && (verdict === "parallel" || verdict === "record");
   if (item?.stage === "triage") applyTriage(step, item.event, verdict);
-  else if (item?.stage === "routing") step.context.queue = upsert(step.context.queue, { ...item, verdict: staysQueued ? "queue" : verdict });
+  else if (item?.stage === "routing")
+    step.context.queue = upsert(step.context.queue, { ...item, verdict: staysQueued ? "queue" : verdict });
   else return;
   step.raise({ type: "review" });
 }

@@ -150,9 +150,9 @@ describe("approve()", () => {
     await runtime.close();
     const client = await createRuntime({ bus });
     onTestFinished(() => client.close());
+    let time = Date.now();
     const now = vi.spyOn(Date, "now");
     onTestFinished(() => now.mockRestore());
-    let time = new Date().getTime();
     now.mockImplementation(() => (time += 1000));
     const decided = client.agent("assistant", "alice").approve({ callId, approved: true });
     await expect(decided).rejects.toThrow("nothing was decided");

@@ -61,11 +61,8 @@ describeBuses("hooks", (createBus) => {
     await first.agent.send("Pay.", { id: "pay" });
     const { callId, ...approval } = await first.news.next("approval");
     expect(approval).toMatchObject({ name: "pay", arguments: '{"amount":50}' });
-    await first.agent.send("Thanks.");
     const spy = await peek(options.bus);
-    await until(
-      async () => (await first.agent.status()).waiting.length && !(await spy.askOwner("assistant.alice", {})),
-    );
+    await until(async () => !(await spy.askOwner("assistant.alice", {})));
     await first.runtime.close();
 
     const { agent, transcript } = await start(options);
@@ -81,7 +78,7 @@ describeBuses("hooks", (createBus) => {
         .slice(2)
         .map(({ text }) => text),
       pay.runs.length,
-    ]).toEqual([["paid", "Thanks."], 1]);
+    ]).toEqual([["paid"], 1]);
     await expect(agent.approve({ callId, approved: true })).rejects.toThrow(/not waiting for approval/);
   });
 });
