@@ -17,6 +17,7 @@ export type { Delta, Outcome, Output } from "../machines/output.ts";
 export type { OpenQuestion } from "../machines/relay.ts";
 export type { Lifecycle } from "../machines/step.ts";
 export type { AgentStatus } from "./agent/status.ts";
+export type { SeedOptions } from "./client/edits.ts";
 export type { Envelope } from "./client/envelope.ts";
 export type { AgentHandle, SendOptions } from "./client/handle.ts";
 export type { AgentDefinition, AgentRef, PerAgent } from "./definition.ts";

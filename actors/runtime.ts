@@ -102,7 +102,7 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
     });
 
   const bus = await options.bus.connect({ clock, report, inform });
-  const client = new Client(bus, telemetry);
+  const client = new Client(bus, { telemetry, clock });
   const worker = {
     clock,
     bus,
@@ -117,7 +117,7 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const handleOf = (address: Address): AgentHandle =>
-    extensions.extendHandle(createHandle(client, address, limitsOf(address.kind)));
+    extensions.extendHandle(createHandle(client, address, { limits: limitsOf(address.kind), handleOf }));
   const directory: Omit<Runtime, "close"> = {
     agent: (kind, name) => handleOf({ kind, name }),
     async list({ kind }) {

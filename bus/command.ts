@@ -6,7 +6,10 @@ import { deciderSchema, relaySchema } from "../machines/relay.ts";
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 const commandSchema = z.union([
-  z.object({ command: z.enum(["create", "reset", "delete", "resume", "expect"]) }),
+  z.object({ command: z.enum(["create", "reset", "delete", "resume", "expect", "sync"]) }),
+  z.object({ command: z.literal("rewind"), before: z.string() }),
+  // The first blob is the seed, and the others are its attachments.
+  z.object({ command: z.literal("seed"), blobs: z.array(z.string()) }),
   z.object({
     command: z.literal("approve"),
     callId: z.string(),

@@ -22,10 +22,10 @@ const isObject = (value: unknown): value is Record<string, unknown> =>
 
 const lowerCase = (value: unknown): unknown =>
   typeof value === "string" ? value.trim().toLowerCase() : value;
-const keyword = <Schema extends z.ZodType>(schema: Schema) => z.preprocess(lowerCase, schema);
+export const keyword = <Schema extends z.ZodType>(schema: Schema) => z.preprocess(lowerCase, schema);
 
 /** Takes the keys of `schema` in any letter case, and `null` as absent: many serialisers write them so. */
-function tolerant<Schema extends z.ZodObject>(schema: Schema) {
+export function tolerant<Schema extends z.ZodObject>(schema: Schema) {
   const spellings = new Map(Object.keys(schema.shape).map((key) => [key.toLowerCase(), key]));
   return z.preprocess((value, context) => {
     if (!isObject(value)) return value;
@@ -41,12 +41,12 @@ function tolerant<Schema extends z.ZodObject>(schema: Schema) {
   }, schema);
 }
 
-const idSchema = z.preprocess(
+export const idSchema = z.preprocess(
   (id) => (Number.isSafeInteger(id) ? String(id) : id),
   z.string().min(1).max(256),
 );
 
-const timeSchema = z.preprocess(
+export const timeSchema = z.preprocess(
   (time) =>
     typeof time === "string"
       ? time

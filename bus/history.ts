@@ -48,16 +48,21 @@ export async function readHistory(
   let messages: HistoryMessage[] = [];
   const isNewest = before === Number.POSITIVE_INFINITY;
   const ended = new Set<string>();
+  // A rewind closes every approval before it.
+  let mayWait = isNewest;
   const isShown = (output: Output): boolean =>
-    output.type !== "approval" || (isNewest && !ended.has(output.callId));
+    output.type !== "approval" || (mayWait && !ended.has(output.callId));
   let end = Math.min(before - 1, await bus.lastOutput(agent));
   while (end > 0 && messages.length < limit) {
     const after = Math.max(0, end - Math.max(2 * (limit - messages.length), 16));
     const page = (await bus.outputs(agent, { after, limit: end - after })).filter(({ seq }) => seq <= end);
     if (page.length === 0) break;
     for (const output of page) if (endsApproval(output)) ended.add(output.callId);
-    messages = [...page.filter(isShown).flatMap((output) => toMessage(output) ?? []), ...messages];
-    end = after;
+    const rewind = page.findLast((output) => output.type === "rewind");
+    const standing = page.filter((output) => !output.dropped && output.seq > (rewind?.seq ?? 0) && isShown(output));
+    messages = [...standing.flatMap((output) => toMessage(output) ?? []), ...messages];
+    end = rewind ? rewind.from - 1 : after;
+    if (rewind) mayWait = false;
   }
   const shown = messages.slice(-limit);
   const isWhole = end === 0 && messages.length <= limit;

@@ -35,6 +35,7 @@ export function entriesAfter(commits: readonly Commit[]): Entry[] {
   for (const commit of commits) {
     for (const entry of commit.entries) {
       if (entry.type === "reset") entries = [];
+      else if (entry.type === "rewind") entries = entries.slice(0, entry.keep);
       else if (entry.type === "summary" && entry.replaces > 0) {
         entries = [{ ...entry, replaces: 0 }, ...entries.slice(entry.replaces)];
       } else entries.push(entry);

@@ -5,6 +5,7 @@ import * as approvals from "./rules/approvals.ts";
 import * as attention from "./rules/attention.ts";
 import * as child from "./rules/child.ts";
 import * as descendants from "./rules/descendants.ts";
+import * as forget from "./rules/forget.ts";
 import * as gate from "./rules/gate.ts";
 import * as interrupt from "./rules/interrupt.ts";
 import * as owner from "./rules/owner.ts";
@@ -130,7 +131,8 @@ export const RULES = {
   resetCrashCount: ruleOn("cleared", owner.resetCrashCount),
   unpark: rule(owner.unpark, { effects: ["runRecord"], raises: ["queue"] }),
   create: rule(owner.create, { effects: ["notify"] }),
-  reset: rule(owner.reset, { effects: ["append", "publish"] }),
+  reset: rule(forget.reset, { effects: ["append", "publish"] }),
+  rewind: ruleOn("rewind", forget.rewind, { effects: ["append", "publish"] }),
   startDeleting: ruleOn("delete", owner.startDeleting, { effects: ["runRecord", "notify"] }),
   eraseWhenStopped: rule(owner.eraseWhenStopped, { effects: ["erase"] }),
   finishDeleting: ruleOn("erased", owner.finishDeleting, { effects: ["forget", "publish"] }),

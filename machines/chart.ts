@@ -132,6 +132,7 @@ export const agentChart = setup({
     "plugin.drop": { actions: "dropRecord" },
     created: { actions: "create" },
     reset: { actions: "reset" },
+    rewind: { actions: "rewind" },
     "grace.over": { actions: "reportStopped" },
     metadata: { actions: "setMetadata" },
     closing: { actions: "startClosing" },

@@ -23,6 +23,8 @@ export const noteSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("quiet") }),
   z.object({ type: z.literal("parked") }),
   z.object({ type: z.literal("recorded") }),
+  // The runtime wrote it, and the model reads it as it is.
+  z.object({ type: z.literal("own") }),
 ]);
 export type Note = z.infer<typeof noteSchema>;
 
@@ -120,6 +122,8 @@ const callSchema = z.object({
   attempted: z.boolean().optional(),
   /** Nothing that it does may wake the agent. */
   halted: z.boolean().optional(),
+  /** The model has forgotten it, and may learn only that it took effect. */
+  dropped: z.enum(["reset", "rewind"]).optional(),
   progress: z.string().optional(),
   startedAt: z.number().optional(),
   /** How many tasks of this tool have failed in a row before it, with no new event in between. */

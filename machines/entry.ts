@@ -96,6 +96,8 @@ export const entrySchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("time"), text: z.string(), verbatim: z.boolean().optional() }),
   // The model forgets all before it.
   z.object({ type: z.literal("reset") }),
+  // The model forgets all but the first `keep` entries.
+  z.object({ type: z.literal("rewind"), keep: z.int() }),
   // It stands for the first `replaces` entries. `tasks` were running when it was written.
   z.object({ type: z.literal("summary"), text: z.string(), replaces: z.int(), tasks: tasksSchema }),
   // Each group so far is cut down to this size.

@@ -112,6 +112,8 @@ function renderNote(event: AgentEvent, note: Note): string {
       return renderEvent("[Event]", event, isFirstParty(event));
     case "recorded":
       return renderEvent("[Recorded Event]", event, isFirstParty(event));
+    case "own":
+      return textOf(event.content);
     case "quiet":
       return renderEvent("[Recorded Event]", event, false);
   }

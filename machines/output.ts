@@ -12,8 +12,18 @@ const outcomeSchema = z.object({
 export type Outcome = z.infer<typeof outcomeSchema>;
 
 const stamp = z.object({ v: z.literal(1), seq: z.int().positive(), at: z.iso.datetime() });
+const marks = {
+  copied: z
+    .boolean()
+    .optional()
+    .describe("It tells of the past: a seed, a fork or a rewind has put it here."),
+  dropped: z.boolean().optional().describe("It is of a turn that a rewind has dropped."),
+};
 const output = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
-  stamp.extend({ type: z.literal(type) }).extend(shape);
+  stamp
+    .extend({ type: z.literal(type) })
+    .extend(shape)
+    .extend(marks);
 
 export const turnStampSchema = z.object({
   turnId: z.string().optional().describe("The turn or the side session that it belongs to."),
@@ -57,6 +67,7 @@ export const outputSchema = z.discriminatedUnion("type", [
     text: z.string(),
     parallel: z.boolean().optional(),
     ...ofTurn,
+    readOnly: z.boolean().optional(),
   }).describe("News of a call. `text` is its arguments if it `started`, or else what the model is told."),
   output("reply", { ...said, parallel: z.boolean(), truncated: z.boolean().optional() }).describe(
     "A message without calls.",
@@ -95,6 +106,9 @@ export const outputSchema = z.discriminatedUnion("type", [
   ),
   output("plugin", pluginShape).describe("An output that a plugin defines."),
   output("reset", {}).describe("The model has forgotten all before this."),
+  output("rewind", { before: z.string(), from: z.int(), ids: z.array(z.string()) }).describe(
+    "The outputs since the `seq` in `from` are dropped, with the event `before`. The `ids` may be sent again.",
+  ),
   output("error", { ...errorShape, waiting: z.boolean().optional(), ...ofTurn }).describe(
     "Something failed. With `waiting`, it is a model's server, and the call waits for that.",
   ),

@@ -57,7 +57,7 @@ export function route(event: AgentEvent, situation: Situation): Route {
 /** News of a task may be only worth recording for the model, or tell it nothing at all. */
 function withoutWaking({ id, status }: TaskNews, { calls }: StoredContext): "record" | "ignore" | undefined {
   const call = calls.find((each) => each.id === id);
-  if (!call) return "ignore";
+  if (!call || call.dropped) return "ignore";
   // A tool that awaits a child gets its outcome, in the model's place.
   if (isWanted(call)) return call.remote?.owner && status !== "running" ? "ignore" : undefined;
   if (status === "cancelled" || status === "unknown") return "ignore";

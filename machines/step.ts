@@ -82,6 +82,8 @@ export type ChartEvent =
   | { type: "withdraw"; id: string }
   | { type: "created" }
   | { type: "reset" }
+  // `calls` are those of the dropped turns.
+  | { type: "rewind"; calls: string[]; entries: Entry[]; outputs: OutputBody[] }
   | { type: "resume" }
   | { type: "delete"; id: string }
   // From the owner.

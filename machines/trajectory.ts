@@ -87,8 +87,8 @@ export class Trajectory {
       this.reset(this.#entries.map((each) => withHeard(each, entry) ?? each));
       return;
     }
-    if (entry.type === "reset") {
-      this.reset();
+    if (entry.type === "reset" || entry.type === "rewind") {
+      this.reset(entry.type === "rewind" ? this.#entries.slice(0, entry.keep) : []);
       return;
     }
     this.#project(entry);

@@ -17,6 +17,7 @@ import { ToolRunner } from "../calls/tool-runner.ts";
 import { toolCleanUp } from "../calls/toolset.ts";
 import type { AgentDefinition, AgentRef } from "../definition.ts";
 import { readerFor } from "../inbox/admission.ts";
+import { Edits } from "../inbox/edits.ts";
 import type { Inbox } from "../inbox/inbox.ts";
 import { JournalWriter } from "../journal/journal-writer.ts";
 import type { Limits } from "../limits.ts";
@@ -65,6 +66,7 @@ export class AgentActor implements Agent {
   readonly restored: RestoredState;
   readonly journal: JournalWriter;
   readonly inbox: Inbox;
+  readonly edits: Edits = new Edits(this);
   readonly jobs: Jobs;
   readonly runner: ToolRunner = new ToolRunner(this);
   readonly thinking: Thinking;
@@ -124,7 +126,7 @@ export class AgentActor implements Agent {
       observer: this.observer,
       current: () => ({ state: this.state(), context: this.context(), cursor: inbox.cursor }),
       cursor: () => inbox.cursor,
-      isBusy: () => this.thinking.ahead?.isThinking || this.plugins.isAdmitting,
+      isBusy: () => this.thinking.ahead?.isThinking || this.plugins.isAdmitting || this.edits.isReading,
       mask: (text) => this.secrets.mask(text),
       snapshotBytes: 4 * limits.queueBytes,
       beforeCommit: () => this.plugins.deliver(),

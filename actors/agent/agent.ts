@@ -16,6 +16,7 @@ import type { Trajectory } from "../../machines/trajectory.ts";
 import { stamped } from "../../machines/turn-stamp.ts";
 import type { ToolRunner } from "../calls/tool-runner.ts";
 import type { AgentDefinition, AgentRef } from "../definition.ts";
+import type { Edits } from "../inbox/edits.ts";
 import type { Inbox } from "../inbox/inbox.ts";
 import type { JournalWriter } from "../journal/journal-writer.ts";
 import type { Limits } from "../limits.ts";
@@ -54,6 +55,7 @@ export interface Agent extends Pick<Kind, "definition" | "limits" | "clock" | "b
   readonly restored: Pick<RestoredState, "seen" | "spent" | "children">;
   readonly journal: Omit<JournalWriter, "write">;
   readonly inbox: Inbox;
+  readonly edits: Edits;
   readonly jobs: Jobs;
   readonly runner: ToolRunner;
   readonly thinking: Thinking;

@@ -48,6 +48,7 @@ export interface AgentStatus {
 export interface Answer {
   status: AgentStatus;
   drafts: Draft[];
+  exists: boolean;
   /** Those of the plugin that the question named. */
   records?: StoredRecord[] | undefined;
   /** The `seq` of the `settled` output of the event that the question named. */
@@ -64,12 +65,14 @@ const questionSchema = z.object({
   records: z.string().optional(),
   /** Stops the running work, in place of a halt that the store has no room for. */
   halt: z.boolean().optional(),
+  /** Has the owner store all that it knows before it answers. */
+  flush: z.boolean().optional(),
   secret: z.object({ task: z.string(), value: z.string().min(1) }).optional(),
 });
 export type Question = z.infer<typeof questionSchema>;
 
-export const asksToHalt = (question: unknown): boolean =>
-  questionSchema.safeParse(question).data?.halt === true;
+export const asksTo = (act: "halt" | "flush", question: unknown): boolean =>
+  questionSchema.safeParse(question).data?.[act] === true;
 
 type Known = Pick<RestoredState, "state" | "context" | "seen" | "spent" | "children" | "damage"> &
   Partial<Pick<Thinking, "modelWaits">>;
@@ -83,6 +86,7 @@ export function answerQuestion(
   return {
     records: records === undefined ? undefined : agent.context.chores.filter(({ type }) => type === records),
     status: statusOf(agent),
+    exists: agent.context.created,
     drafts: [...(agent.drafts ?? [])],
     settledAt: event === undefined ? undefined : agent.seen.settledAt(event),
     children: children ? [...agent.children] : undefined,
@@ -135,7 +139,7 @@ function progressOf(call: Call): string | undefined {
 export const listTasks = ({ calls }: StoredContext): Task[] =>
   calls.flatMap((call) => {
     const { id, name, arguments: input, task, remote } = call;
-    if (!task) return [];
+    if (!task || call.dropped) return [];
     const progress = progressOf(call);
     const agent = remote?.child && { kind: remote.child.kind, name: remote.child.name };
     return {

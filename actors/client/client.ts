@@ -1,4 +1,5 @@
 import type { AgentKey } from "../../base/address.ts";
+import type { Clock } from "../../base/clock.ts";
 import { SafepointError } from "../../base/error.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import { Feed } from "../../bus/feed.ts";
@@ -26,14 +27,17 @@ const closedError = (more = "Make a new one."): SafepointError =>
 /** Talks to agents through the bus alone, so it is the same whichever worker has them. */
 export class Client {
   readonly telemetry: Telemetry;
+  readonly clock: Clock;
   readonly #bus: BusConnection;
   readonly #feeds = new Set<Feed>();
   readonly #watches = new Map<AgentKey, Watch>();
   readonly #lines = new Map<AgentKey, Promise<unknown>>();
   readonly #posts = new Set<Promise<unknown>>();
+  readonly #rewinds = new Map<AgentKey, Promise<unknown>>();
   #closed = false;
 
-  constructor(bus: BusConnection, telemetry: Telemetry) {
+  constructor(bus: BusConnection, { telemetry, clock }: { telemetry: Telemetry; clock: Clock }) {
+    this.clock = clock;
     this.telemetry = telemetry;
     this.#bus = bus;
   }
@@ -90,10 +94,16 @@ export class Client {
     const { feed, askers } = this.#watch(agent);
     let asker: Asker;
     const outcome = new Promise<Outcome>((resolve, reject) => {
-      asker = { resolve, reject };
+      // Until a rewind has ended, the id is that of the event that it drops.
+      let rewind = mayRepeat ? this.#rewinds.get(agent) : undefined;
+      asker = { resolve: (outcome) => rewind ?? resolve(outcome), reject };
       askers.set(id, (askers.get(id) ?? new Set()).add(asker));
       post()
-        .then(() => (mayRepeat ? this.#earlierOutcome(agent, id) : undefined))
+        .then(async () => {
+          if (rewind) await rewind;
+          rewind = undefined;
+          return mayRepeat ? this.#earlierOutcome(agent, id) : undefined;
+        })
         .then((earlier) => earlier && resolve(earlier), reject);
     });
     const abort = (): void => asker.reject(signal?.reason);
@@ -104,6 +114,24 @@ export class Client {
       if (askers.get(id)?.size === 0) askers.delete(id);
       if (askers.size === 0) feed.abort();
     });
+  }
+
+  /** An `ask` from now on takes no outcome from before the end of this rewind. */
+  reusesIdsAfter(agent: AgentKey, rewind: Promise<void>): void {
+    const ended: Promise<unknown> = rewind
+      .catch(() => {})
+      .then(() => this.#rewinds.get(agent) === ended && this.#rewinds.delete(agent));
+    this.#rewinds.set(agent, ended);
+  }
+
+  /** Whether a call here waits for an event or a command to the agent. */
+  awaits(agent: AgentKey): boolean {
+    return this.#watches.has(agent);
+  }
+
+  /** Resolves once the messages so far have gone to the bus, and the rewinds among them have ended. */
+  async sentTo(agent: AgentKey): Promise<void> {
+    await Promise.all([this.#lines.get(agent), this.#rewinds.get(agent)]);
   }
 
   follow(agent: AgentKey, options: { after?: number | undefined; deltas: boolean; onEnd?(): void }): Feed {

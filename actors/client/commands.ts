@@ -16,7 +16,7 @@ import type { Client } from "./client.ts";
 
 const AT_ONCE = 32;
 
-const commandMessage = (body: Command | PluginCommand, id: string = randomUUID()): BusMessage => ({
+export const commandMessage = (body: Command | PluginCommand, id: string = randomUUID()): BusMessage => ({
   lane: "control",
   id,
   body: Buffer.from(writeJson(body)),

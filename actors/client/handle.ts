@@ -18,6 +18,7 @@ import type { Plugin } from "../plugin/plugin.ts";
 import { approvalSchema, approve } from "./approve.ts";
 import type { Client } from "./client.ts";
 import { command, deleteAgent, giveSecret, haltAnd, haltUnstored, partialSchema, query } from "./commands.ts";
+import { fork, forkSchema, rewind, type SeedOptions, seed } from "./edits.ts";
 import { type Envelope, type PreparedMessage, prepareMessage } from "./envelope.ts";
 
 /** The keys of an envelope that may go with a text. */
@@ -57,6 +58,15 @@ export interface AgentHandle {
   /** Halts the agent, and has its model forget the conversation. Metadata, timers and history stay. */
   reset(): Promise<void>;
   /**
+   * Halts the agent, and takes the conversation back to just before the event with this id. The model is told which
+   * effects of the dropped turns still stand. To edit or regenerate, send the event again: its id is free.
+   */
+  rewind(options: { before: string }): Promise<void>;
+  /** Copies the conversation, or the part before an event, to a new agent of this kind. This one is not disturbed. */
+  fork(options: { name: string; before?: string | undefined }): Promise<AgentHandle>;
+  /** Gives a new agent a conversation that was held elsewhere. The model is not called. */
+  seed(options: SeedOptions): Promise<void>;
+  /**
    * Decides on a call that waits for approval, a sub-agent's too. It resolves once the call has started or been denied,
    * and rejects unless this decision did that. `by` names who decided. A `reason` for refusing goes to the model.
    */
@@ -79,7 +89,11 @@ const heardSchema = z.strictObject({ messageId: z.string().min(1).max(256), char
 const rangeSchema = z.object({ after: z.int().min(0).optional() });
 
 /** The methods that plugins add are put in by `Extensions.extendHandle`. */
-export function createHandle(client: Client, address: Address, limits: Limits): AgentHandle {
+export function createHandle(
+  client: Client,
+  address: Address,
+  { limits, handleOf }: { limits: Limits; handleOf(address: Address): AgentHandle },
+): AgentHandle {
   const agent = keyOf(address);
 
   function prepare(
@@ -127,6 +141,14 @@ export function createHandle(client: Client, address: Address, limits: Limits): 
     delete: async () => deleteAgent(client, agent),
     resume: async () => command(client, agent, { command: "resume" }),
     reset: async () => haltAnd(client, agent, { command: "reset" }),
+    rewind: async (options) => rewind(client, agent, options),
+    async fork(options) {
+      const { name, before } = readRequest(forkSchema, options);
+      const copy = handleOf({ kind: address.kind, name });
+      await fork(client, agent, { to: keyOf(copy.address), before, limits });
+      return copy;
+    },
+    seed: async (options) => seed(client, agent, { options, limits }),
     approve: async (decision) => approve(client, agent, readRequest(approvalSchema, decision)),
     async command(plugin, name, body = null) {
       const given = readRequest(pluginRequestSchema, {

@@ -23,13 +23,13 @@ import { answeredBy, asAnswer, WITHHELD } from "../../machines/typed-answer.ts";
 import type { Agent } from "../agent/agent.ts";
 import { ensureCreated } from "../agent/agent.ts";
 import { childName } from "../calls/children.ts";
-import { handleCommand } from "./commands.ts";
+import { handleCommand, overtakes } from "./commands.ts";
 import { fitted, isCrowdedOut } from "./excess.ts";
 import type { Preview, Reader } from "./inbox.ts";
 
 export const readerFor = (agent: Agent, fail: (error: unknown) => void): Reader => ({
   hasRoom: () => !isQueueFull(agent.context()),
-  isPaused: () => agent.plugins.isAdmitting,
+  isPaused: () => agent.plugins.isAdmitting || agent.edits.isReading,
   isEnding: agent.isEnding,
   admit: (message) => admit(agent, message),
   preview: (message) => preview(agent, message),
@@ -41,14 +41,14 @@ export const readerFor = (agent: Agent, fail: (error: unknown) => void): Reader 
 const settle = (agent: Agent, id: string, outcome: Outcome): void =>
   agent.write({ output: { type: "settled", id, ...outcome } });
 
-const command = (agent: Agent, message: StoredMessage, options?: { early: boolean }): void =>
+const command = (agent: Agent, message: StoredMessage, options?: { early: boolean }): "pending" | undefined =>
   handleCommand(agent, message, { ...options, inject: (event) => prepareInjection(agent, event)() });
 
 /** Turns an inbox message into events for the chart, or rejects it, or drops it as a repeat. */
 function admit(agent: Agent, message: StoredMessage): "pending" | undefined {
   // The cursor has moved.
   agent.write();
-  if (message.lane === "control") return void command(agent, message);
+  if (message.lane === "control") return command(agent, message);
   const decoded = decode(agent, message);
   const { id } = decoded;
   const ahead = aheadOf(agent, message);
@@ -119,9 +119,9 @@ function accept(agent: Agent, decoded: DecodedEvent, ahead?: Route): void {
     settle(agent, id, { status: "rejected", text: WITHHELD });
     return;
   }
-  agent.write({
-    output: { type: "input", id, event: sent, ...chosen, ...(question && { question: question.id }) },
-  });
+  const isDropped = sent.task && agent.context().calls.some((call) => call.id === sent.task?.id && call.dropped === "rewind");
+  const marks = { ...(question && { question: question.id }), ...(isDropped && { dropped: true }) };
+  agent.write({ output: { type: "input", id, event: sent, ...chosen, ...marks } });
   const event = question ? withTaskName(agent, asAnswer(sent, question)) : sent;
   if (question?.agent)
     agent.send({ type: "prompt.forward", id: question.id, response: { text: textOf(sent.content) } });
@@ -177,8 +177,9 @@ const aheadOf = (agent: Agent, { seq }: StoredMessage) =>
 /** Looks at a message that is still behind a backlog. If it will cancel the work, that is stopped now. */
 function preview(agent: Agent, message: StoredMessage): Preview {
   if (message.lane === "control") {
-    if (!agent.isEnding()) command(agent, message, { early: true });
-    return "none";
+    if (agent.isEnding()) return "none";
+    command(agent, message, { early: true });
+    return overtakes(agent, message) ? "cancel" : "none";
   }
   if (aheadOf(agent, message)) return "cancel";
   const decoded = decode(agent, message);

@@ -1,6 +1,7 @@
 import type { StoredMessage } from "../../bus/bus.ts";
 import { decodeCommand } from "../../bus/command.ts";
 import type { DecodedEvent } from "../../bus/envelope.ts";
+import { isQueueFull } from "../../machines/rules/queue.ts";
 import { answerOf, openQuestions } from "../../machines/typed-answer.ts";
 import type { Agent } from "../agent/agent.ts";
 import { ensureCreated } from "../agent/agent.ts";
@@ -18,14 +19,14 @@ export function handleCommand(
   agent: Agent,
   { body, seq, id = `inbox:${seq}` }: StoredMessage,
   { early = false, inject }: { early?: boolean; inject(event: DecodedEvent): void },
-): void {
+): "pending" | undefined {
   const given = agent.restored.seen.has(id) ? undefined : decodeCommand(body);
-  if (!given || (early && !("body" in given) && !MAY_OVERTAKE.has(given.command))) return;
+  if (!given || (early && !("body" in given) && !MAY_OVERTAKE.has(given.command))) return undefined;
   const { send, journal, thinking } = agent;
   agent.write();
   if ("body" in given) {
     agent.plugins.command(given, { early });
-    return;
+    return undefined;
   }
   switch (given.command) {
     case "wake":
@@ -70,10 +71,29 @@ export function handleCommand(
       if (journal.damage) journal.replace();
       agent.write({ output: { type: "settled", id, status: "answered", text: "" } });
       break;
+    case "rewind":
+    case "seed":
+      return agent.edits.take(id, given);
+    case "sync":
+      agent.write({ output: { type: "settled", id, status: "answered", text: "" } });
+      break;
     case "delete":
       agent.secrets.revoke();
       send({ type: "cancel", mode: "halt" });
       send({ type: "delete", id });
       send({ type: "review" });
   }
+  return undefined;
+}
+
+/** A rewind halts the work at once, as a halt does, even from behind a full queue. */
+export function overtakes(agent: Agent, { body, seq }: StoredMessage): boolean {
+  const given = isQueueFull(agent.context()) && !agent.edits.isReading ? decodeCommand(body) : undefined;
+  if (!given || !("before" in given) || !agent.edits.holds(given.before)) return false;
+  agent.send({
+    type: "cancel",
+    mode: "halt",
+    ahead: { id: String(seq), strategy: "cancel", rule: "interrupt" },
+  });
+  return true;
 }

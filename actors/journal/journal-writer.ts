@@ -90,6 +90,11 @@ export class JournalWriter {
     return this.#erasing;
   }
 
+  /** Of the newest output. */
+  get seq(): number {
+    return this.#seq;
+  }
+
   /** Why the journal cannot be read. */
   get damage(): string | undefined {
     return this.#options.restored.damage;
@@ -112,8 +117,10 @@ export class JournalWriter {
       // A hook or a tool's own functions may quote anything in what they throw.
       if (output.type === "error") output.message = mask(output.message);
       restored.seen.note(output);
-      observer?.output(output);
       this.#updates.push(output);
+      // Telemetry would count it twice, and a plugin might send it to the person again.
+      if (output.copied) return;
+      observer?.output(output);
       onOutput(output);
     }
   }

@@ -6,6 +6,7 @@ import { blobName } from "../../base/attachment.ts";
 import { within } from "../../base/clock.ts";
 import type { BusConnection, Lease } from "../../bus/bus.ts";
 import { unreadMessages } from "../../bus/bus.ts";
+import { decodeCommand } from "../../bus/command.ts";
 import { decodeBody } from "../../bus/envelope.ts";
 
 /** A sender whose note is older than this has died. */
@@ -46,6 +47,8 @@ export async function blobsToCome(bus: BusConnection, lease: Lease, cursor: numb
     else for (const name of note?.blobs ?? []) names.add(name);
   }
   for await (const { lane, body } of unreadMessages(lease, cursor)) {
+    const given = lane === "control" ? decodeCommand(body) : undefined;
+    for (const name of given && "blobs" in given ? given.blobs : []) names.add(name);
     const decoded = lane === "control" ? undefined : decodeBody(body, { lane, id: "" });
     const attachments = decoded && "event" in decoded ? decoded.event.attachments : undefined;
     for (const attachment of attachments ?? []) if ("blob" in attachment) names.add(attachment.blob);

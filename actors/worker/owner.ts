@@ -12,7 +12,7 @@ import { replayOrSalvage, whyTooNew } from "../../machines/journal/salvage.ts";
 import { isRunning } from "../../machines/rules/plugin-records.ts";
 import type { Agent, Kind } from "../agent/agent.ts";
 import { AgentActor } from "../agent/agent-actor.ts";
-import { answerQuestion, asksToHalt } from "../agent/status.ts";
+import { answerQuestion, asksTo } from "../agent/status.ts";
 import { Inbox } from "../inbox/inbox.ts";
 import { isThought } from "../thinking/think.ts";
 import type { CrashLoopGuard } from "./crash-loop-guard.ts";
@@ -20,6 +20,8 @@ import type { IdleCache } from "./idle-cache.ts";
 
 /** The last write before a handover may take this long, beyond the grace period. */
 const HANDOVER_MS = 5000;
+/** A question to an owner is given up after a second. */
+const FLUSH_MS = 800;
 const LOOK_AGAIN_MS = 1000;
 
 /** A task that can run again is not worth holding up a deploy for, nor is a call that only waits. */
@@ -56,7 +58,14 @@ export class AgentOwner implements Owner {
   async answer(question: unknown): Promise<unknown> {
     await this.#loaded;
     if (!this.#agent || this.#gone) return undefined;
-    if (asksToHalt(question)) this.#agent.send({ type: "cancel", mode: "halt" });
+    if (asksTo("halt", question)) this.#agent.send({ type: "cancel", mode: "halt" });
+    if (asksTo("flush", question)) {
+      const { inbox, journal } = this.#agent;
+      await within(
+        FLUSH_MS,
+        inbox.caughtUp().then(() => journal.flush()),
+      );
+    }
     const { restored, thinking, secrets, state, context } = this.#agent;
     return answerQuestion(question, {
       ...restored,

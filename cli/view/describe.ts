@@ -101,6 +101,8 @@ export function describeUpdate(update: Output | Delta): Line | undefined {
       return describeApproval(update);
     case "decision":
       return describeDecision(update);
+    case "rewind":
+      return { label: "rewind", text: `back to before ${update.before}`, color: "red" };
     case "stopped":
       return describeStop(update);
     case "error":

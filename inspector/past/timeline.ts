@@ -153,6 +153,9 @@ export class Timeline {
       case "error":
         this.#hearError(output);
         break;
+      case "rewind":
+        this.arrivals.push({ ...RESET, text: `Rewound to before ${output.before}`, step: this.#now });
+        break;
       case "reset":
         this.arrivals.push({ ...RESET, step: this.#now });
         break;

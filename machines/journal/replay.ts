@@ -24,6 +24,11 @@ class SeenIds {
     return this.#settledAt.has(id);
   }
 
+  /** Whether it has the id, or may have forgotten it. */
+  mayHaveHad(id: string): boolean {
+    return this.has(id) || this.#settledAt.size >= this.#limit / 2;
+  }
+
   /** The `seq` of the event's `settled` output, if it has one. */
   settledAt(id: string): number | undefined {
     return this.#settledAt.get(id) || undefined;
@@ -33,6 +38,7 @@ class SeenIds {
   note(output: Output): void {
     if (output.type === "input") this.set(output.id, 0);
     if (output.type === "settled" && output.status !== "rejected") this.set(output.id, output.seq);
+    if (output.type === "rewind") for (const id of output.ids) this.#settledAt.delete(id);
   }
 
   set(id: string, settledAt: number): void {

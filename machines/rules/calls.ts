@@ -7,6 +7,7 @@ import { ARGUMENT_CHARS, PLACEHOLDERS } from "../markers.ts";
 import type { Step } from "../step.ts";
 import { type Changes, move, putLast } from "./call-list.ts";
 import { isUndecided, publishDecision } from "./decisions.ts";
+import { noteEffect } from "./forget.ts";
 import { startAwaiting, stopAwaiting } from "./settlement.ts";
 
 /** This many finished tasks stay listed, in case the model asks about one just after it has ended. */
@@ -27,7 +28,9 @@ export function publishStatus(
   const ends = status !== "notice" && status !== "background";
   if (ends && isUndecided(call))
     publishDecision(step, call, { approved: false, cause: "closed", reason: text });
-  step.do("publish", { type: "tool", callId: call.id, name: call.name, status, text });
+  const mark = call.dropped === "rewind" && { dropped: true };
+  step.do("publish", { type: "tool", callId: call.id, name: call.name, status, text, ...mark });
+  if (ends && call.dropped) noteEffect(step, call, { status, text });
   if (ends && isWanted(call)) step.do("callEnded", { call, status, text });
 }
 
@@ -91,7 +94,7 @@ export function finish(step: Step, call: Call, result: Result): void {
   }
   const succeeded = result.status === "ok";
   endTask(step, call, "finish", { task: succeeded ? "completed" : "failed", content: result.text });
-  if (call.remote?.owner && isWanted(call)) return;
+  if (call.dropped || (call.remote?.owner && isWanted(call))) return;
   const event = {
     ...resultEvent(call, result.status, result.text),
     ...(result.images && { attachments: result.images }),

@@ -89,6 +89,7 @@ export function startCalls(step: Step, { calls, now }: ChartEventOf<"journal.don
       name: call.name,
       status: "started",
       text: call.arguments,
+      ...(call.readOnly && { readOnly: true }),
     });
     step.do("startTool", running);
     if (call.background && !call.task) detach(step, running, PLACEHOLDERS.started(call.id));

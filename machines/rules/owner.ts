@@ -70,13 +70,6 @@ export function create(step: Step): void {
   step.do("notify", { type: "created" });
 }
 
-/** Clears the conversation, after a halt. Metadata, timers and subscriptions stay. */
-export function reset(step: Step): void {
-  for (const call of step.context.calls) if (call.phase === "over") move(step, call, "forget");
-  step.do("append", { type: "reset" });
-  step.do("publish", { type: "reset" });
-}
-
 /** The sender halts the agent before this, and sends `review` after it, when the plugins have stored what they must do. */
 export function startDeleting(step: Step, { id }: ChartEventOf<"delete">): void {
   step.context.deleting = id;

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { approvalSchema } from "../../actors/client/approve.ts";
+import { forkSchema, rewindSchema, seedOptionsSchema } from "../../actors/client/edits.ts";
 import { pluginRequestSchema } from "../../actors/client/handle.ts";
 import type { Lane } from "../../base/address.ts";
 import { inboxItemSchema } from "../../base/inbox-item.ts";
@@ -109,6 +110,9 @@ const SCHEMAS = {
   ],
   "history-reply": [`Messages, oldest first. ${UNKNOWN_FIELDS}`, reply(z.array(historyMessageSchema))],
   "approve-request": ["Decides on a call that waits for approval.", convert(approvalSchema)],
+  "rewind-request": ["Names the event to go back to.", convert(rewindSchema)],
+  "fork-request": ["Names the new agent, and the event that its copy ends before.", convert(forkSchema)],
+  "seed-request": ["A conversation for a new agent, oldest message first.", convert(seedOptionsSchema)],
   "mark-request": ["Moves a message's state forward.", convert(markSchema)],
   "answer-request": ["Answers a question in the in-app inbox.", convert(answerSchema)],
   "inbox-reply": [`Messages to the person, oldest first. ${UNKNOWN_FIELDS}`, reply(z.array(inboxItemSchema))],

@@ -167,7 +167,11 @@ function offers({ value, context }) {
       { type: "relay", news: { type: "question.ended", id: "q" } },
       { type: "prompt.forward", id: "q", response: { text: "Yes." } },
     ),
-    ...when(value === "idle" && !call && !item, { type: "reset" }),
+    ...when(
+      value === "idle" && !call && !item,
+      { type: "reset" },
+      { type: "rewind", calls: [], entries: [], outputs: [] },
+    ),
     ...when(context.stop, { type: "grace.over" }),
   ];
 }

@@ -105,6 +105,12 @@ function offers({ value, context }, pick, now) {
       { type: "withdraw", id },
     ),
   ];
+  const rewind = {
+    type: "rewind",
+    calls: context.calls.filter(flip).map((call) => call.id),
+    entries: [{ type: "rewind", keep: 0 }],
+    outputs: [{ type: "rewind", before: id, from: 1, ids: [] }],
+  };
   const rare = [
     { type: "cancel", mode: "halt", event: pick([event, undefined]) },
     { type: "cancel", mode: "cancel", event },
@@ -120,7 +126,7 @@ function offers({ value, context }, pick, now) {
     { type: "recovered" },
     { type: "recovered" },
     ...when(!context.parent, { type: "adopted", parent: { ...child, depth: 1 } }),
-    ...when(value === "interrupted", { type: "reset" }, { type: "delete", id }),
+    ...when(value === "interrupted", { type: "reset" }, rewind, { type: "delete", id }),
   ];
   return [
     pick(rare),

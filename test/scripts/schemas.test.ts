@@ -226,6 +226,16 @@ describeNats("the schemas", ({ url, bus }) => {
     expect(await request("partial", "And th")).toEqual({ ok: true });
     expect(await request("resume")).toEqual({ ok: true });
     expect(await request("delete")).toEqual({ ok: true });
+    const edits = {
+      seed: { messages: [{ role: "user", id: "a", text: "Hi." }] },
+      fork: { name: "branch" },
+      rewind: { before: "a" },
+    };
+    for (const [verb, body] of Object.entries(edits)) {
+      traffic.push([`${verb}-request`, body]);
+      expect(await request(verb, JSON.stringify(body))).toEqual({ ok: true });
+    }
+    await until(() => traffic.some(([, { type }]) => type === "rewind"));
 
     expect(traffic.flatMap(([name, value]) => faultIn(name, value) ?? [])).toEqual([]);
     const seen = (schema) => new Set(traffic.flatMap(([name, { type }]) => (name === schema ? [type] : [])));

@@ -1,0 +1,138 @@
+import { newId } from "../../base/id.ts";
+import type { AssistantEntry, Entry } from "../entry.ts";
+import type { AgentEvent } from "../event.ts";
+import { withHeard } from "../heard.ts";
+import { type BatchItem, PLACEHOLDERS } from "../markers.ts";
+import type { Output } from "../output.ts";
+import { entryOf, unpromptedNote } from "./notes.ts";
+
+type Of<Type extends Output["type"]> = Extract<Output, { type: Type }>;
+
+/**
+ * A legal trajectory that tells what these outputs tell. It stands in for one that was summarised or never existed.
+ * It has no reasoning and no images from tools, and may order an event differently than the model first read it.
+ */
+export function rebuild(outputs: readonly Output[]): Entry[] {
+  const builder = new Builder();
+  for (const output of outputs) if (!output.dropped) builder.take(output);
+  return builder.finish();
+}
+
+class Builder {
+  readonly #entries: Entry[] = [];
+  /** The events that wait for a safe point. */
+  readonly #queue = new Map<string, BatchItem>();
+  /** The events that the model has read and not answered. */
+  readonly #open = new Set<string>();
+  /** The calls that the turn waits for, and those that may yet have a late result. */
+  readonly #awaited = new Set<string>();
+  readonly #tasks = new Set<string>();
+  /** The newest message, while further calls of it may start. */
+  #message: AssistantEntry | undefined;
+  #sideAnswer: string | undefined;
+  /** The newest halt. It settles after all that it has stopped. */
+  #halt: string | undefined;
+  #wasStopped = false;
+  #isInterrupted = false;
+
+  take(output: Output): void {
+    switch (output.type) {
+      case "input":
+        return this.#input(output);
+      case "verdict":
+        if (output.verdict === "cancel" || output.verdict === "preempt") this.#isInterrupted = true;
+        return;
+      case "message":
+        this.#message = { type: "assistant", id: output.messageId, text: output.text, calls: [] };
+        return;
+      case "reply":
+        if (output.parallel) this.#sideAnswer = output.text;
+        else this.#say({ type: "assistant", id: output.messageId, text: output.text, calls: [] });
+        return;
+      case "discarded":
+        if (output.kept && this.#awaited.size === 0) this.#entries.push({ type: "cutoff", id: output.messageId, text: output.text });
+        return;
+      case "heard":
+        for (const entry of this.#entries) Object.assign(entry, withHeard(entry, { id: output.messageId, chars: output.chars }));
+        return;
+      case "tool":
+        return output.parallel ? undefined : this.#tool(output);
+      case "settled":
+        return this.#settled(output);
+    }
+  }
+
+  finish(): Entry[] {
+    this.#read();
+    return this.#entries;
+  }
+
+  #input({ id, event, strategy }: Of<"input">): void {
+    if (strategy === "ignore") return;
+    if (event.content === undefined) {
+      if (strategy === "cancel") this.#halt = id;
+      return;
+    }
+    this.#queue.set(id, { event, ...(strategy === "record" && { note: { type: "quiet" } }) });
+    // An interrupt's outputs follow it. It is read at the next result, settlement or message.
+    if (strategy === "cancel" || strategy === "preempt") this.#isInterrupted = true;
+    if (this.#open.size + this.#awaited.size === 0) this.#read();
+  }
+
+  #tool({ callId, name, status, text }: Of<"tool">): void {
+    if (status === "started") {
+      if (this.#awaited.has(callId) || this.#tasks.has(callId)) return;
+      const message = this.#message ?? { type: "assistant", id: newId(), text: "", calls: [] };
+      if (message.calls.length === 0) this.#say(message);
+      message.calls.push({ id: callId, name, arguments: text });
+      this.#message = message;
+      this.#awaited.add(callId);
+    } else if (status === "notice") return;
+    else if (this.#awaited.delete(callId)) {
+      this.#entries.push({ type: "result", callId, status, text });
+      if (status === "background" || status === "aborted") this.#tasks.add(callId);
+      if (this.#awaited.size === 0) this.#read();
+    } else if (this.#tasks.has(callId)) {
+      if (status !== "aborted") this.#tasks.delete(callId);
+      const id = `${status}:${callId}`;
+      const call = { id: callId, name, status };
+      const event: AgentEvent = { id, type: "tool.result", source: { type: "tool" }, content: text, call };
+      this.#queue.set(id, { event, note: { type: "quiet" } });
+    }
+  }
+
+  #settled({ id, status, text }: Of<"settled">): void {
+    const item = this.#queue.get(id);
+    if (item && status === "expired") item.note = { type: "expired" };
+    else if (item && this.#sideAnswer === text) item.note = { type: "answered", answer: text };
+    // The model had read it sooner than was thought, or a halt has appended it.
+    else if (item && !item.note) this.#read();
+    if (id === this.#halt && this.#wasStopped) this.#entries.push({ type: "stop", mode: "halt", tasks: [] });
+    this.#sideAnswer = undefined;
+    this.#wasStopped = status === "interrupted";
+    if (!this.#open.delete(id) || this.#open.size + this.#awaited.size > 0) return;
+    if (status === "failed") this.#entries.push({ type: "failure", code: "model_failed", message: text });
+    this.#read();
+  }
+
+  #say(message: AssistantEntry): void {
+    const last = this.#entries.at(-1);
+    if (this.#isInterrupted || this.#awaited.size > 0 || !last || last.type === "assistant") this.#read();
+    if (this.#entries.at(-1) === last && (!last || last.type === "assistant"))
+      this.#entries.push(...entryOf([unpromptedNote()]));
+    this.#entries.push(message);
+    this.#message = undefined;
+  }
+
+  /** A safe point. */
+  #read(): void {
+    for (const callId of this.#awaited)
+      this.#entries.push({ type: "result", callId, status: "unknown", text: PLACEHOLDERS.unknown });
+    this.#awaited.clear();
+    this.#isInterrupted = false;
+    this.#message = undefined;
+    for (const [id, { note }] of this.#queue) if (!note) this.#open.add(id);
+    this.#entries.push(...entryOf([...this.#queue.values()]));
+    this.#queue.clear();
+  }
+}
