@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Events, type Msg, type NatsConnection, type Status, type Subscription } from "nats";
 import type { AgentKey } from "../../base/address.ts";
 import { systemClock } from "../../base/clock.ts";
+import { messageOf } from "../../base/error.ts";
 import { type BusConnection, GAP, type Host, type Listener, type Worker } from "../bus.ts";
 import { deliverAlarms, scheduleMessage } from "./alarms.ts";
 import { getBlob, listAgents, putBlob } from "./blobs.ts";
@@ -31,6 +32,8 @@ const FLUSH_TIMEOUT_MS = 2000;
 /** The nodes of a cluster tell each other what an account uses every 1.5 s. */
 const USAGE_SHARED_MS = 2000;
 const DENIALS_EVERY_MS = 10_000;
+/** A worker whose user may not subscribe to these goes without them, and says nothing. */
+const OPTIONAL_VERBS = new Set(["rewind", "fork", "seed"]);
 
 export async function connectBus(options: NatsBusOptions, host: Host): Promise<BusConnection> {
   const { report } = host;
@@ -110,9 +113,11 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
         const error = { code: "invalid_request", message: "The answer does not fit in one NATS message." };
         if (reply) notify(streams, reply, body.length > streams.largestBody ? encodeJson({ error }) : body);
       };
-      requests.push(
-        subscribe(streams, layout.wire(verb, `${kind}.*`), { onMessage: answer, report, queue: "safepoint" }),
-      );
+      const reportUnlessDenied = (error: unknown): void => {
+        if (!OPTIONAL_VERBS.has(verb) || !/permissions.violation/i.test(messageOf(error))) report(error);
+      };
+      const options = { onMessage: answer, report: reportUnlessDenied, queue: "safepoint" };
+      requests.push(subscribe(streams, layout.wire(verb, `${kind}.*`), options));
     }
   }
 

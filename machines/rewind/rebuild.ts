@@ -50,10 +50,12 @@ class Builder {
         else this.#say({ type: "assistant", id: output.messageId, text: output.text, calls: [] });
         return;
       case "discarded":
-        if (output.kept && this.#awaited.size === 0) this.#entries.push({ type: "cutoff", id: output.messageId, text: output.text });
+        if (output.kept && this.#awaited.size === 0)
+          this.#entries.push({ type: "cutoff", id: output.messageId, text: output.text });
         return;
       case "heard":
-        for (const entry of this.#entries) Object.assign(entry, withHeard(entry, { id: output.messageId, chars: output.chars }));
+        for (const entry of this.#entries)
+          Object.assign(entry, withHeard(entry, { id: output.messageId, chars: output.chars }));
         return;
       case "tool":
         return output.parallel ? undefined : this.#tool(output);

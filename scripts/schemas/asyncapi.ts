@@ -47,8 +47,16 @@ const RECEIVED: Record<string, Topic> = {
     messages: ["empty"],
     reply: "done-reply",
   },
-  rewind: { description: "Halts the agent, and goes back to just before an event.", messages: ["rewind-request"], reply: "done-reply" },
-  fork: { description: "Copies the conversation to a new agent.", messages: ["fork-request"], reply: "done-reply" },
+  rewind: {
+    description: "Halts the agent, and goes back to just before an event.",
+    messages: ["rewind-request"],
+    reply: "done-reply",
+  },
+  fork: {
+    description: "Copies the conversation to a new agent.",
+    messages: ["fork-request"],
+    reply: "done-reply",
+  },
   seed: { description: "Gives a new agent a conversation.", messages: ["seed-request"], reply: "done-reply" },
   approve: { description: "Decides on a call.", messages: ["approve-request"], reply: "done-reply" },
   inbox: {

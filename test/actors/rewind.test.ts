@@ -195,7 +195,7 @@ test("a side answer goes with its question, and an earlier one stays", async () 
   const work = manualTool("work");
   const { agent, transcript, news } = await start({
     tools: [work],
-    script: [call("work"), "first answer", "second answer", "A", "ok"],
+    script: { turn: [call("work"), "A", "ok"], side: ["first answer", "second answer"] },
   });
   await agent.send("a", { id: "a" });
   await work.started();
@@ -239,15 +239,10 @@ test("text that was streaming is dropped with its turn", async () => {
 });
 
 test("an event that a summary has replaced is rewound to from the stored outputs", async () => {
-  const requests = [];
-  const answer = (request) => {
-    requests.push(request);
-    if (request.purpose !== "turn") return "the summary";
-    return request.messages.at(-1).text === "a" ? call("mail", { to: "bob" }) : "fine";
-  };
+  const turn = ({ messages }) => (messages.at(-1).text === "a" ? call("mail", { to: "bob" }) : "fine");
   const { agent, transcript } = await start({
     tools: [tool("mail")],
-    script: Array(60).fill(answer),
+    script: { turn, summary: () => "the summary" },
     limits: { contextTokens: 4000 },
   });
   await say(agent, "a");

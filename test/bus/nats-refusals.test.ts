@@ -84,6 +84,15 @@ describe.skipIf(!hasNats)(`a refusal names its cause and its fix, ${NATS}`, () =
     expect(message).toContain(subject.slice(0, -1));
   });
 
+  test("but not for a user who may not subscribe to an optional request", async () => {
+    const config = `authorization { users: [{ user: a, password: a, permissions: { subscribe: { deny: "agent.rewind.>" } } }] }`;
+    const bus = natsBus({ servers: await running({ config }), user: "a", pass: "a" });
+    const { agent } = await start({ bus, script: () => "Ok." });
+    await agent.ask("Hi.", { id: "a" });
+    await agent.rewind({ before: "a" });
+    expect(await agent.history()).toEqual([]);
+  });
+
   test("for an oversized event", async () => {
     const servers = await running({ config: "max_payload: 65536" });
     const { agent } = await start({ bus: natsBus({ servers }), script: () => "Ok." });

@@ -37,15 +37,15 @@ export class Callers {
     this.call(message.to, "send", "again", { id: message.id });
   }
 
-  /** Resets or deletes an agent. */
-  forget(to, method) {
+  /** Resets, rewinds or deletes an agent. */
+  forget(to, method, ...options) {
     const { ledger, count, mayRewrite } = this.#world;
     const before = this.sent.filter((message) => message.to === to);
     const isUnderWay = (call) => call.to === to && call.method === "delete" && this.isPending(call);
     if (this.calls.some(isUnderWay)) count(`${method} during a delete`);
     for (const message of before) message.forgettable = true;
     mayRewrite(to);
-    const call = this.call(to, method);
+    const call = this.call(to, method, ...options);
     if (method !== "delete") return;
     for (const message of before) message.erasable = true;
     const descendants = ledger.names().filter((name) => name.startsWith(`${to}/`));

@@ -68,6 +68,7 @@ const FAULTS = [
   move(2, "halt", anyone),
   move(3, "delete", anyone),
   move(1, "reset", anyone),
+  move(1, "rewind", { pick }),
   move(1, "resume", anyone),
   move(1, "partial", { to }),
   move(1, "read", { ...anyone, method: oneOf("status", "history", "inbox", "outputs") }),

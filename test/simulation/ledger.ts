@@ -34,7 +34,9 @@ export class Ledger {
     if (output.seq !== agent.outputs.length + 1) fault(`${name} skipped to output ${output.seq}`);
     const previous = agent.outputs.at(-1);
     agent.outputs[output.seq - 1] = output;
+    if (output.copied) return false;
     agent.life.push(output);
+    if (output.type === "rewind") for (const id of output.ids) agent.seen.delete(id);
     if (output.type === "input") this.#admit(name, output);
     if (output.type === "settled") this.#settle(name, output, previous);
     if (output.type === "error") this.#world.count(`error outputs: ${output.code}`);
@@ -56,8 +58,8 @@ export class Ledger {
     agent.settled.set(id, [...(agent.settled.get(id) ?? []), output]);
     if (agent.open.delete(id) || status === "rejected") return;
     if (agent.seen.has(id)) return fault(`${name} settled ${id} twice`);
-    // What settles with no input is a command: a reset, or a delete.
-    if (previous?.type === "reset") return;
+    // What settles with no input is a command: a reset, a rewind or a delete.
+    if (previous?.type === "reset" || previous?.type === "rewind" || previous?.copied) return;
     if (agent.open.size > 0) fault(`${name} was deleted, and ${[...agent.open]} never settled`);
     Object.assign(agent, { life: [output], wasDeleted: true });
     agent.seen.clear();
