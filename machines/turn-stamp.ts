@@ -29,7 +29,7 @@ export const stamped = (output: OutputBody, turn: TurnStamp | undefined): Output
 
 /** Adds its turn to an output that a rule publishes. */
 export function withTurn(output: OutputBody, context: StoredContext): OutputBody {
-  if (!OF_A_TURN.has(output.type)) return output;
+  if (!OF_A_TURN.has(output.type) || output.copied) return output;
   if (!("callId" in output)) return context.turning ? stamped(output, mainTurn(context)) : output;
   // A task outlives the turn that made its call.
   const turnId = context.calls.find(({ id }) => id === output.callId)?.turnId;

@@ -94,7 +94,10 @@ export function forkOf(source: Conversation & { context: StoredContext }, from?:
   for (const id of unsettled) copies.push({ ...stamp, type: "settled", id, status: "interrupted", text: "" });
   return {
     entries: [...(cut?.entries ?? withQueue(whole)), ...entryOf(isUnderWay ? [forkNote(running)] : [])],
-    outputs: copies,
+    // The copy counts its own turns from the start.
+    outputs: copies.map((each) =>
+      "turnId" in each && each.turnId ? { ...each, turnId: `copy:${each.turnId}` } : each,
+    ),
     metadata: context.metadata,
   };
 }

@@ -34,8 +34,8 @@ export class Ledger {
     if (output.seq !== agent.outputs.length + 1) fault(`${name} skipped to output ${output.seq}`);
     const previous = agent.outputs.at(-1);
     agent.outputs[output.seq - 1] = output;
-    if (output.copied) return false;
     agent.life.push(output);
+    if (output.copied) return false;
     if (output.type === "rewind") for (const id of output.ids) agent.seen.delete(id);
     if (output.type === "input") this.#admit(name, output);
     if (output.type === "settled") this.#settle(name, output, previous);

@@ -87,6 +87,7 @@ async function checkTimers(world, rest) {
   const timersOf = ({ life }) =>
     life
       .filter(({ name, status }) => name === "set_timer" && status === "ok")
+      .filter(({ copied }) => !copied)
       .map(({ callId }) => life.find((each) => each.callId === callId && each.status === "started"))
       .map(({ text }) => JSON.parse(text).note);
   const roots = ROOTS.filter((name) => ledger.names().includes(name));

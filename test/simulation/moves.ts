@@ -52,7 +52,10 @@ export function movesIn(world) {
     delete: (move) => callers.forget(target(move), "delete"),
     reset: (move) => callers.forget(target(move), "reset"),
     rewind({ pick }) {
-      const message = among(callers.sent.filter(({ to }) => ROOTS.includes(to)), pick);
+      const message = among(
+        callers.sent.filter(({ to }) => ROOTS.includes(to)),
+        pick,
+      );
       if (message) callers.forget(message.to, "rewind", { before: message.id });
     },
     resume: (move) => callers.call(target(move), "resume"),

@@ -144,7 +144,7 @@ function checkCalls({ callers, ledger, host, fault, count }) {
     const causes = {
       closed: wasClosing,
       bus_failed: host.hasFailed,
-      invalid_request: method === "approve" || method === "answer",
+      invalid_request: ["approve", "answer", "rewind"].includes(method),
       // A secret and a decision need a worker, and there may be none.
       bus_unreachable: method === "answer" || method === "approve",
     };
