@@ -38,7 +38,8 @@ class Builder {
   take(output: Output): void {
     switch (output.type) {
       case "input":
-        return this.#input(output);
+        this.#input(output);
+        return;
       case "verdict":
         if (output.verdict === "cancel" || output.verdict === "preempt") this.#isInterrupted = true;
         return;
@@ -58,9 +59,10 @@ class Builder {
           Object.assign(entry, withHeard(entry, { id: output.messageId, chars: output.chars }));
         return;
       case "tool":
-        return output.parallel ? undefined : this.#tool(output);
+        if (!output.parallel) this.#tool(output);
+        return;
       case "settled":
-        return this.#settled(output);
+        this.#settled(output);
     }
   }
 

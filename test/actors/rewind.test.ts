@@ -228,7 +228,7 @@ test("the model learns how a task from before the cut has ended", async () => {
 });
 
 test("text that was streaming is dropped with its turn", async () => {
-  const stream = ({ onText }) => (onText("half a rep"), new Promise(() => {}));
+  const stream = ({ onText }) => new Promise(() => onText("half a rep"));
   const { agent, news, transcript } = await start({ script: [stream, "B"] });
   await agent.send("a", { id: "a" });
   await news.next("text");
