@@ -50,7 +50,11 @@ export function cutAt(conversation: Conversation, from: number): Cut {
   const { outputs } = conversation;
   const later = outputs.filter(({ seq }) => seq >= from);
   const events = later.flatMap((output) => (output.type === "input" && !output.dropped ? output.id : []));
-  const isWhole = holdsEvent(conversation, events[0] ?? "");
+  const held = new Set(itemsIn(withQueue(conversation)).map(({ event }) => event.id));
+  // An event that was withdrawn or replaced is not there, but the trajectory may still reach back to its place.
+  const isWhole = outputs.some(
+    (output) => output.type === "input" && !output.dropped && output.seq <= from && held.has(output.id),
+  );
   const { head, tail } = split(isWhole ? withQueue(conversation) : rebuild(outputs), events);
 
   const calls = new Set(callsIn(tail).map(({ id }) => id));

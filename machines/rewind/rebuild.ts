@@ -41,7 +41,7 @@ class Builder {
         this.#input(output);
         return;
       case "verdict":
-        if (output.verdict === "cancel" || output.verdict === "preempt") this.#isInterrupted = true;
+        this.#verdict(output);
         return;
       case "message":
         this.#message = { type: "assistant", id: output.messageId, text: output.text, calls: [] };
@@ -71,7 +71,8 @@ class Builder {
     return this.#entries;
   }
 
-  #input({ id, event, strategy }: Of<"input">): void {
+  #input({ id, event, strategy, rule }: Of<"input">): void {
+    if (rule === "withdraw") this.#queue.delete(event.withdraws ?? id);
     if (strategy === "ignore") return;
     if (event.content === undefined) {
       if (strategy === "cancel") this.#halt = id;
@@ -81,6 +82,12 @@ class Builder {
     // An interrupt's outputs follow it. It is read at the next result, settlement or message.
     if (strategy === "cancel" || strategy === "preempt") this.#isInterrupted = true;
     if (this.#open.size + this.#awaited.size === 0) this.#read();
+  }
+
+  #verdict({ id, verdict }: Of<"verdict">): void {
+    const item = this.#queue.get(id);
+    if (item && verdict === "record") item.note = { type: "recorded" };
+    if (verdict === "cancel" || verdict === "preempt") this.#isInterrupted = true;
   }
 
   #tool({ callId, name, status, text }: Of<"tool">): void {
@@ -107,7 +114,8 @@ class Builder {
 
   #settled({ id, status, text }: Of<"settled">): void {
     const item = this.#queue.get(id);
-    if (item && status === "expired") item.note = { type: "expired" };
+    if (item?.event.replaces !== undefined && status === "expired") this.#queue.delete(id);
+    else if (item && status === "expired") item.note = { type: "expired" };
     else if (item && this.#sideAnswer === text) item.note = { type: "answered", answer: text };
     // The model had read it sooner than was thought, or a halt has appended it.
     else if (item && !item.note) this.#read();

@@ -227,6 +227,16 @@ test("the model learns how a task from before the cut has ended", async () => {
   expect(all(transcript())).toMatch(/no longer run.*forty-two/);
 });
 
+test("a rewind to an event that was replaced unread keeps the trajectory before it as it was", async () => {
+  const { agent, transcript } = await start({ script: ["A", "C"] });
+  await say(agent, "a");
+  await agent.ask("reading", { strategy: "record" });
+  for (const id of ["b1", "b2"]) await agent.send(id, { id, replaces: "b", waitMs: 60_000 });
+  await agent.rewind({ before: "b1" });
+  await say(agent, "c");
+  expect(texts(transcript())).toEqual(["a", "A", expect.stringMatching(/Recorded.*\nreading/), "c"]);
+});
+
 test("text that was streaming is dropped with its turn", async () => {
   const stream = ({ onText }) => new Promise(() => onText("half a rep"));
   const { agent, news, transcript } = await start({ script: [stream, "B"] });
