@@ -10,7 +10,15 @@ import type { BusConnection } from "./bus.ts";
 const PAGE = 64;
 
 /** The outputs that say nothing of the conversation itself. */
-const LEFT_OUT = new Set<Output["type"]>(["usage", "stopped", "approval", "decision", "outgoing", "plugin", "rewind"]);
+const LEFT_OUT = new Set<Output["type"]>([
+  "usage",
+  "stopped",
+  "approval",
+  "decision",
+  "outgoing",
+  "plugin",
+  "rewind",
+]);
 
 export const isOfConversation = ({ type }: Output): boolean => !LEFT_OUT.has(type);
 

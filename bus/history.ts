@@ -59,7 +59,9 @@ export async function readHistory(
     if (page.length === 0) break;
     for (const output of page) if (endsApproval(output)) ended.add(output.callId);
     const rewind = page.findLast((output) => output.type === "rewind");
-    const standing = page.filter((output) => !output.dropped && output.seq > (rewind?.seq ?? 0) && isShown(output));
+    const standing = page.filter(
+      (output) => !output.dropped && output.seq > (rewind?.seq ?? 0) && isShown(output),
+    );
     messages = [...standing.flatMap((output) => toMessage(output) ?? []), ...messages];
     end = rewind ? rewind.from - 1 : after;
     if (rewind) mayWait = false;

@@ -119,7 +119,8 @@ function accept(agent: Agent, decoded: DecodedEvent, ahead?: Route): void {
     settle(agent, id, { status: "rejected", text: WITHHELD });
     return;
   }
-  const isDropped = sent.task && agent.context().calls.some((call) => call.id === sent.task?.id && call.dropped === "rewind");
+  const isDropped =
+    sent.task && agent.context().calls.some((call) => call.id === sent.task?.id && call.dropped === "rewind");
   const marks = { ...(question && { question: question.id }), ...(isDropped && { dropped: true }) };
   agent.write({ output: { type: "input", id, event: sent, ...chosen, ...marks } });
   const event = question ? withTaskName(agent, asAnswer(sent, question)) : sent;
