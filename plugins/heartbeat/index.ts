@@ -35,7 +35,7 @@ export const heartbeatSchema = z.strictObject({
 });
 
 const BRIEFING =
-  "[Side Session] This is a routine check, and you can only read here. If nothing needs an action or the " +
+  "[Side Session] This is a routine check. If nothing needs an action or the " +
   "user's attention, answer HEARTBEAT_OK and nothing else. Otherwise say what you have found.";
 
 const isAllClear = (answer: string): boolean =>

@@ -238,7 +238,9 @@ describe("a tool whose schema is refused", () => {
       for (const _ of [1, 2]) await agent.ask("Again.");
       expect(turns()).toHaveLength(2);
       expect(names(turns()[1])).toEqual(
-        [..."abdefg"].map((letter) => `tool_${letter}`).concat("unavailable_tools"),
+        [..."abdefg"]
+          .map((letter) => `tool_${letter}`)
+          .concat("list_tasks", "wait_tasks", "cancel_task", "hand_back", "unavailable_tools"),
       );
       expect(turns()[1].tools.at(-1).description).toContain("tool_c");
     },
@@ -252,7 +254,7 @@ describe("a tool whose schema is refused", () => {
     answer = () => "Ok.";
     await pass(clock, 24 * 3_600_000);
     await agent.ask("Again.");
-    expect(turns().at(-1).tools).toHaveLength(7);
+    expect(turns().at(-1).tools).toHaveLength(11);
     expect(names(turns().at(-1))).toContain("tool_c");
   });
 });

@@ -85,7 +85,7 @@ test("the status line shows running tools, tasks and their progress", async () =
 test.each([
   ["Esc", ESC],
   ["Ctrl-C", CTRL_C],
-])("%s halts a working agent, marks its text as discarded, and keeps what is typed", async (_, key) => {
+])("%s halts a working agent, marks its text as cut off, and keeps what is typed", async (_, key) => {
   const step = manualStep();
   const { agent } = await start({ script: [step] });
   const { type, shows } = await open(agent);
@@ -94,7 +94,7 @@ test.each([
   onText("Once upon");
   await shows("Once upon");
   type(key);
-  await shows(/Write\nhalt +from user\ndiscarded Once upon\n\[idle\] Ctrl-D leaves\n> next$/);
+  await shows(/Write\nhalt +from user\ncut off Once upon\n\[idle\] Ctrl-D leaves\n> next$/);
   expect(signal.aborted).toBe(true);
 });
 

@@ -56,13 +56,13 @@ describe.each(Object.keys(ADAPTERS))("the %s adapter", (adapter) => {
 });
 
 describe("strategies", () => {
-  test("cancel cuts the stream, and the model never sees the partial text", async () => {
+  test("cancel cuts the stream, and the model keeps the partial text", async () => {
     const { agent, news, first, endpoint, lastRequest } = await writing("cancel");
     expect(await agent.ask(FRANCE, { strategy: "cancel" })).toEqual(answered);
     expect(await news.settled(first)).toMatchObject({ status: "interrupted" });
     const { text } = await news.next("discarded");
     expect(lastRequest()).toContain(FRANCE);
-    expect(lastRequest()).not.toContain(JSON.stringify(text).slice(1, 20));
+    expect(lastRequest()).toContain(JSON.stringify(text).slice(1, 20));
     await until(async () => (await endpoint.busy()) === 0);
   });
 

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { call, calls, manualStep, manualTool, start, until } from "../support/harness.ts";
 import { begin, modelOn, serve, user } from "./responses-rig.ts";
 
-const PLACEHOLDER = /No result yet|Started in the background|Late result/;
+const PLACEHOLDER = /No result yet|Started in the background|Late result of/;
 
 async function setUp({ tools, ...definition }) {
   const rig = await serve();

@@ -6,11 +6,15 @@ import { manualClock } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { WebSocketServer } from "ws";
 import { Interruption } from "../../actors/model.ts";
+import { renderCutOff } from "../../machines/markers.ts";
 import { call, manualTool, start, until } from "../support/harness.ts";
 import { streams } from "./fake-server.ts";
 import { begin, modelOn, serve, user } from "./responses-rig.ts";
 
 const texts = ({ messages }) => messages.map(({ text }) => text);
+
+const CUT_OFF = renderCutOff(false);
+const PREEMPTED = ["Plan it.", "A big plan.", CUT_OFF, "Keep it small."];
 
 /** An agent that has thought and written a little, and has then been preempted. */
 async function preempted({ outcome = "apply", options, ...definition } = {}) {
@@ -32,7 +36,7 @@ describe("in a runtime", () => {
     "a preempt reaches the response in flight, with thinking: %s",
     async (thinking) => {
       const { server, agent, news, nth, answer, steers, wire } = await preempted({ thinking });
-      expect(texts(await nth(1))).toEqual(["Plan it.", "A big plan.", "Keep it small."]);
+      expect(texts(await nth(1))).toEqual(PREEMPTED);
       await answer(1, "A small one.");
 
       const reply = await news.next("reply");
@@ -42,13 +46,21 @@ describe("in a runtime", () => {
       expect(deltas.map(({ text }) => text).join("")).toBe(reply.text);
       for (const id of ["first", "second"])
         expect(await news.settled(id)).toMatchObject({ status: "answered" });
-      expect(steers()[0].input).toEqual([{ type: "message", role: "user", content: "Keep it small." }]);
+      expect(steers()[0].input).toEqual(
+        [CUT_OFF, "Keep it small."].map((content) => ({ type: "message", role: "user", content })),
+      );
 
       await agent.send("Thanks.");
       await nth(2);
       expect(wire().filter((line) => !line.includes("[Your Thoughts]"))).toEqual([
         ...["user: Plan it.", "reasoning", "assistant: A big plan."],
-        ...["user: Keep it small.", "reasoning", "assistant: A small one.", "user: Thanks."],
+        ...[
+          `user: ${CUT_OFF}`,
+          "user: Keep it small.",
+          "reasoning",
+          "assistant: A small one.",
+          "user: Thanks.",
+        ],
       ]);
       expect([server.requests.length, server.sockets]).toEqual([3, 1]);
     },
@@ -62,7 +74,7 @@ describe("in a runtime", () => {
         options: { retries: 0 },
       });
       if (outcome === "ignore") await clock.advance(10_000);
-      expect(texts(await nth(1))).toEqual(["Plan it.", "Keep it small."]);
+      expect(texts(await nth(1))).toEqual(PREEMPTED);
       await answer(1, "A small one.");
       expect(await news.settled("second")).toMatchObject({ status: "answered", text: "A small one." });
       await until(() => asked[0].signal.aborted && server.sockets === 1);
@@ -81,7 +93,8 @@ describe("in a runtime", () => {
       });
       await answer(0, { ...call("send"), text: "A big plan." });
       const fresh = await until(
-        () => server.requests[2] && asked.slice(1).find(({ messages }) => messages.length === 2),
+        () =>
+          server.requests[2] && asked.slice(1).find(({ messages }) => messages.length === PREEMPTED.length),
       );
       fresh.resolve("Not sent.");
       expect(await news.settled("second")).toMatchObject({ text: "Not sent." });
@@ -136,7 +149,7 @@ describe("in a runtime", () => {
     await news.next("tool", { status: "ok" });
     await agent.interrupt("Well?", { strategy: "preempt" });
     await nth(2);
-    expect(wire().slice(-3)).toEqual(["async call: job", "output: late", "user: Well?"]);
+    expect(wire().slice(-3)).toEqual([`user: ${CUT_OFF}`, "output: late", "user: Well?"]);
     expect(steers()).toEqual([]);
   });
 
@@ -164,7 +177,7 @@ describe("in a runtime", () => {
   test("a successor that fails is voided, and gives way to a fresh request", async () => {
     const { news, nth, answer } = await preempted({ options: { retries: 0 } });
     (await nth(1)).reject(new Error("down"));
-    expect(texts(await nth(2))).toEqual(["Plan it.", "Keep it small."]);
+    expect(texts(await nth(2))).toEqual(PREEMPTED);
     await answer(2, "Small.");
     expect(await news.settled("second")).toMatchObject({ text: "Small." });
     expect(news.of("discarded")).toHaveLength(2);
@@ -174,9 +187,15 @@ describe("in a runtime", () => {
     "a second preempt after %s makes a fresh request with both events",
     async (outcome) => {
       const { server, agent, news, asked, steers } = await preempted({ outcome });
+      // The successor streams the first response's text again.
+      if (outcome === "apply") await until(() => news.of("text").length === 2);
       await agent.interrupt("And cheap.", { id: "third", strategy: "preempt" });
       const fresh = await until(() => asked.find((request) => texts(request).includes("And cheap.")));
-      expect(texts(fresh)).toEqual(["Plan it.", "Keep it small.", "And cheap."]);
+      expect(texts(fresh)).toEqual([
+        ...PREEMPTED,
+        ...(outcome === "apply" ? ["A big plan.", CUT_OFF] : []),
+        "And cheap.",
+      ]);
       fresh.resolve("Cheap.");
       expect(await news.settled("third")).toMatchObject({ text: "Cheap." });
       expect(steers()).toHaveLength(1);
