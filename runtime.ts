@@ -1,7 +1,7 @@
 // Puts the kernel, the built-in plugins and telemetry together.
 
 import { z } from "zod";
-import type { AgentDefinition } from "./actors/definition.ts";
+import type { AgentDefinition, DefinedAgent } from "./actors/definition.ts";
 import { checkDefinition } from "./actors/definition.ts";
 import type { Plugin } from "./actors/plugin/plugin.ts";
 import type { Runtime, RuntimeOptions } from "./actors/runtime.ts";
@@ -11,6 +11,7 @@ import { Log } from "./base/log.ts";
 import { functionSchema, orFunction, readOptions } from "./base/validation.ts";
 import type { TelemetryOptions } from "./integrations/telemetry/telemetry.ts";
 import { OpenTelemetry } from "./integrations/telemetry/telemetry.ts";
+import type { Metadata } from "./machines/event.ts";
 import type { Channel } from "./plugins/channels/index.ts";
 import { channelsSchema, runChannel } from "./plugins/channels/index.ts";
 import { Declaration } from "./plugins/declaration/index.ts";
@@ -69,7 +70,9 @@ function builtInPlugins(definition: AgentDefinition, channels: readonly Channel[
  * @example
  * const assistant = defineAgent({ name: "assistant", instructions: "You are a secretary.", model, tools });
  */
-export function defineAgent(definition: AgentDefinition): AgentDefinition {
+export function defineAgent<Meta = Metadata>(given: AgentDefinition<Meta>): DefinedAgent<Meta> {
+  // The runtime checks the metadata against the schema that `Meta` comes from.
+  const definition = given as DefinedAgent<Meta>;
   checkDefinition(definition, PLUGIN_KEYS);
   return definition;
 }

@@ -1,8 +1,9 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { z } from "zod";
 import type { Address } from "../base/address.ts";
 import { kindSchema } from "../base/address.ts";
 import { SafepointError } from "../base/error.ts";
-import { jsonSchemaOf } from "../base/schema/input-schema.ts";
+import { type InputSchema, jsonSchemaOf } from "../base/schema/input-schema.ts";
 import { functionSchema, modelSchema, passes, readOptions } from "../base/validation.ts";
 import type { Budget } from "../machines/budget.ts";
 import type { Metadata } from "../machines/event.ts";
@@ -15,31 +16,31 @@ import type { Plugin } from "./plugin/plugin.ts";
 import type { Tool } from "./tools/tool.ts";
 
 /** Which agent it is. */
-export interface AgentRef {
+export interface AgentRef<Meta = Metadata> {
   readonly address: Address;
   /** The agent at the top of its tree of sub-agents: itself, unless it has a parent. */
   readonly root: Address;
-  readonly metadata: Metadata;
+  readonly metadata: Meta;
 }
 
 /** A value, or a function that gives it for one agent. It is asked before each model call, and never stored. */
-export type PerAgent<Value> = Value | ((agent: AgentRef) => Value | Promise<Value>);
+export type PerAgent<Value, Meta = Metadata> = Value | ((agent: AgentRef<Meta>) => Value | Promise<Value>);
 
 /** A kind of agent: its instructions, model, tools and limits. */
-export interface AgentDefinition {
+export interface AgentDefinition<Meta = Metadata> {
   /** The kind: letters, digits, `_` and `-`. It is part of each subject. */
   readonly name: string;
   /** The system prompt. */
-  readonly instructions?: PerAgent<string>;
-  readonly model: PerAgent<Model>;
+  readonly instructions?: PerAgent<string, Meta>;
+  readonly model: PerAgent<Model, Meta>;
   /** Decides what a user's message does to a busy agent. Default: `model`. With `false`, the message queues. */
-  readonly router?: PerAgent<Model> | false;
+  readonly router?: PerAgent<Model, Meta> | false;
   /**
    * The router also weighs third parties' events, for an idle agent too. It sees `instructions`, and may record,
    * queue or preempt such an event, but never cancel. Default: `false`.
    */
   readonly triage?: boolean;
-  readonly tools?: PerAgent<readonly Tool[]>;
+  readonly tools?: PerAgent<readonly Tool[], Meta>;
   /**
    * With `continuous`, an interrupt keeps the model's partial reasoning, and the model thinks ahead while tools run
    * or partial input arrives. Default: `discard`.
@@ -48,17 +49,22 @@ export interface AgentDefinition {
   /** The kinds that it may spawn, on any worker. */
   readonly subagents?: readonly string[];
   /** The agents that it may write to, besides its parent and its children. */
-  readonly peers?: PerAgent<readonly Address[]>;
-  /** As a sub-agent it reports data that matches this schema, in place of text. */
-  readonly output?: z.ZodType;
+  readonly peers?: PerAgent<readonly Address[], Meta>;
+  /** Its answers, and its report as a sub-agent, are data that matches this Standard Schema or JSON Schema. */
+  readonly output?: InputSchema;
+  /** Checks and types its metadata, which is stored as it was given. An event that would break it is rejected. */
+  readonly metadata?: StandardSchemaV1<Meta, unknown>;
   /** Default: none. A sub-agent has its own kind's. */
-  readonly budget?: PerAgent<Budget>;
+  readonly budget?: PerAgent<Budget, Meta>;
   /** Whom it works for. Tenants share a busy model fairly. Default: the agent at the top of its tree. */
-  readonly tenant?: PerAgent<string>;
+  readonly tenant?: PerAgent<string, Meta>;
   /** Features of your own, or of a library. */
   readonly plugins?: readonly Plugin<unknown>[];
   readonly limits?: Partial<Limits>;
 }
+
+/** A definition that any runtime takes, and that keeps the type of its metadata for `runtime.agent`. */
+export type DefinedAgent<Meta = Metadata> = AgentDefinition & Pick<AgentDefinition<Meta>, "metadata">;
 
 const handlersSchema = z.record(z.string(), functionSchema, "expected an object of functions").optional();
 const LIFECYCLE = [
@@ -84,12 +90,15 @@ const METHODS = [
   "cleanup",
 ];
 
+const standardSchema = z.custom(
+  (schema) => "~standard" in Object(schema),
+  "expected a Standard Schema, such as zod's",
+);
+
 const pluginSchema = z.object({
   ...Object.fromEntries(METHODS.map((name) => [name, functionSchema.optional()])),
   name: kindSchema,
-  schema: z
-    .custom((schema) => "~standard" in Object(schema), "expected a Standard Schema, such as zod's")
-    .optional(),
+  schema: standardSchema.optional(),
   on: z.partialRecord(z.enum(EVENT_TYPES), functionSchema.optional()).optional(),
   toolContext: handlersSchema,
   commands: handlersSchema,
@@ -105,8 +114,9 @@ const definitionSchema = z.strictObject({
   triage: z.boolean().optional(),
   plugins: z.array(pluginSchema).optional(),
   subagents: z.array(kindSchema).optional(),
+  metadata: standardSchema.optional(),
   output: z
-    .custom<z.ZodType>((output) => output instanceof z.ZodType, "expected a zod 4 schema")
+    .custom<InputSchema>((output) => Object(output) === output, "expected a schema")
     .superRefine(passes(jsonSchemaOf))
     .optional(),
   model: z.union([modelSchema, functionSchema], "expected a model, such as openaiModel({ client, model })"),

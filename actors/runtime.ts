@@ -10,13 +10,14 @@ import { KnownSecrets } from "../base/masking/known-secrets.ts";
 import { functionSchema } from "../base/validation.ts";
 import type { Bus } from "../bus/bus.ts";
 import { busSchema } from "../bus/bus.ts";
+import type { Metadata } from "../machines/event.ts";
 import type { Kind } from "./agent/agent.ts";
 import { Client } from "./client/client.ts";
 import { command } from "./client/commands.ts";
 import { type AgentHandle, createHandle } from "./client/handle.ts";
 import type { RequestHandler } from "./client/requests.ts";
 import { requestsFor } from "./client/requests.ts";
-import type { AgentDefinition } from "./definition.ts";
+import type { AgentDefinition, DefinedAgent } from "./definition.ts";
 import { type Limits, limitsSchema, resolveLimits } from "./limits.ts";
 import type { Telemetry } from "./observer.ts";
 import type { Plugin, PluginHost } from "./plugin/plugin.ts";
@@ -41,8 +42,8 @@ export interface RuntimeOptions {
 
 /** This process's part on a bus. It runs its kinds, and gives a handle to any agent. */
 export interface Runtime {
-  /** A handle. It costs nothing: an agent exists as soon as it is addressed. */
-  agent(kind: string, name: string): AgentHandle;
+  /** A handle. It costs nothing: an agent exists as soon as it is addressed. Give the definition to type its metadata. */
+  agent<Meta = Metadata>(kind: string | DefinedAgent<Meta>, name: string): AgentHandle<Meta>;
   /** The agents of a kind that have had an event and are not deleted, by name. */
   list(options: { kind: string }): Promise<Address[]>;
   /** Stops taking work, lets running tools finish within `limits.closeMs`, and hands its agents over. */
@@ -119,7 +120,8 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
   const handleOf = (address: Address): AgentHandle =>
     extensions.extendHandle(createHandle(client, address, { limits: limitsOf(address.kind), handleOf }));
   const directory: Omit<Runtime, "close"> = {
-    agent: (kind, name) => handleOf({ kind, name }),
+    agent: <Meta>(kind: string | DefinedAgent<Meta>, name: string) =>
+      handleOf({ kind: Object(kind).name ?? kind, name }) as AgentHandle<Meta>,
     async list({ kind }) {
       keyOf({ kind, name: "any" });
       return (await client.bus.list(kind)).sort().map(addressOf);

@@ -53,11 +53,13 @@ export interface JournalTail {
 /** One runtime's use of a bus. Each method rejects with a `SafepointError`. */
 export interface BusConnection {
   /**
-   * Resolves once the message is stored. Messages to one agent are stored in the order of these calls. A bus within
+   * Resolves with its `seq` once the message is stored. Messages to one agent are stored in the order of these calls. A bus within
    * one process refuses a kind that only an earlier process has served, unless the message `mayWait` for its worker.
    * Only an agent's outbox gives `options`, and its messages wait while the store is full.
    */
-  publish(agent: AgentKey, message: BusMessage, options?: { mayWait: boolean }): Promise<void>;
+  publish(agent: AgentKey, message: BusMessage, options?: { mayWait: boolean }): Promise<number>;
+  /** Some of the inbox's messages after `after`, as `Lease.read` gives them. Those that the agent has read may be gone. */
+  messages(agent: AgentKey, after: number): Promise<StoredMessage[]>;
   /** Stores a message for the inbox at a time on the host's clock. It may come late, or more than once. */
   schedule(agent: AgentKey, message: BusMessage, at: number): Promise<void>;
   /** The agents of a kind whose newest entry is `listed`, in any order. */

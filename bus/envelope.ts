@@ -3,7 +3,8 @@ import type { Lane } from "../base/address.ts";
 import { addressSchema } from "../base/address.ts";
 import { messageOf } from "../base/error.ts";
 import { isDeeperThan, parseJson } from "../base/json.ts";
-import { explain, waitMsSchema } from "../base/validation.ts";
+import { checkSchema } from "../base/schema/json-schema.ts";
+import { explain, passes, waitMsSchema } from "../base/validation.ts";
 import {
   type AgentEvent,
   type EventType,
@@ -112,7 +113,16 @@ export const envelopeSchema = tolerant(
       .optional()
       .describe("For a halt: an event's id. If that is unread, only it is removed, and other work goes on."),
     expiresAt: timeSchema.optional(),
-    metadata: metadataSchema.optional().describe("Merged into the agent's. Only first parties may set it."),
+    metadata: metadataSchema
+      .optional()
+      .describe(
+        "Merged into the agent's when the model reads the event, or at once if there is no content. Only first parties may set it.",
+      ),
+    output: z
+      .record(z.string(), z.json())
+      .superRefine(passes(checkSchema))
+      .optional()
+      .describe("A JSON Schema. The answer must match it, and is the `data` of the outcome."),
     task: z
       .preprocess((task) => (typeof task === "string" ? { id: task } : task), taskSchema)
       .optional()
@@ -136,7 +146,13 @@ export const envelopeSchema = tolerant(
   }),
 );
 
-export type DecodedEvent = { id: string; event: AgentEvent; metadata?: Metadata };
+export interface DecodedEvent {
+  id: string;
+  event: AgentEvent;
+  metadata?: Metadata;
+  /** Its sender may not set metadata, so that has been removed. */
+  hadMetadata?: boolean;
+}
 
 /** An event, or the reason that a body is none. */
 export type Decoded = DecodedEvent | { id: string; problem: string };
@@ -193,8 +209,12 @@ function toEvent(envelope: z.infer<typeof envelopeSchema>, lane: Lane, id: strin
   }
   const blank = content === undefined || (typeof content === "string" && content.trim() === "");
   const empty = blank && !attachments?.length && !fields.task;
-  if (empty && !(strategy ? strategy === "cancel" : interrupts({ type }))) {
-    return { id, problem: "The event is empty. content: required, unless the event is a cancel." };
+  const setsMetadata = metadata !== undefined && content === undefined && !strategy;
+  if (empty && !setsMetadata && !(strategy ? strategy === "cancel" : interrupts({ type }))) {
+    return {
+      id,
+      problem: "The event is empty. content: required, unless the event is a cancel or only sets metadata.",
+    };
   }
   if (!empty && fields.withdraws !== undefined) {
     return {
@@ -227,3 +247,6 @@ export const tooLarge = (bytes: number, limit: number): string =>
 
 /** The ids of letters from agents start so. Their sender has checked their size, and waits for an answer. */
 export const AGENT_MESSAGE_ID = "agent:";
+
+/** A message whose id starts so is from a channel, whose developer wrote its metadata. */
+export const CHANNEL_MESSAGE_ID = "from-channel:";

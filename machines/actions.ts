@@ -8,6 +8,7 @@ import * as descendants from "./rules/descendants.ts";
 import * as forget from "./rules/forget.ts";
 import * as gate from "./rules/gate.ts";
 import * as interrupt from "./rules/interrupt.ts";
+import * as metadata from "./rules/metadata.ts";
 import * as owner from "./rules/owner.ts";
 import * as pluginRecords from "./rules/plugin-records.ts";
 import * as queue from "./rules/queue.ts";
@@ -43,18 +44,21 @@ export const RULES = {
     raises: ["review"],
   }),
   appendNotes: rule(attention.appendNotes, {
-    effects: ["abortRouter", "forgetExpiry", "append"],
+    effects: ["abortRouter", "forgetExpiry", "notify", "append"],
     raises: ["queue.changed"],
   }),
   consumeBatch: rule(queue.consumeBatch, {
-    effects: ["abortRouter", "forgetExpiry", "append"],
+    effects: ["abortRouter", "forgetExpiry", "notify", "append"],
     raises: ["review"],
   }),
   consumeAll: rule(queue.consumeAll, {
-    effects: ["abortRouter", "forgetExpiry", "append"],
+    effects: ["abortRouter", "forgetExpiry", "notify", "append"],
     raises: ["review"],
   }),
-  makeRoom: rule(queue.makeRoom, { effects: ["abortRouter", "forgetExpiry", "append"], raises: ["review"] }),
+  makeRoom: rule(queue.makeRoom, {
+    effects: ["abortRouter", "forgetExpiry", "notify", "append"],
+    raises: ["review"],
+  }),
   think: rule(turn.think, { effects: ["callModel", "notify", "relay"], raises: ["model.failed"] }),
   discardThought: ruleOn("cancel", turn.discardThought, { effects: ["abortModel"] }),
   recordCalls: ruleOn("model.done", turn.recordCalls, { effects: ["append", "publish"] }),
@@ -110,7 +114,7 @@ export const RULES = {
     raises: ["calls.done", "record", "review"],
   }),
   endOvertaking: rule(interrupt.endOvertaking),
-  setMetadata: ruleOn("metadata", owner.setMetadata),
+  setMetadata: ruleOn("metadata", metadata.setMetadata, { effects: ["notify"] }),
   startClosing: rule(owner.startClosing),
   recover: rule(owner.recover, {
     effects: [

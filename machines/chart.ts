@@ -8,12 +8,13 @@ type Args = { context: AgentContext; event: ChartEvent };
 
 const isCurrent = ({ context, event }: Args): boolean => "turn" in event && event.turn === context.turn;
 const eventsWait = ({ context }: Args): boolean => context.queue.some(wakes);
+const asksAgain = ({ event }: Args): boolean => event.type === "model.done" && event.data?.next !== undefined;
 
 const guards = {
   isCurrent,
   isCurrentWithCalls: (args: Args) =>
     isCurrent(args) && args.event.type === "model.done" && args.event.traits.length > 0,
-  isCurrentAndEventsWait: (args: Args) => isCurrent(args) && eventsWait(args),
+  isCurrentAndEventsWait: (args: Args) => isCurrent(args) && (eventsWait(args) || asksAgain(args)),
   eventsWait,
   // A preempted turn goes on even if the event that preempted it has left the queue.
   mustThink: (args: Args) =>

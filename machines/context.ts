@@ -54,6 +54,10 @@ const openSchema = z.object({
   turn: z.int(),
   /** The preempted calls of its own turn, whose results the model has yet to read. */
   awaits: z.array(z.string()),
+  /** The JSON Schema that its answer must match. */
+  output: eventSchema.shape.output,
+  /** How often the model has been asked again for its answer. */
+  reminders: z.int().optional(),
 });
 
 export type Open = z.infer<typeof openSchema>;
@@ -97,8 +101,9 @@ const callSchema = z.object({
   id: z.string(),
   name: z.string(),
   arguments: z.string(),
-  /** The turn that made it. */
+  /** The turn that made it, and the number of the model call. */
   turnId: z.string().optional(),
+  modelCall: z.int().optional(),
   readOnly: z.boolean(),
   /** It may run again after a crash. */
   repeatable: z.boolean(),
@@ -172,6 +177,10 @@ export const storedContextSchema = z.object({
   /** It has had an event, and has not been deleted since. */
   created: z.boolean(),
   metadata: metadataSchema,
+  /** The changes that events bring, by their ids, until those take effect. */
+  unreadMetadata: z.array(z.object({ id: z.string(), patch: metadataSchema })),
+  /** Earlier metadata that calls still run with, oldest first. Each held `through` that model call. */
+  pastMetadata: z.array(z.object({ id: z.string(), through: z.int(), metadata: metadataSchema })),
   /** A turn has started, and has not ended in a reply, a failure or an interrupt. */
   turning: z.boolean(),
   /** Counts model calls, and so fences the outcome of one that was aborted. */
@@ -230,6 +239,8 @@ export type AgentContext = StoredContext & { limits: ChartLimits };
 export const newContext = (): StoredContext => ({
   created: false,
   metadata: {},
+  unreadMetadata: [],
+  pastMetadata: [],
   turning: false,
   turn: 0,
   firstCall: 0,
@@ -256,6 +267,10 @@ export const newContext = (): StoredContext => ({
 /** Whether the model has to be called for it. */
 export const wakes = (item: Waiting): boolean =>
   item.stage !== "aside" && item.stage !== "triage" && item.note === undefined && item.wakeAt === undefined;
+
+/** Its answer is data, so it waits for a turn of its own. An unrouted message holds calls back, and cannot wait. */
+export const wantsOwnTurn = (item: Waiting): boolean =>
+  item.event.output !== undefined && !item.note && item.stage !== "unrouted";
 
 /** An event belongs to the current turn if the model has read it and it waits for no preempted call. */
 export const isInTurn = (open: Open, context: StoredContext): boolean =>

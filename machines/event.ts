@@ -14,6 +14,7 @@ export const routeSchema = z.object({
     "expired",
     "stale-halt",
     "withdraw",
+    "metadata",
     "task",
     "parked",
     "explicit",
@@ -68,7 +69,7 @@ export const eventSchema = z.object({
   type: eventTypeSchema,
   source: z.object({ type: z.string() }).catchall(z.json()),
   channel: z.string().optional(),
-  /** Absent only in a halt. */
+  /** Absent in a halt, and in an event that only sets metadata. */
   content: z.json().optional(),
   context: z.record(z.string(), z.json()).optional(),
   strategy: strategySchema.optional(),
@@ -83,6 +84,8 @@ export const eventSchema = z.object({
   /** In a halt: the id of the one event that it is to end. */
   withdraws: z.string().optional(),
   attachments: z.array(attachmentSchema).optional(),
+  /** The JSON Schema that the answer must match. */
+  output: z.record(z.string(), z.json()).optional(),
   /** It reports on this task of the agent's. */
   task: taskNewsSchema
     .extend({

@@ -3,6 +3,7 @@ import { isoTime } from "../base/clock.ts";
 import type { Json } from "../base/json.ts";
 import { defuse, quote, startOf } from "../base/text.ts";
 import type { Note } from "./context.ts";
+import { renderFormat } from "./data-reply.ts";
 import { type AgentEvent, isFirstParty, isPlainMessage, textOf } from "./event.ts";
 
 const NO_GUESSING = "Do not guess its result";
@@ -85,7 +86,7 @@ export function renderBatch(items: readonly BatchItem[]): string {
   if (first && items.length === 1 && isPlainMessage(first)) {
     const { priority: _, ...context } = first.context ?? {};
     const attachments = first.attachments?.filter((attachment) => !isImage(attachment));
-    return [textOf(first.content), ...extrasOf({ context, attachments })].join("\n");
+    return [textOf(first.content), ...extrasOf({ context, attachments, output: first.output })].join("\n");
   }
   let position = 0;
   const blocks = items.map(({ event, note }) => {
@@ -98,7 +99,7 @@ export function renderBatch(items: readonly BatchItem[]): string {
   return blocks.join("\n\n");
 }
 
-function renderNote(event: AgentEvent, note: Note): string {
+function renderNote({ output: _, ...event }: AgentEvent, note: Note): string {
   switch (note.type) {
     case "answered":
       return [
@@ -166,13 +167,18 @@ function originOf(event: AgentEvent): string {
     : origin;
 }
 
-function extrasOf({ context = {}, attachments = [] }: Pick<AgentEvent, "context" | "attachments">): string[] {
+function extrasOf({
+  context = {},
+  attachments = [],
+  output,
+}: Pick<AgentEvent, "context" | "attachments" | "output">): string[] {
   const named = attachments.map((each) =>
     "url" in each && each.url.startsWith("data:") ? { ...each, url: "(inline)" } : each,
   );
   return [
     ...(Object.keys(context).length > 0 ? [`Context: ${quote(context)}`] : []),
     ...named.map((attachment) => `Attachment: ${quote(attachment as Json)}`),
+    ...(output ? [renderFormat(output)] : []),
   ];
 }
 

@@ -2,7 +2,7 @@ import type { StoredContext } from "./context.ts";
 import type { Entry } from "./entry.ts";
 import type { AgentEvent } from "./event.ts";
 
-interface Conversation {
+export interface Conversation {
   context(): StoredContext;
   trajectory: { entries: readonly Entry[] };
 }

@@ -4,9 +4,13 @@ import { stateSchema } from "./context.ts";
 import { callStatusSchema, eventSchema, routeSchema, strategySchema } from "./event.ts";
 import { approvalShape, decisionShape } from "./relay.ts";
 
-const outcomeSchema = z.object({
+export const outcomeSchema = z.object({
   status: z.enum(["answered", "interrupted", "failed", "expired", "rejected"]),
   text: z.string(),
+  data: z
+    .json()
+    .optional()
+    .describe("The answer as JSON, if the event or the definition has an `output` schema."),
 });
 /** How an event ended: with the reply that answered it, or with the reason that none did. */
 export type Outcome = z.infer<typeof outcomeSchema>;
@@ -55,6 +59,7 @@ export const outputSchema = z.discriminatedUnion("type", [
     event: eventSchema,
     ...routeSchema.shape,
     question: z.string().optional().describe("The id of the open question that this message answers."),
+    receipt: z.int().optional().describe("The `seq` of the inbox message that brought it."),
   }).describe("An event arrived. `rule` chose its strategy; if that is `router`, a verdict may change it."),
   output("verdict", { id: z.string(), verdict: z.enum([...strategySchema.options, "failed"]) }).describe(
     "The router's answer for a message took effect.",

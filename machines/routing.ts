@@ -25,6 +25,7 @@ export function route(event: AgentEvent, situation: Situation): Route {
   if (event.expiresAt !== undefined && event.expiresAt <= situation.now) {
     return { strategy: "record", rule: "expired" };
   }
+  if (onlySetsMetadata(event)) return { strategy: "ignore", rule: "metadata" };
   const target = event.context?.target;
   if (event.content === undefined && typeof target === "string" && situation.hasSettled(target)) {
     return { strategy: "ignore", rule: "stale-halt" };
@@ -85,6 +86,10 @@ export function refusalOf(event: AgentEvent, { calls, parent }: StoredContext): 
 /** Whether its type alone makes it cancel. */
 export const interrupts = ({ type }: Pick<AgentEvent, "type">): boolean =>
   type === "user.interrupt" || type === "agent.interrupt" || type === "supervisor.instruction";
+
+/** An event with no content is otherwise a halt. */
+export const onlySetsMetadata = (event: AgentEvent): boolean =>
+  event.content === undefined && !event.strategy && !interrupts(event);
 
 const STOP_WORDS = [
   ...["stop", "cancel", "abort", "halt"],

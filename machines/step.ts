@@ -11,6 +11,7 @@ import type {
   StoredRecord,
   Verdict,
 } from "./context.ts";
+import type { DataReply } from "./data-reply.ts";
 import type { AssistantEntry, Entry } from "./entry.ts";
 import type { AgentEvent, CallStatus, Metadata, Route, TaskNews } from "./event.ts";
 import type { Outcome, OutputBody } from "./output.ts";
@@ -39,7 +40,7 @@ export type ChartEvent =
     }
   | { type: "queue"; event: AgentEvent; awaitVerdict?: boolean }
   | { type: "parallel"; event: AgentEvent }
-  | { type: "record"; event: AgentEvent; note: Note }
+  | { type: "record"; event: AgentEvent; note: Note; data?: Json | undefined }
   // As `queue`, but it wakes nobody yet.
   | { type: "hold"; event: AgentEvent; stage: "queued" | "routing" | "triage"; until: number }
   // The outcomes of jobs.
@@ -49,6 +50,8 @@ export type ChartEvent =
       message: AssistantEntry;
       traits: CallTraits[];
       report?: Parent["report"];
+      /** What the reply gives the events that want data. */
+      data?: DataReply | undefined;
       /** The events that the model's server refused, which the message therefore does not answer. */
       refused?: { ids: string[]; reason: string } | undefined;
     }
@@ -87,7 +90,7 @@ export type ChartEvent =
   | { type: "resume" }
   | { type: "delete"; id: string }
   // From the owner.
-  | { type: "metadata"; metadata: Metadata }
+  | { type: "metadata"; patch: Metadata; whenRead?: string | undefined }
   | { type: "closing" }
   | { type: "recovered" }
   | { type: "cleared"; crashes: number }

@@ -189,8 +189,7 @@ export class AgentActor implements Agent {
   readonly isEnding = (): boolean => this.context().deleting !== null || this.journal.isErasing;
   readonly write = (change?: Change): void => this.journal.write(change);
 
-  readonly ref = (): AgentRef => {
-    const { metadata } = this.context();
+  readonly ref = (metadata = this.context().metadata): AgentRef => {
     const { kind, name } = this.#root();
     const copy = Object.keys(metadata).length > 0 ? structuredClone(metadata) : {};
     return { address: { ...this.address }, root: { kind, name }, metadata: copy };

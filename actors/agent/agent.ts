@@ -8,6 +8,7 @@ import type { Secrets } from "../../base/masking/secrets.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import type { AgentContext, AgentState } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
+import type { Metadata } from "../../machines/event.ts";
 import type { OutboxMessage } from "../../machines/journal/commit.ts";
 import type { RestoredState } from "../../machines/journal/replay.ts";
 import type { Draft, OutputBody, TurnStamp } from "../../machines/output.ts";
@@ -67,11 +68,13 @@ export interface Agent extends Pick<Kind, "definition" | "limits" | "clock" | "b
   readonly turn?: TurnStamp;
   /** When this worker last halted it, or 0. */
   readonly haltedAt: number;
+  /** Set in the view that `withMetadata` makes. */
+  readonly metadata?: Metadata;
   state(): AgentState;
   /** Inside an effect this is still the context from before the transition. */
   context(): AgentContext;
   /** A copy, since it goes to the developer's code. */
-  ref(): AgentRef;
+  ref(metadata?: Metadata): AgentRef;
   /** Its last worker may have died of it. Then even a model call waits for the journal, so that a crash counts. */
   mayHaveCrashed(): boolean;
   /** It is being deleted, and its data is not yet gone. */
@@ -105,6 +108,13 @@ export const inTurn = (agent: Agent, turn: TurnStamp): Agent => ({
   turn,
   write: (change) =>
     agent.write(change && "output" in change ? { output: stamped(change.output, turn) } : change),
+});
+
+/** The agent as one call or side session sees it: the developer's code gets this metadata, whatever the agent's becomes. */
+export const withMetadata = (agent: Agent, metadata: Metadata): Agent => ({
+  ...agent,
+  metadata,
+  ref: () => agent.ref(metadata),
 });
 
 /** Reports a failure that the agent recovers from. */

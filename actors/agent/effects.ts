@@ -1,17 +1,19 @@
 import type { SafepointError } from "../../base/error.ts";
 import type { AgentEvent } from "../../machines/event.ts";
+import { metadataWithEvent } from "../../machines/rules/metadata.ts";
 import type { Effects } from "../../machines/step.ts";
 import { mainTurn, sideTurn } from "../../machines/turn-stamp.ts";
 import { commandTo, haltChild, haltDescendant, report, startChild } from "../calls/agent-messages.ts";
 import { relay, respond } from "../calls/relay.ts";
 import { Interruption } from "../model.ts";
 import { abortAlarm, runAlarm } from "../plugin/alarms.ts";
+import { outputOf, readData } from "../thinking/data.ts";
 import { appendEntry } from "../thinking/heard.ts";
 import { runSideSession } from "../thinking/side-session.ts";
 import { stopThinking, think } from "../thinking/think.ts";
 import { takeTurn } from "../thinking/turn.ts";
 import type { Agent } from "./agent.ts";
-import { emitError, inTurn } from "./agent.ts";
+import { emitError, inTurn, withMetadata } from "./agent.ts";
 
 /** What each of the chart's effects does for one agent. Every outcome goes back to the chart as an event. */
 export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[Name]) => void } = {
@@ -49,14 +51,25 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[
     const agent = inTurn(whole, sideTurn(event.id));
     think(agent, `side ${event.id}`, {
       ms: agent.limits.modelMs,
-      work: (signal) => runSideSession(agent, { event, signal }),
-      done(answer) {
-        if (!answer?.text.trim()) return requeue(agent, event);
+      async work(signal) {
+        const session = withMetadata(agent, metadataWithEvent(agent.context(), event.id));
+        const answer = await runSideSession(session, { event, signal });
+        const schema = event.output ?? (agent.context().parent ? undefined : outputOf(agent));
+        return answer && { ...answer, read: schema && (await readData(answer.text, schema)) };
+      },
+      done(result) {
+        if (!result?.text.trim()) return requeue(agent, event);
+        const { read, ...answer } = result;
+        if (read && "problem" in read) {
+          agent.write({ output: { type: "discarded", ...answer } });
+          return requeue(agent, event);
+        }
         agent.write({ output: { type: "reply", ...answer, parallel: true } });
         agent.send({
           type: "record",
           event,
           note: { type: "answered", answer: answer.text, messageId: answer.messageId },
+          data: read?.content,
         });
       },
       failed: (error) => requeue(agent, event, error),

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Address, AgentKey } from "../../base/address.ts";
 import type { Secrets } from "../../base/masking/secrets.ts";
+import type { Taken } from "../../bus/repeat-checker.ts";
 import type { Call, StoredContext, StoredRecord } from "../../machines/context.ts";
 import { type AgentState, awaitsApproval, isForeground } from "../../machines/context.ts";
 import { isInbound, type Metadata } from "../../machines/event.ts";
@@ -15,7 +16,7 @@ import type { Task } from "../tools/tool.ts";
 import type { Thinking } from "./agent.ts";
 
 /** What an agent is doing now, as `status()` reports it. */
-export interface AgentStatus {
+export interface AgentStatus<Meta = Metadata> {
   state: AgentState;
   /** The ids of the events that wait for a safe point or are with a side session. */
   waiting: string[];
@@ -34,7 +35,8 @@ export interface AgentStatus {
   questions?: OpenQuestion[];
   /** The tasks that run, and the last few that ended. */
   tasks: Task[];
-  metadata: Metadata;
+  /** Without that of the events which the model has yet to read. */
+  metadata: Meta;
   /** The tokens that its model calls have used, in and out. */
   tokens: number;
   /** It crashed its worker too often, and does nothing until `resume()`. */
@@ -53,6 +55,8 @@ export interface Answer {
   records?: StoredRecord[] | undefined;
   /** The `seq` of the `settled` output of the event that the question named. */
   settledAt?: number | undefined;
+  /** How far it has read, and which of the ids in the question it has taken. */
+  taken?: Taken | undefined;
   /** Every child that it has had, if the question asked. */
   children?: AgentKey[] | undefined;
   /** Why its journal cannot be read. The rest is then only what could be saved. */
@@ -61,6 +65,7 @@ export interface Answer {
 
 const questionSchema = z.object({
   event: z.string().optional(),
+  taken: z.array(z.string()).optional(),
   children: z.boolean().optional(),
   records: z.string().optional(),
   /** Stops the running work, in place of a halt that the store has no room for. */
@@ -79,9 +84,9 @@ type Known = Pick<RestoredState, "state" | "context" | "seen" | "spent" | "child
 
 export function answerQuestion(
   question: unknown,
-  agent: Known & { drafts?: Iterable<Draft>; secrets?: Secrets },
+  agent: Known & { cursor: number; drafts?: Iterable<Draft>; secrets?: Secrets },
 ): Answer {
-  const { event, children, records, secret } = questionSchema.safeParse(question).data ?? {};
+  const { event, taken, children, records, secret } = questionSchema.safeParse(question).data ?? {};
   if (secret) agent.secrets?.keep(secret.task, secret.value);
   return {
     records: records === undefined ? undefined : agent.context.chores.filter(({ type }) => type === records),
@@ -89,6 +94,7 @@ export function answerQuestion(
     exists: agent.context.created,
     drafts: [...(agent.drafts ?? [])],
     settledAt: event === undefined ? undefined : agent.seen.settledAt(event),
+    taken: taken && { cursor: agent.cursor, receipts: taken.map((id) => agent.seen.receiptOf(id) ?? null) },
     children: children ? [...agent.children] : undefined,
     damage: agent.damage,
   };

@@ -62,7 +62,7 @@ async function decide(agent: Agent, { call, tool, input }: ReadyCall): Promise<T
       for (const plugin of plugins) {
         const answer = await plugin.beforeTool?.(
           { callId, name, input, signal },
-          agent.plugins.viewFor(plugin),
+          agent.plugins.viewFor(plugin, agent.metadata),
         );
         const { success, data } = decisionSchema.safeParse(answer);
         if (!success) throw new Error("It must return { deny }, { ask } or nothing.");

@@ -4,7 +4,7 @@ import { BLOB_NAME, isImage, Shown } from "../../base/attachment.ts";
 import { SafepointError } from "../../base/error.ts";
 import { clip, toText } from "../../base/text.ts";
 import { readOptions } from "../../base/validation.ts";
-import { isForeground, wakes } from "../../machines/context.ts";
+import { isForeground, wakes, wantsOwnTurn } from "../../machines/context.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import { PROGRESS_CHARS } from "../../machines/markers.ts";
 import { isQueueFull } from "../../machines/rules/queue.ts";
@@ -101,12 +101,16 @@ export function toolContext(
 }
 
 /** Each member is made when it is first read, so a tool that does not use a plugin runs none of its code. */
-function withPluginMembers({ plugins }: Agent, context: Partial<ToolContext>, call: PluginCall): ToolContext {
+function withPluginMembers(
+  { plugins, metadata }: Agent,
+  context: Partial<ToolContext>,
+  call: PluginCall,
+): ToolContext {
   for (const plugin of plugins.all) {
     for (const name in plugin.toolContext) {
       const make = plugin.toolContext[name as keyof ToolContext];
       let member: unknown;
-      const get = (): unknown => (member ??= make?.(plugins.viewFor(plugin), call));
+      const get = (): unknown => (member ??= make?.(plugins.viewFor(plugin, metadata), call));
       Object.defineProperty(context, name, { get, enumerable: true, configurable: true });
     }
   }
@@ -146,7 +150,12 @@ async function waitForTasks(
     const isNews = ({ call, task }: AgentEvent): boolean =>
       call ? call.status === "notice" : !task || task.status === "running";
     if (blocksTurn && isQueueFull(context())) return true;
-    return blocksTurn && queue.some((item) => wakes(item) && item.stage !== "routing" && isNews(item.event));
+    return (
+      blocksTurn &&
+      queue.some(
+        (item) => wakes(item) && !wantsOwnTurn(item) && item.stage !== "routing" && isNews(item.event),
+      )
+    );
   };
   await jobs
     .withTimeout({ ms: timeoutMs, signal }, (own) => waitUntil(isOver, own))

@@ -1,8 +1,9 @@
 import { asSafepointError, messageOf } from "../../base/error.ts";
 import type { Call } from "../../machines/context.ts";
 import { PLACEHOLDERS, STOPPED_BY } from "../../machines/markers.ts";
+import { metadataOfCall } from "../../machines/rules/metadata.ts";
 import type { Agent } from "../agent/agent.ts";
-import { emitError } from "../agent/agent.ts";
+import { emitError, withMetadata } from "../agent/agent.ts";
 import { checkCall } from "../tools/execute.ts";
 import type { Tool } from "../tools/tool.ts";
 import { AwaitedChildren } from "./children.ts";
@@ -62,7 +63,7 @@ export class ToolRunner {
 
   /** Runs the `cancel` of a tool whose task was deferred. Without one, nothing confirms the stop. */
   cancelDeferred(call: Call): void {
-    const agent = this.#agent;
+    const agent = this.#agentFor(call);
     agent.jobs.start(`cancel ${call.id}`, async (signal) => {
       try {
         const checked = await checkCall(call, await toolsOf(agent));
@@ -87,17 +88,23 @@ export class ToolRunner {
     jobs.abort(`tool ${id}`);
   }
 
+  #agentFor(call: Pick<Call, "modelCall">): Agent {
+    return withMetadata(this.#agent, metadataOfCall(this.#agent.context(), call));
+  }
+
   #phaseOf(id: string): Call["phase"] | undefined {
     return this.#agent.context().calls.find((call) => call.id === id)?.phase;
   }
 
   async #check(call: Call): Promise<ReadyCall | { fault: string }> {
     try {
-      const tools = call.fault ? [] : (this.offered ?? (await toolsOf(this.#agent)));
+      const agent = this.#agentFor(call);
+      const offered = call.modelCall === agent.context().turn ? this.offered : undefined;
+      const tools = call.fault ? [] : (offered ?? (await toolsOf(agent)));
       const tool = tools.find(({ name }) => name === call.name);
       if (tool && tool.fingerprint !== call.fingerprint)
         return { fault: "The tool has changed since you called it." };
-      return await prepareCall(this.#agent, call, tools);
+      return await prepareCall(agent, call, tools);
     } catch (error) {
       return { fault: messageOf(error) };
     }
@@ -126,12 +133,13 @@ export class ToolRunner {
     const { jobs, send } = this.#agent;
     const { id } = ready.call;
     // A tool that started just before it may have cancelled it.
-    if (this.#phaseOf(id) !== "running") {
+    const call = this.#agent.context().calls.find((each) => each.id === id);
+    if (call?.phase !== "running") {
       send({ type: "tool.done", id, status: "skipped", text: PLACEHOLDERS.skipped(STOPPED_BY.cancelTask) });
       return;
     }
     this.#running.add(id);
-    runTool(this.#agent, ready, {
+    runTool(this.#agentFor(call), ready, {
       ended: ({ deferred, ...result }) => {
         if (result.status !== "timeout") this.#running.delete(id);
         jobs.abort(`lost ${id}`);

@@ -15,8 +15,11 @@ export async function toolsOf(agent: Agent): Promise<readonly Tool[]> {
   const [own, peers, added] = await Promise.all([
     resolveOption(definition, "tools", ref),
     definition.peers ? resolveOption(definition, "peers", ref) : [],
-    plugins.ask("tools", async (plugin, view) =>
-      readOptions(`the tools of the plugin ${plugin.name}`, toolsSchema, await plugin.tools?.(view)),
+    plugins.ask(
+      "tools",
+      async (plugin, view) =>
+        readOptions(`the tools of the plugin ${plugin.name}`, toolsSchema, await plugin.tools?.(view)),
+      agent.metadata,
     ),
   ]);
   const tools = [...own];

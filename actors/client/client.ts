@@ -3,6 +3,7 @@ import type { Clock } from "../../base/clock.ts";
 import { SafepointError } from "../../base/error.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import { Feed } from "../../bus/feed.ts";
+import { RepeatChecker } from "../../bus/repeat-checker.ts";
 import { replayOrSalvage } from "../../machines/journal/salvage.ts";
 import type { Outcome } from "../../machines/output.ts";
 import { type Answer, answerQuestion, type Question } from "../agent/status.ts";
@@ -24,10 +25,14 @@ interface Watch {
 const closedError = (more = "Make a new one."): SafepointError =>
   new SafepointError("closed", `The runtime is closed. ${more}`);
 
+const outcomeIn = ({ status, text, data }: Outcome): Outcome =>
+  data === undefined ? { status, text } : { status, text, data: structuredClone(data) };
+
 /** Talks to agents through the bus alone, so it is the same whichever worker has them. */
 export class Client {
   readonly telemetry: Telemetry;
   readonly clock: Clock;
+  readonly repeats: RepeatChecker;
   readonly #bus: BusConnection;
   readonly #feeds = new Set<Feed>();
   readonly #watches = new Map<AgentKey, Watch>();
@@ -40,6 +45,10 @@ export class Client {
     this.clock = clock;
     this.telemetry = telemetry;
     this.#bus = bus;
+    this.repeats = new RepeatChecker(
+      bus,
+      async (agent, ids) => (await this.inspect(agent, { taken: ids })).taken,
+    );
   }
 
   get isClosed(): boolean {
@@ -52,13 +61,13 @@ export class Client {
   }
 
   /**
-   * Stores a message. Messages keep the order of these calls, however long each takes to write.
+   * Stores a message, and resolves with its `seq`. Messages keep the order of these calls, however long each takes to write.
    * One with no trace context gets that of the caller's active span.
    */
   async post(
     agent: AgentKey,
     write: (bus: BusConnection) => MessageWithBlobs | Promise<MessageWithBlobs>,
-  ): Promise<void> {
+  ): Promise<number> {
     const { bus } = this;
     const trace = this.telemetry.activeTrace();
     const sent = Promise.resolve(this.#lines.get(agent)).then(async () => {
@@ -77,7 +86,7 @@ export class Client {
     this.#lines.set(agent, line);
     this.#posts.add(stored);
     try {
-      await stored;
+      return await stored;
     } finally {
       this.#posts.delete(stored);
       if (this.#lines.get(agent) === line) this.#lines.delete(agent);
@@ -87,7 +96,7 @@ export class Client {
   /** Stores a message with `post`, and waits for its event to settle. */
   ask(
     agent: AgentKey,
-    options: { id: string; mayRepeat: boolean; signal?: AbortSignal | undefined; post(): Promise<void> },
+    options: { id: string; mayRepeat: boolean; signal?: AbortSignal | undefined; post(): Promise<unknown> },
   ): Promise<Outcome> {
     const { id, mayRepeat, signal, post } = options;
     signal?.throwIfAborted();
@@ -188,8 +197,7 @@ export class Client {
     const read = async (): Promise<void> => {
       for await (const update of watch.feed) {
         if (update.type !== "settled") continue;
-        const { id, status, text } = update;
-        for (const { resolve } of watch.askers.get(id) ?? []) resolve({ status, text });
+        for (const { resolve } of watch.askers.get(update.id) ?? []) resolve(outcomeIn(update));
       }
     };
     read().then(
@@ -207,7 +215,7 @@ export class Client {
     const [output] = await this.bus.outputs(agent, { after: settledAt - 1, limit: 1 });
     // It is not stored yet, so the feed will bring it.
     if (!output) return undefined;
-    if (output.type === "settled" && output.id === id) return { status: output.status, text: output.text };
+    if (output.type === "settled" && output.id === id) return outcomeIn(output);
     const problem = `Event ${id} settled so long ago that its outcome is no longer kept (retainOutputs).`;
     throw new SafepointError("invalid_request", problem);
   }

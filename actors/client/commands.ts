@@ -22,8 +22,9 @@ export const commandMessage = (body: Command | PluginCommand, id: string = rando
   body: Buffer.from(writeJson(body)),
 });
 
-export const command = (client: Client, agent: AgentKey, body: Command | PluginCommand): Promise<void> =>
-  client.post(agent, () => commandMessage(body));
+export async function command(client: Client, agent: AgentKey, body: Command | PluginCommand): Promise<void> {
+  await client.post(agent, () => commandMessage(body));
+}
 
 export const partialSchema = z.string().max(20_000);
 

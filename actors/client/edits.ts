@@ -75,7 +75,7 @@ async function carryOut(
   write: (bus: BusConnection) => Promise<{ command: Command; blobs?: Uint8Array[] }>,
 ): Promise<void> {
   const id = randomUUID();
-  const post = (): Promise<void> =>
+  const post = (): Promise<unknown> =>
     client.post(agent, async (bus): Promise<MessageWithBlobs> => {
       const { command, blobs } = await write(bus);
       return { ...commandMessage(command, id), blobs };

@@ -3,9 +3,11 @@ import type { Lane } from "../../base/address.ts";
 import type { Attachment } from "../../base/attachment.ts";
 import { blobName } from "../../base/attachment.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
+import { FROM_CHANNEL } from "../../base/from-channel.ts";
 import { writeJson } from "../../base/json.ts";
+import { jsonSchemaOf } from "../../base/schema/input-schema.ts";
 import type { BusMessage } from "../../bus/bus.ts";
-import { AGENT_MESSAGE_ID, decodeBody, tooLarge } from "../../bus/envelope.ts";
+import { AGENT_MESSAGE_ID, CHANNEL_MESSAGE_ID, decodeBody, tooLarge } from "../../bus/envelope.ts";
 import type { EventType, Strategy } from "../../machines/event.ts";
 import type { Limits } from "../limits.ts";
 
@@ -32,8 +34,10 @@ export interface Envelope {
   withdraws?: string;
   /** If the model has not read it by then, it settles as `expired`. */
   expiresAt?: Date | string;
-  /** Merged into the agent's metadata. `null` removes a key. */
+  /** Merged into the agent's metadata when the model reads the event. `null` removes a key. */
   metadata?: Record<string, unknown>;
+  /** A Standard Schema or a JSON Schema, which the answer must match. */
+  output?: object;
   /** It reports on a deferred task, by that call's id. A `status` other than `running` (the default) ends it. */
   task?: string | { id: string; status?: "running" | "completed" | "failed" | "cancelled" };
   /** Only the runtime sets it, for a channel that the agent has subscribed itself to. */
@@ -49,7 +53,7 @@ export type MessageWithBlobs = BusMessage & { blobs?: readonly Uint8Array[] };
 
 export interface PreparedMessage {
   id: string;
-  /** Whether the sender chose the id, so that the agent may have seen it. */
+  /** Whether the sender chose the id, and so wants to know if the agent has seen it. */
   mayRepeat: boolean;
   write(): MessageWithBlobs;
 }
@@ -84,21 +88,22 @@ export function prepareMessage(envelope: Envelope, to: { lane: Lane; limits: Lim
 
   const body = isPlainText(envelope)
     ? Buffer.from(envelope.content)
-    : toJson({ ...envelope, attachments, expiresAt });
+    : toJson({ ...envelope, attachments, expiresAt, output: describeOutput(envelope.output) });
   if (body.length > limits.eventBytes) refuse(tooLarge(body.length, limits.eventBytes));
   const fallback = randomUUID();
   const decoded = decodeBody(body, { lane, id: fallback });
   if ("problem" in decoded) refuse(decoded.problem);
-  return {
-    id: decoded.id,
-    mayRepeat: decoded.id !== fallback,
-    write: () => ({ ...withIdHeader({ lane, body }, decoded.id), blobs }),
-  };
+  const { id } = decoded;
+  if (FROM_CHANNEL in envelope)
+    return { id, mayRepeat: false, write: () => ({ lane, body, id: CHANNEL_MESSAGE_ID + id, blobs }) };
+  return { id, mayRepeat: id !== fallback, write: () => ({ ...withIdHeader({ lane, body }, id), blobs }) };
 }
 
 /** The id goes beside the body too, for when the agent refuses to read that. A header cannot hold every id. */
 export const withIdHeader = (message: BusMessage, id: string): BusMessage =>
-  /^[!-~]+$/.test(id) && !id.startsWith(AGENT_MESSAGE_ID) ? { ...message, id } : message;
+  /^[!-~]+$/.test(id) && !id.startsWith(AGENT_MESSAGE_ID) && !id.startsWith(CHANNEL_MESSAGE_ID)
+    ? { ...message, id }
+    : message;
 
 /** Text that means the same without an envelope around it, which neither side then has to check. */
 const isPlainText = (envelope: Envelope): envelope is { content: string } =>
@@ -106,6 +111,14 @@ const isPlainText = (envelope: Envelope): envelope is { content: string } =>
   Object.keys(envelope).length === 1 &&
   /^[^\s{]/.test(envelope.content) &&
   envelope.content.isWellFormed();
+
+function describeOutput(schema: object | undefined): object | undefined {
+  try {
+    return schema && Object(schema) === schema ? jsonSchemaOf(schema) : schema;
+  } catch (error) {
+    return refuse(`The output cannot be described to a model: ${messageOf(error)}.`);
+  }
+}
 
 function toJson(envelope: object): Uint8Array {
   try {

@@ -1,9 +1,11 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { z } from "zod";
 import type { Lane } from "../../base/address.ts";
 import { type Address, keyOf, kindSchema } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
 import type { Json } from "../../base/json.ts";
 import { writeJson } from "../../base/json.ts";
+import type { InputSchema } from "../../base/schema/input-schema.ts";
 import { readRequest } from "../../base/validation.ts";
 import {
   type HistoryMessage,
@@ -11,6 +13,8 @@ import {
   historyOptionsSchema,
   readHistory,
 } from "../../bus/history.ts";
+import { checkOutcome } from "../../machines/data-reply.ts";
+import type { Metadata } from "../../machines/event.ts";
 import type { Delta, Outcome, Output } from "../../machines/output.ts";
 import type { AgentStatus } from "../agent/status.ts";
 import type { Limits } from "../limits.ts";
@@ -24,15 +28,39 @@ import { type Envelope, type PreparedMessage, prepareMessage } from "./envelope.
 /** The keys of an envelope that may go with a text. */
 export type SendOptions = Omit<Envelope, "content">;
 
+/** An event is stored. With `repeat`, the agent already had one with this id, and so drops it. */
+export interface Receipt {
+  id: string;
+  repeat?: true;
+}
+
+/** The outcome of an `ask` with an `output` schema. A plain JSON Schema has no type to infer. */
+export type DataOutcome<Schema> =
+  | {
+      status: "answered";
+      text: string;
+      data: Schema extends StandardSchemaV1 ? StandardSchemaV1.InferOutput<Schema> : unknown;
+    }
+  | { status: Exclude<Outcome["status"], "answered">; text: string; data?: undefined };
+
+type AskOptions = SendOptions & { signal?: AbortSignal };
+
 /** One agent, wherever it runs. A string is always text; an object is an envelope. */
-export interface AgentHandle {
+export interface AgentHandle<Meta = Metadata> {
   readonly address: Address;
   /** Resolves once the event is stored. */
-  send(event: string | Envelope, options?: SendOptions): Promise<{ id: string }>;
+  send(event: string | Envelope, options?: SendOptions): Promise<Receipt>;
   /** Sends an urgent event, which cancels unless its `strategy` says otherwise. With no content it is a halt. */
-  interrupt(event?: string | Envelope, options?: SendOptions): Promise<{ id: string }>;
+  interrupt(event?: string | Envelope, options?: SendOptions): Promise<Receipt>;
+  /** Asks for data that matches `output`. If the model does not give that, the outcome is `failed`. */
+  ask<Schema extends InputSchema>(
+    event: string | Envelope,
+    options: AskOptions & { output: Schema },
+  ): Promise<DataOutcome<Schema>>;
   /** Sends an event and resolves when it settles. `signal` ends the wait, and not the work. */
-  ask(event: string | Envelope, options?: SendOptions & { signal?: AbortSignal }): Promise<Outcome>;
+  ask(event: string | Envelope, options?: AskOptions): Promise<Outcome>;
+  /** Merges this into the agent's metadata, with no message, and resolves once that is done. `null` removes a key. */
+  setMetadata(patch: { [Key in keyof Meta]?: Meta[Key] | null }): Promise<void>;
   /**
    * Gives all that the user has said or typed so far, for an idle agent with `thinking: "continuous"` to think
    * about. It is no event: nothing is answered or done until you `send` the whole message.
@@ -43,7 +71,7 @@ export interface AgentHandle {
    * sees no more of it. It interrupts nothing, so call it just before you send what the person said.
    */
   heard(part: { messageId: string; chars: number }): Promise<void>;
-  status(): Promise<AgentStatus>;
+  status(): Promise<AgentStatus<Meta>>;
   /** The newest messages, oldest first. The newest page also has each call that waits for approval. */
   history(options?: HistoryOptions): Promise<HistoryMessage[]>;
   /**
@@ -108,9 +136,16 @@ export function createHandle(
     return prepareMessage({ ...(isEnvelope ? event : { content: event }), ...given }, { lane, limits });
   }
 
-  async function post({ id, write }: PreparedMessage): Promise<{ id: string }> {
-    await client.post(agent, write);
-    return { id };
+  async function post({ id, mayRepeat, write }: PreparedMessage): Promise<Receipt> {
+    const seq = await client.post(agent, write);
+    return mayRepeat && (await client.repeats.check(agent, { id, seq })) ? { id, repeat: true } : { id };
+  }
+
+  async function ask(event: string | Envelope, { signal, ...options }: AskOptions = {}): Promise<Outcome> {
+    const { write, ...posting } = prepare("input", event, options);
+    const outcome = await client.ask(agent, { ...posting, signal, post: () => client.post(agent, write) });
+    const output = options.output ?? Object(event).output;
+    return output && outcome.status === "answered" ? checkOutcome(outcome, output) : outcome;
   }
 
   const handle: Partial<AgentHandle> = {
@@ -122,9 +157,11 @@ export function createHandle(
         ? posted.catch((error: unknown) => haltUnstored(client, agent, error))
         : posted;
     },
-    async ask(event, { signal, ...options } = {}) {
-      const { write, ...posting } = prepare("input", event, options);
-      return client.ask(agent, { ...posting, signal, post: () => client.post(agent, write) });
+    ask: ask as AgentHandle["ask"],
+    async setMetadata(patch) {
+      readRequest(z.record(z.string(), z.unknown()), patch);
+      const { status, text } = await ask({ metadata: patch });
+      if (status !== "answered") throw new SafepointError("invalid_event", text);
     },
     async partial(text) {
       if (readRequest(partialSchema, text).trim()) await command(client, agent, { command: "partial", text });

@@ -84,7 +84,7 @@ export function requestsFor({ client, handleOf, plugins, more }: Options): Pick<
 function ask(client: Client, agent: AgentKey, message: BusMessage): Promise<Outcome> {
   const fallback = randomUUID();
   const { id } = decodeBody(message.body, { lane: "input", id: fallback });
-  const post = (): Promise<void> => client.post(agent, () => withIdHeader(message, id));
+  const post = (): Promise<unknown> => client.post(agent, () => withIdHeader(message, id));
   return client.ask(agent, { id, mayRepeat: id !== fallback, post });
 }
 

@@ -1,22 +1,21 @@
-import { isDeepStrictEqual } from "node:util";
 import { addressSchema, exactAddressOf, keyOf } from "../../base/address.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import { clip } from "../../base/text.ts";
 import type { StoredMessage } from "../../bus/bus.ts";
 import type { DecodedEvent } from "../../bus/envelope.ts";
-import { AGENT_MESSAGE_ID, type Decoded, decodeBody, tooLarge } from "../../bus/envelope.ts";
-import { type CancelMode, cancelModeSchema } from "../../machines/context.ts";
 import {
-  type AgentEvent,
-  isFirstParty,
-  isFromWorld,
-  type Metadata,
-  type Route,
-  textOf,
-} from "../../machines/event.ts";
+  AGENT_MESSAGE_ID,
+  CHANNEL_MESSAGE_ID,
+  type Decoded,
+  decodeBody,
+  tooLarge,
+} from "../../bus/envelope.ts";
+import { type CancelMode, cancelModeSchema } from "../../machines/context.ts";
+import { type AgentEvent, isFirstParty, isFromWorld, type Route, textOf } from "../../machines/event.ts";
 import { ARGUMENT_CHARS } from "../../machines/markers.ts";
+import { problemWithMetadata } from "../../machines/metadata-check.ts";
 import type { Outcome } from "../../machines/output.ts";
-import { refusalOf, route } from "../../machines/routing.ts";
+import { onlySetsMetadata, refusalOf, route } from "../../machines/routing.ts";
 import { isQueueFull } from "../../machines/rules/queue.ts";
 import type { ChartEvent } from "../../machines/step.ts";
 import { answeredBy, asAnswer, WITHHELD } from "../../machines/typed-answer.ts";
@@ -69,7 +68,7 @@ function admit(agent: Agent, message: StoredMessage): "pending" | undefined {
     : agent.plugins.admit(decoded.event, message.seq);
   if (answer === "pending") return answer;
   if (answer) settle(agent, id, { status: "rejected", text: agent.secrets.mask(answer.reject) });
-  else accept(agent, stamped(agent, decoded, message), ahead);
+  else accept(agent, stamped(agent, decoded, message), { ahead, receipt: message.seq });
   return undefined;
 }
 
@@ -92,8 +91,10 @@ function stamped(
 }
 
 /** No plugin may keep an agent from being halted, or break the link between a parent and its sub-agent. */
-const isAlwaysAdmitted = ({ content, parent, task, source }: AgentEvent): boolean =>
-  content === undefined || parent !== undefined || (task !== undefined && source.type === "agent");
+const isAlwaysAdmitted = (event: AgentEvent): boolean =>
+  (event.content === undefined && !onlySetsMetadata(event)) ||
+  event.parent !== undefined ||
+  (event.task !== undefined && event.source.type === "agent");
 
 /** Throws if the agent cannot take a plugin's event. Otherwise the result delivers it, as if through the inbox. */
 export function prepareInjection(agent: Agent, given: DecodedEvent): () => void {
@@ -104,13 +105,17 @@ export function prepareInjection(agent: Agent, given: DecodedEvent): () => void 
     const response = { text: agent.secrets.mask(textOf(content)) };
     return () => agent.send({ type: "prompt.forward", id: task.id, response });
   }
-  const checked = check(agent, given, { fromAgent: false });
+  const checked = check(agent, given);
   if ("problem" in checked) throw new SafepointError("invalid_event", checked.problem);
   return () => accept(agent, stamped(agent, checked));
 }
 
 /** `ahead` is the route that the event had when it overtook a backlog. */
-function accept(agent: Agent, decoded: DecodedEvent, ahead?: Route): void {
+function accept(
+  agent: Agent,
+  decoded: DecodedEvent,
+  { ahead, receipt }: { ahead?: Route; receipt?: number } = {},
+): void {
   const { id, metadata } = decoded;
   const sent = withTaskName(agent, decoded.event);
   const chosen = ahead ? { strategy: ahead.strategy, rule: ahead.rule } : routeNow(agent, sent);
@@ -122,7 +127,9 @@ function accept(agent: Agent, decoded: DecodedEvent, ahead?: Route): void {
   const isDropped =
     sent.task && agent.context().calls.some((call) => call.id === sent.task?.id && call.dropped === "rewind");
   const marks = { ...(question && { question: question.id }), ...(isDropped && { dropped: true }) };
-  agent.write({ output: { type: "input", id, event: sent, ...chosen, ...marks } });
+  agent.write({
+    output: { type: "input", id, event: sent, ...chosen, ...marks, ...(receipt && { receipt }) },
+  });
   const event = question ? withTaskName(agent, asAnswer(sent, question)) : sent;
   if (question?.agent)
     agent.send({ type: "prompt.forward", id: question.id, response: { text: textOf(sent.content) } });
@@ -140,28 +147,29 @@ function accept(agent: Agent, decoded: DecodedEvent, ahead?: Route): void {
     // A halt may be right behind the spawn, and then the child must never start.
     agent.inbox.readFirst();
   }
-  if (metadata && !isFirstParty(event)) {
+  if (decoded.hadMetadata) {
     const problem = `The metadata of event ${id} was ignored: only the user, a supervisor and the system may set it.`;
     agent.write({ output: { type: "error", code: "invalid_event", message: problem } });
-  } else if (
-    metadata &&
-    chosen.rule !== "expired" &&
-    !isDeepStrictEqual(metadata, agent.context().metadata)
-  ) {
-    agent.plugins.notify({ type: "metadataChanged" });
-    agent.send({ type: "metadata", metadata });
   }
+  const isLeftOut = isCrowdedOut(agent, chosen);
+  const patch = chosen.rule === "expired" || isLeftOut ? undefined : metadata;
+  const isNeverRead = event.content === undefined || chosen.strategy === "ignore";
+  // A new agent works for nobody else, and its `onCreate` needs the metadata.
+  if (patch && !agent.context().created) agent.send({ type: "metadata", patch });
+  else if (patch && !isNeverRead) agent.send({ type: "metadata", patch, whenRead: id });
 
-  if (event.content !== undefined) ensureCreated(agent);
+  if (event.content !== undefined || chosen.rule === "metadata") ensureCreated(agent);
 
   withdrawIfAsked(agent, event, chosen);
   if (chosen.strategy === "ignore") settle(agent, id, { status: "answered", text: "" });
-  else if (isCrowdedOut(agent, chosen)) settle(agent, id, { status: "interrupted", text: "" });
+  else if (isLeftOut) settle(agent, id, { status: "interrupted", text: "" });
   else
     agent.send({
       ...toChartEvent(agent, fitted(agent, event, chosen), chosen),
       ...(ahead && { again: true }),
     });
+  // After a halt, which ends the events before it, and so applies their metadata.
+  if (patch && isNeverRead) agent.send({ type: "metadata", patch });
   // After the event, so that a child never seems to have nothing left to do.
   if (event.task && chosen.rule !== "expired") {
     agent.send({ type: "task.news", ...event.task, content: decoded.event.content ?? null });
@@ -219,7 +227,7 @@ function preview(agent: Agent, message: StoredMessage): Preview {
       !event.parent &&
       !("metadata" in decoded && decoded.metadata)
     ) {
-      agent.write({ output: { type: "input", id: event.id, event, ...chosen } });
+      agent.write({ output: { type: "input", id: event.id, event, ...chosen, receipt: message.seq } });
       settle(agent, event.id, { status: "answered", text: "" });
     }
   }
@@ -238,26 +246,37 @@ function decode(agent: Agent, { body, lane, seq, id = `inbox:${seq}` }: StoredMe
   const { eventBytes } = agent.limits;
   const fromAgent = id.startsWith(AGENT_MESSAGE_ID);
   if (body.length > eventBytes && !fromAgent) return { id, problem: tooLarge(body.length, eventBytes) };
-  return check(agent, decodeBody(body, { lane, id }), { fromAgent });
+  return check(agent, decodeBody(body, { lane, id }), { fromChannel: id.startsWith(CHANNEL_MESSAGE_ID) });
 }
 
-/** The `metadata` of what it returns is the whole of the agent's, with the event's merged in. */
-function check(agent: Agent, given: Decoded, { fromAgent }: { fromAgent: boolean }): Decoded {
-  const { metadataBytes } = agent.limits;
+function check(agent: Agent, given: Decoded, { fromChannel = false } = {}): Decoded {
   const decoded = maskSecrets(agent, given);
+  const context = agent.context();
   const event = "event" in decoded ? decoded.event : undefined;
-  const problem = checkSender(agent, event) ?? (event && refusalOf(event, agent.context()));
+  const problem = checkSender(agent, event) ?? (event && refusalOf(event, context));
   if (problem) return { id: decoded.id, problem };
-  if ("problem" in decoded || !decoded.metadata) return decoded;
+  if ("problem" in decoded) return decoded;
 
-  const merged = Object.entries({ ...agent.context().metadata, ...decoded.metadata });
-  const metadata: Metadata = Object.fromEntries(merged.filter(([, value]) => value !== null));
-  if (fromAgent || Buffer.byteLength(JSON.stringify(metadata)) <= metadataBytes)
-    return { ...decoded, metadata };
-  return {
-    id: decoded.id,
-    problem: `Bad envelope. metadata: over ${metadataBytes} bytes (limits.metadataBytes).`,
-  };
+  const { id, metadata } = decoded;
+  const refuse = (why: string): Decoded => ({
+    id,
+    problem: agent.secrets.mask(`Bad envelope. metadata: ${why}`),
+  });
+  const patch = fromChannel || isFirstParty(decoded.event) ? metadata : undefined;
+  if (!patch && onlySetsMetadata(decoded.event))
+    return refuse("only the user, a supervisor and the system may set it.");
+  // A sub-agent takes its parent's as it is. A first event must bring what the schema requires.
+  const isFirst = !context.created && decoded.event.content !== undefined;
+  const { metadata: schema } = agent.definition;
+  if (!decoded.event.parent && (patch || (isFirst && schema))) {
+    const why = problemWithMetadata(context, {
+      patch: patch ?? {},
+      bytes: agent.limits.metadataBytes,
+      schema,
+    });
+    if (why) return refuse(why);
+  }
+  return patch === metadata ? decoded : { id, event: decoded.event, hadMetadata: true };
 }
 
 /** Whoever a secret was given to may well repeat it. */

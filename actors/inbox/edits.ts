@@ -130,7 +130,7 @@ export class Edits {
     }
     for (const entry of seed.entries) write({ entry });
     for (const output of seed.outputs) write({ output: copyOf(output) });
-    agent.send({ type: "metadata", metadata: seed.metadata });
+    agent.send({ type: "metadata", patch: seed.metadata });
     ensureCreated(agent);
     return { status: "answered", text: "" };
   }

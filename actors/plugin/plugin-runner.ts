@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { asSafepointError, messageOf, SafepointError } from "../../base/error.ts";
 import type { PluginCommand } from "../../bus/command.ts";
-import type { AgentEvent } from "../../machines/event.ts";
+import type { AgentEvent, Metadata } from "../../machines/event.ts";
 import type { Output } from "../../machines/output.ts";
 import type { Lifecycle } from "../../machines/step.ts";
 import type { Agent } from "../agent/agent.ts";
@@ -30,8 +30,8 @@ export class PluginRunner {
     return this.all.find((plugin) => plugin.name === name);
   }
 
-  /** Only the name of the given plugin counts. */
-  viewFor<Data>({ name }: Plugin<Data>): PluginAgent<Data> {
+  /** Only the name of the given plugin counts. `metadata` is that of a call or a side session. */
+  viewFor<Data>({ name }: Plugin<Data>, metadata?: Metadata): PluginAgent<Data> {
     const plugin = this.named(name);
     if (!plugin)
       throw new SafepointError("invalid_config", `${this.#agent.address.kind} has no plugin ${name}.`);
@@ -39,7 +39,10 @@ export class PluginRunner {
     const view =
       views.get(plugin) ?? createPluginAgent<unknown>(this.#agent, plugin, () => views === this.#views);
     views.set(plugin, view);
-    return view as PluginAgent<Data>;
+    if (!metadata || metadata === this.#agent.context().metadata) return view as PluginAgent<Data>;
+    const get = (target: object, key: PropertyKey): unknown =>
+      key === "metadata" ? structuredClone(metadata) : Reflect.get(target, key);
+    return new Proxy(view, { get }) as PluginAgent<Data>;
   }
 
   /** Cuts off the plugins' work so far, which must not change an agent that is deleted or gone. */
@@ -51,10 +54,11 @@ export class PluginRunner {
   ask<Result>(
     member: "beforeModel" | "tools" | "prompt",
     call: (plugin: Plugin<unknown>, agent: PluginAgent<unknown>) => Result,
+    metadata?: Metadata,
   ): Promise<Awaited<Result>[]> {
     const ask = async (plugin: Plugin<unknown>): Promise<Awaited<Result>> => {
       try {
-        return await call(plugin, this.viewFor(plugin));
+        return await call(plugin, this.viewFor(plugin, metadata));
       } catch (cause) {
         if (cause instanceof SafepointError) throw cause;
         const problem = `Failure in the ${member} function of the plugin ${plugin.name}: ${messageOf(cause)}`;

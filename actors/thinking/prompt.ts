@@ -1,11 +1,14 @@
 import { z } from "zod";
+import { jsonSchemaOf } from "../../base/schema/input-schema.ts";
 import { clip } from "../../base/text.ts";
 import { readOptions } from "../../base/validation.ts";
+import { renderReport } from "../../machines/data-reply.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import type { Agent } from "../agent/agent.ts";
 import { toolsOf } from "../calls/toolset.ts";
 import { resolveOption } from "../dynamic-options.ts";
 import type { Tool } from "../tools/tool.ts";
+import { outputOf } from "./data.ts";
 
 /** All of a request but the transcript. */
 export interface Prompt {
@@ -31,21 +34,29 @@ export async function buildPrompt(
   const [tools, own, added] = await Promise.all([
     toolsOf(agent),
     resolveOption(definition, "instructions", ref),
-    plugins.ask("prompt", async (plugin, view) =>
-      readOptions(
-        `the prompt of the plugin ${plugin.name}`,
-        additionSchema,
-        await plugin.prompt?.(view, structuredClone(events), signal),
-      ),
+    plugins.ask(
+      "prompt",
+      async (plugin, view) =>
+        readOptions(
+          `the prompt of the plugin ${plugin.name}`,
+          additionSchema,
+          await plugin.prompt?.(view, structuredClone(events), signal),
+        ),
+      agent.metadata,
     ),
   ]);
+  const output = outputOf(agent);
   const lines = [
     ...added.map((each) => each?.withEvents),
     ...new Set(tools.flatMap((tool) => tool.withEvents?.({ ...ref(), now: clock.now() }) ?? [])),
   ];
   return {
     tools,
-    instructions: paragraphs([own, ...added.map((each) => each?.system)]),
+    instructions: paragraphs([
+      own,
+      ...added.map((each) => each?.system),
+      output && renderReport(jsonSchemaOf(output)),
+    ]),
     withEvents: paragraphs(lines.map((line) => line && clip(secrets.mask(line), limits.resultChars))),
   };
 }

@@ -1,44 +1,39 @@
-import type { z } from "zod";
-import { messageOf } from "../../base/error.ts";
-import { parseJson } from "../../base/json.ts";
-import { jsonSchemaOf, validate } from "../../base/schema/input-schema.ts";
 import { clip } from "../../base/text.ts";
-import { explain } from "../../base/validation.ts";
-import type { Parent } from "../../machines/context.ts";
 import type { Message } from "../../machines/message.ts";
 import { isBackground, newEventsIn } from "../../machines/open-events.ts";
 import { tokensIn } from "../../machines/size.ts";
 import type { CallTraits, ChartEventOf } from "../../machines/step.ts";
 import type { Agent } from "../agent/agent.ts";
-import { checkMessage, MESSAGE_CHARS } from "../calls/agent-messages.ts";
+import { MESSAGE_CHARS } from "../calls/agent-messages.ts";
 import { Interruption } from "../model.ts";
 import { waitTasks } from "../tools/task-tools.ts";
 import type { Tool } from "../tools/tool.ts";
+import { checkAnswer, readData } from "./data.ts";
 import { boundRestarts } from "./failing-tasks.ts";
 import type { Generated } from "./generated.ts";
 import { callModel } from "./model-call.ts";
 import { buildPrompt } from "./prompt.ts";
 import { callWithRepairs, type Variant } from "./repair.ts";
 
-export type TurnResult = Pick<ChartEventOf<"model.done">, "message" | "traits" | "report" | "refused"> & {
+export type TurnResult = Pick<
+  ChartEventOf<"model.done">,
+  "message" | "traits" | "report" | "data" | "refused"
+> & {
   tools: readonly Tool[];
 };
 
 /** One model call of the main turn. */
 export async function takeTurn(agent: Agent, signal: AbortSignal): Promise<TurnResult> {
   const { definition, trajectory } = agent;
-  const {
-    tools,
-    instructions: own,
-    withEvents,
-  } = await buildPrompt(agent, newEventsIn(trajectory.entries), signal);
+  const { tools, instructions, withEvents } = await buildPrompt(
+    agent,
+    newEventsIn(trajectory.entries),
+    signal,
+  );
   if (withEvents && !signal.aborted && trajectory.entries.at(-1)?.type === "events")
     agent.write({ entry: { type: "time", text: withEvents, verbatim: true } });
   const ahead = signal.aborted ? undefined : agent.thinking.ahead?.take();
   if (ahead) agent.write({ entry: ahead });
-  const reports = agent.context().parent?.state === "working";
-  const instructions =
-    reports && definition.output ? `${own}\n\n${describeReport(definition.output)}`.trim() : own;
   const overhead = tools.reduce((sum, { tokens }) => sum + tokens, tokensIn(instructions));
 
   const { message, faults, refused } = await callWithRepairs(agent, {
@@ -50,9 +45,15 @@ export async function takeTurn(agent: Agent, signal: AbortSignal): Promise<TurnR
   const traits = message.calls.map(({ name }, index) =>
     boundRestarts(agent, name, traitsOf(tools, name, faults[index])),
   );
+  if (traits.length > 0) return { tools, message, traits, refused };
+  const { text } = message;
   const report =
-    reports && traits.length === 0 ? await readReport(message.text, definition.output) : undefined;
-  return { tools, message, traits, report, refused };
+    agent.context().parent?.state === "working"
+      ? definition.output
+        ? await readData(text, definition.output)
+        : { content: clip(text, MESSAGE_CHARS) }
+      : undefined;
+  return { tools, message, traits, report, data: await checkAnswer(agent, text), refused };
 }
 
 /** Calls the model. An agent that thinks continuously goes on from its unfinished reasoning, and keeps that at an interrupt. */
@@ -104,20 +105,4 @@ function traitsOf(tools: readonly Tool[], name: string, fault: string | undefine
     fingerprint,
     ...(tool === waitTasks && { waits: true }),
   };
-}
-
-const describeReport = (output: z.ZodType): string =>
-  "Your last reply is your report, and a program reads it. It must be JSON that matches this schema, with " +
-  `no other text: ${JSON.stringify(jsonSchemaOf(output))}`;
-
-async function readReport(text: string, output: z.ZodType | undefined): Promise<Parent["report"]> {
-  if (!output) return { content: clip(text, MESSAGE_CHARS) };
-  try {
-    // Models like to put JSON in a Markdown fence, with words around it.
-    const fenced = /^\s*[[{"]/.test(text) ? undefined : /```(?:json\w*)?([\s\S]*)```/i.exec(text)?.[1];
-    const parsed = await validate(output, parseJson(fenced ?? text));
-    return parsed.issues ? { problem: explain(parsed) } : { content: checkMessage(parsed.value) };
-  } catch (error) {
-    return { problem: messageOf(error) };
-  }
 }

@@ -6,6 +6,7 @@ import type { Json } from "../../base/json.ts";
 import { type InputOf, type InputSchema, parametersOf } from "../../base/schema/input-schema.ts";
 import { functionSchema, readOptions } from "../../base/validation.ts";
 import type { TaskState } from "../../machines/context.ts";
+import type { Metadata } from "../../machines/event.ts";
 import type { ToolSpec } from "../../machines/message.ts";
 import { tokensIn } from "../../machines/size.ts";
 import type { AgentRef } from "../definition.ts";
@@ -52,7 +53,7 @@ type Decision<Input> = {
 }["decide"];
 
 /** What a tool's `run` is given beside its input. */
-export interface ToolContext extends AgentRef {
+export interface ToolContext<Meta = Metadata> extends AgentRef<Meta> {
   /** Aborts on a cancel, a halt, a timeout or `cancel_task`. A preempt leaves it alone. */
   readonly signal: AbortSignal;
   /** The same each time that this call runs, after a restart too. Use it as an idempotency key. */

@@ -71,6 +71,7 @@ export class AgentOwner implements Owner {
       ...restored,
       ...thinking,
       secrets,
+      cursor: this.#inbox.cursor,
       state: state(),
       context: context(),
     });

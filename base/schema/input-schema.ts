@@ -7,6 +7,8 @@ import { BIGINT_SCHEMA, typeIntegers } from "./integers.ts";
 import { checkSchema, type JsonSchema, resolveRef } from "./json-schema.ts";
 import { validateJson } from "./json-validator.ts";
 
+export type StandardSchema = StandardSchemaV1;
+
 /** A Standard Schema, or else a plain JSON Schema. */
 export type InputSchema = StandardSchemaV1 | object;
 

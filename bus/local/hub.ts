@@ -56,6 +56,7 @@ export class Hub {
         this.#known(agent, options?.mayWait).then(() =>
           this.#deliver(agent, { ...message, sentAt: host.clock.now() }, { waits: options !== undefined }),
         ),
+      messages: (agent, after) => store.messages(agent, after),
       schedule: async (agent, message, at) => {
         await store.addAlarm(agent, message, at);
         for (const each of this.#alarms) each.expect(at);
@@ -117,10 +118,11 @@ export class Hub {
     agent: AgentKey,
     message: BusMessage,
     how: { isAlarm?: boolean; waits: boolean },
-  ): Promise<void> {
+  ): Promise<number> {
     const seq = await this.#store.addMessage(agent, message, how);
     this.#recent.get(agent)?.add({ ...message, seq });
     this.#ownerOf(agent, { inherited: false })?.notify(seq, message.lane);
+    return seq;
   }
 
   #listen(agent: AgentKey, listener: Listener): () => void {

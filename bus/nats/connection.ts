@@ -12,6 +12,7 @@ import { explainFailure } from "./errors.ts";
 import { FullStore } from "./full-store.ts";
 import { natsGroups } from "./groups.ts";
 import { traceIn } from "./headers.ts";
+import { InboxReader } from "./inbox-reader.ts";
 import { Journal } from "./journal.ts";
 import { Layout, type Store } from "./layout.ts";
 import { type Liveness, startLiveness } from "./liveness.ts";
@@ -124,6 +125,7 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
   const shared = sharedValues(streams, () => provisionShared(streams, { replicas }));
   return {
     publish: (agent, message, fromOutbox) => (fromOutbox ? agentsPost : post).send(agent, message),
+    messages: (agent, after) => new InboxReader(streams, agent).read(after),
     schedule: (agent, message, at) => scheduleMessage(patient, agent, { message, at }),
     list: (kind) => listAgents(streams, kind),
     shared,

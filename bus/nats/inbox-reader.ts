@@ -1,5 +1,8 @@
 import type { AgentKey } from "../../base/address.ts";
 import { LANES, type Lane } from "../../base/address.ts";
+import type { StoredMessage } from "../bus.ts";
+import { traceIn } from "./headers.ts";
+import { ID_HEADER } from "./post.ts";
 import type { Place, StoredMsg, Streams } from "./streams.ts";
 
 /** A scan of this many messages costs the server about as much as two more requests. */
@@ -42,6 +45,28 @@ export class InboxReader {
     if (Math.max(interrupt, control) <= cursor) this.#onlyInputs = { after: cursor, through: input };
     this.isStored(Math.max(input, interrupt, control));
     return { input, interrupt, control };
+  }
+
+  async read(
+    after: number,
+    { lane, withTime }: { lane?: Lane; withTime?: boolean } = {},
+  ): Promise<StoredMessage[]> {
+    const message = await this.next(after, lane);
+    if (!message) return [];
+    const { seq, subject, header, data, time } = message;
+    const id = header.get(ID_HEADER) || undefined;
+    const trace = traceIn({ headers: header });
+    const stamp = withTime && { sentAt: time.getTime() };
+    return [
+      {
+        seq,
+        id,
+        ...(trace && { trace }),
+        ...stamp,
+        body: data,
+        lane: this.#streams.layout.parse(subject).lane,
+      },
+    ];
   }
 
   async next(after: number, lane?: Lane): Promise<StoredMsg | undefined> {

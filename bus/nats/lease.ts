@@ -6,7 +6,7 @@ import type { JournalEntry } from "../../machines/journal/commit.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import type { Lease, Owner, StoredMessage, Worker } from "../bus.ts";
 import { removeBlobs } from "./blobs.ts";
-import { headersOf, traceIn } from "./headers.ts";
+import { headersOf } from "./headers.ts";
 import { InboxReader } from "./inbox-reader.ts";
 import { type Head, isAckable, Journal, takenOver } from "./journal.ts";
 import { type Deleted, makeRoom, pendingDelete } from "./make-room.ts";
@@ -20,7 +20,6 @@ import {
   REDELIVER,
   subscribe,
 } from "./owner-line.ts";
-import { ID_HEADER } from "./post.ts";
 import { decodeJson, encodeJson, type Streams } from "./streams.ts";
 
 /**
@@ -153,22 +152,7 @@ export class NatsLease implements Lease {
   }
 
   async read(after: number, lane?: "interrupt"): Promise<StoredMessage[]> {
-    const message = await this.#inbox.next(after, lane);
-    if (!message) return [];
-    const { seq, subject, header, data, time } = message;
-    const id = header.get(ID_HEADER) || undefined;
-    const trace = traceIn({ headers: header });
-    const stamp = this.#options.usesSystemClock && { sentAt: time.getTime() };
-    return [
-      {
-        seq,
-        id,
-        ...(trace && { trace }),
-        ...stamp,
-        body: data,
-        lane: this.#streams.layout.parse(subject).lane,
-      },
-    ];
+    return this.#inbox.read(after, { lane, withTime: this.#options.usesSystemClock });
   }
 
   async append(entry: JournalEntry): Promise<void> {

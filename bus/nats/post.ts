@@ -12,14 +12,14 @@ export const ID_HEADER = "Safepoint-Id";
  */
 export class Post {
   readonly #streams: Streams;
-  readonly #lines = new Map<AgentKey, Promise<void>>();
+  readonly #lines = new Map<AgentKey, Promise<number>>();
 
   constructor(streams: Streams) {
     this.#streams = streams;
   }
 
-  async send(agent: AgentKey, message: BusMessage): Promise<void> {
-    const store = (): Promise<void> => this.#store(agent, message);
+  async send(agent: AgentKey, message: BusMessage): Promise<number> {
+    const store = (): Promise<number> => this.#store(agent, message);
     // If the servers did not answer, fail the queued messages at once. Each would otherwise wait just as long to
     // fail.
     const afterFailure = (error: SafepointError) =>
@@ -27,13 +27,13 @@ export class Post {
     const stored = this.#lines.get(agent)?.then(store, afterFailure) ?? store();
     this.#lines.set(agent, stored);
     try {
-      await stored;
+      return await stored;
     } finally {
       if (this.#lines.get(agent) === stored) this.#lines.delete(agent);
     }
   }
 
-  async #store(agent: AgentKey, { lane, body, id, trace }: BusMessage): Promise<void> {
+  async #store(agent: AgentKey, { lane, body, id, trace }: BusMessage): Promise<number> {
     const { nats, layout } = this.#streams;
     const largest = nats.info?.max_payload ?? Number.POSITIVE_INFINITY;
     const about = id === undefined ? undefined : { [ID_HEADER]: id };
@@ -49,7 +49,8 @@ export class Post {
     };
     // Tracing must never be the reason that an event is refused.
     const headers = traced && body.length + sizeOf(traced) <= largest ? traced : about;
-    await this.#streams.publish({ store: "inbox", agent, subject: layout.wire(lane, agent) }, body, headers);
+    const inbox = { store: "inbox", agent, subject: layout.wire(lane, agent) } as const;
+    return (await this.#streams.publish(inbox, body, headers)).seq;
   }
 }
 

@@ -1,5 +1,6 @@
 import { type IncomingMessage, request } from "node:http";
 import { createInterface } from "node:readline";
+import type { Envelope, SendOptions } from "../../actors/index.ts";
 import type { Address } from "../../base/address.ts";
 import type { Delta, Output } from "../../machines/output.ts";
 import { CommandError, stoppedError } from "../failure.ts";
@@ -46,7 +47,10 @@ export function localHandle(dir: string, address: Address): CommandHandle {
     address,
     send: (event, options) => one({ method: "send", event, options }),
     interrupt: (event, options) => one({ method: "interrupt", event, options }),
-    ask: (event, { signal, ...options } = {}) => one({ method: "ask", event, options, signal }),
+    ask: <Result>(
+      event: string | Envelope,
+      { signal, ...options }: SendOptions & { signal?: AbortSignal } = {},
+    ) => one<Result>({ method: "ask", event, options, signal }),
     status: () => one({ method: "status" }),
     history: (options) => one({ method: "history", options }),
     outputs: ({ signal, ...options } = {}) =>

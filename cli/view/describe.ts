@@ -64,6 +64,7 @@ function describeDecision({ name, approved, cause, by, reason }: OutputOf<"decis
 }
 
 function describeInput({ event, strategy, rule }: OutputOf<"input">): Line {
+  if (rule === "metadata") return { label: "metadata", text: `set by ${event.source.type}`, color: "dim" };
   if (event.content === undefined) {
     const narrowed = rule === "withdraw" ? `only for ${event.withdraws}` : `ignored: ${rule}`;
     const note = strategy === "cancel" ? undefined : narrowed;

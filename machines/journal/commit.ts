@@ -71,8 +71,8 @@ export const commitSchema = z.object({
   children: z.array(outboxMessageSchema.shape.to).optional(),
   /** The `seq` of the last output. */
   seq: z.int(),
-  /** In a snapshot: the remembered ids, each with the `seq` of its `settled` output, or 0. */
-  seen: z.array(z.tuple([z.string(), z.int()])).optional(),
+  /** In a snapshot: the remembered ids, each with the `seq` of its `settled` output and that of its inbox message, or 0. */
+  seen: z.array(z.tuple([z.string(), z.int(), z.int().optional()])).optional(),
 });
 
 export type Commit = z.infer<typeof commitSchema>;

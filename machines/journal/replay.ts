@@ -14,6 +14,7 @@ import { commitSchema } from "./commit.ts";
 /** The ids of the newest events, and where each one's outcome is. */
 class SeenIds {
   readonly #settledAt = new Map<string, number>();
+  readonly #receipts = new Map<string, number>();
   readonly #limit: number;
 
   constructor(limit: number) {
@@ -34,24 +35,34 @@ class SeenIds {
     return this.#settledAt.get(id) || undefined;
   }
 
+  /** The `seq` of the inbox message that brought the event: 0 if that is not known, and nothing for a new id. */
+  receiptOf(id: string): number | undefined {
+    return this.has(id) ? (this.#receipts.get(id) ?? 0) : undefined;
+  }
+
   /** A rejected event never gets an `input`, so its sender may mend it and use the id again. */
   note(output: Output): void {
-    if (output.type === "input") this.set(output.id, 0);
+    if (output.type === "input") this.set(output.id, 0, output.receipt);
     if (output.type === "settled" && output.status !== "rejected") this.set(output.id, output.seq);
     if (output.type === "rewind") for (const id of output.ids) this.#settledAt.delete(id);
   }
 
-  set(id: string, settledAt: number): void {
+  set(id: string, settledAt: number, receipt?: number): void {
+    if (receipt) this.#receipts.set(id, receipt);
     this.#settledAt.set(id, settledAt);
-    if (this.#settledAt.size > this.#limit) this.#settledAt.delete(this.#settledAt.keys().next().value ?? id);
+    if (this.#settledAt.size <= this.#limit) return;
+    const [oldest = id] = this.#settledAt.keys();
+    this.#settledAt.delete(oldest);
+    this.#receipts.delete(oldest);
   }
 
   clear(): void {
     this.#settledAt.clear();
+    this.#receipts.clear();
   }
 
-  toArray(): [string, number][] {
-    return [...this.#settledAt];
+  toArray(): [string, number, number][] {
+    return Array.from(this.#settledAt, ([id, settledAt]) => [id, settledAt, this.#receipts.get(id) ?? 0]);
   }
 }
 
@@ -106,7 +117,7 @@ export function replay(
     for (const child of commit.children ?? []) children.add(child);
     for (const { to, spawns } of commit.mail ?? []) if (spawns) children.add(to);
     for (const entry of commit.entries ?? []) trajectory.add(entry);
-    for (const [id, settledAt] of commit.seen ?? []) seen.set(id, settledAt);
+    for (const [id, settledAt, receipt] of commit.seen ?? []) seen.set(id, settledAt, receipt);
     for (const output of commit.outputs ?? []) seen.note(output);
   }
   const {

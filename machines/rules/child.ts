@@ -2,12 +2,10 @@
 
 import type { Json } from "../../base/json.ts";
 import { hasWork, type Parent } from "../context.ts";
+import { CORRECTIONS, renderCorrection } from "../data-reply.ts";
 import { ownEvent, type TaskNews } from "../event.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { endRecords } from "./plugin-records.ts";
-
-/** How often a child is asked to correct a report that does not match its kind's `output` schema. */
-const CORRECTIONS = 2;
 
 export function adopt(step: Step, { parent }: ChartEventOf<"adopted">): void {
   step.context.parent = { ...parent, state: "working", corrections: 0 };
@@ -46,8 +44,7 @@ export function reportToParent(step: Step): void {
     report(step, parent, "failed", `Its report was not valid. ${parent.report.problem}`);
   } else {
     updateTask(step, { corrections: parent.corrections + 1, report: undefined });
-    const content = `Your report is not valid. ${parent.report.problem}\nReply with the mended JSON, and nothing else.`;
-    step.raise({ type: "queue", event: ownEvent("correction", content) });
+    step.raise({ type: "queue", event: ownEvent("correction", renderCorrection(parent.report.problem)) });
   }
 }
 

@@ -7,6 +7,7 @@ import { abandon, finish, requestReview, setAside } from "./calls.ts";
 import { updateTask } from "./child.ts";
 import { isUndecided } from "./decisions.ts";
 import { haltWorking } from "./descendants.ts";
+import { applyReadMetadata } from "./metadata.ts";
 import { consumeAll, place } from "./queue.ts";
 import { settle, settleOpen } from "./settlement.ts";
 import { awaitStop } from "./stop.ts";
@@ -86,6 +87,7 @@ function stopWork(step: Step, { mode, failure, event, sender = event }: Cancel):
     : { status: "interrupted", text: "" };
   // A cancel spares the events that the model has not read: it reads them next.
   settleOpen(step, outcome, ({ turn }) => halts || turn <= context.turn);
+  applyReadMetadata(step);
   return wanted;
 }
 

@@ -9,10 +9,6 @@ import { startJobs } from "./queue.ts";
 import { settle } from "./settlement.ts";
 import { reportStopped } from "./stop.ts";
 
-export function setMetadata(step: Step, { metadata }: ChartEventOf<"metadata">): void {
-  step.context.metadata = metadata;
-}
-
 /** Holds every call at the gate, so that the next owner knows for certain which have not begun. */
 export function startClosing(step: Step): void {
   step.context.closing = true;

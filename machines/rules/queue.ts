@@ -1,10 +1,11 @@
-import { type AgentContext, awaitsApproval, type Note, type Waiting } from "../context.ts";
+import { type AgentContext, awaitsApproval, type Waiting, wantsOwnTurn } from "../context.ts";
 import { type AgentEvent, isFromUser, isInbound } from "../event.ts";
 import { PARKED } from "../markers.ts";
 import type { Outcome } from "../output.ts";
 import { bytesIn, tokensInEvent } from "../size.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
 import { sideTurn } from "../turn-stamp.ts";
+import { applyReadMetadata, dropUnreadMetadata } from "./metadata.ts";
 import { settle, stopAwaiting } from "./settlement.ts";
 
 /** A batch stops at this share of the window, so that the model reads each event before it is summarised. */
@@ -38,6 +39,7 @@ export const replacedBy = (event: AgentEvent, queue: readonly Waiting[]): Waitin
 export function remove(step: Step, item: Waiting, outcome: Outcome): void {
   endJobs(step, item);
   step.context.queue = step.context.queue.filter((other) => other !== item);
+  dropUnreadMetadata(step, item.id);
   if (!item.note) settle(step, item.id, outcome);
 }
 
@@ -85,16 +87,22 @@ export function startSideSession(step: Step, { event }: ChartEventOf<"parallel">
   place(step, { event, stage: running < limits.sideSessions ? "aside" : "queued" });
 }
 
-export function addNote(step: Step, { event, note }: Omit<ChartEventOf<"record">, "type">): void {
+export function addNote(step: Step, { event, note, data }: Omit<ChartEventOf<"record">, "type">): void {
   // A recorded event has settled, and may expire after that.
   if (!step.context.queue.some((item) => item.id === event.id && isRecorded(item)))
-    settleNote(step, event, note);
+    settleNote(step, { event, note, data });
+  if (note.type === "expired") dropUnreadMetadata(step, event.id);
   if (event.content !== undefined) place(step, { event, stage: "queued", note });
 }
 
-function settleNote(step: Step, event: AgentEvent, note: Note): void {
+function settleNote(step: Step, { event, note, data }: Omit<ChartEventOf<"record">, "type">): void {
   if (note.type === "answered")
-    settle(step, event.id, { status: "answered", text: note.answer, turnId: sideTurn(event.id).turnId });
+    settle(step, event.id, {
+      status: "answered",
+      text: note.answer,
+      ...(data !== undefined && { data }),
+      turnId: sideTurn(event.id).turnId,
+    });
   if (note.type === "expired") {
     settle(step, event.id, { status: "expired", text: "It expired before the agent could read it." });
   }
@@ -104,17 +112,25 @@ function settleNote(step: Step, event: AgentEvent, note: Note): void {
 }
 
 /** At a safe point, appends the waiting events as one batch. Those that are meant to join a turn do not count towards `batchSize`. */
-export function consumeBatch(step: Step): void {
+export const consumeBatch = (step: Step): void => consume(step, { takesAll: false });
+
+function consume(step: Step, { takesAll }: { takesAll: boolean }): void {
   const { context } = step;
+  const isMidTurn = context.open.some(({ awaits }) => awaits.length === 0);
+  const keepsApart = !takesAll && !(context.queue.some(wantsOwnTurn) && isQueueFull(context));
   const batch: Waiting[] = [];
   let hasUnhandled = false;
   let room = context.limits.batchSize;
   let tokens = BATCH_SHARE * context.limits.contextTokens;
   for (const item of context.queue) {
     if (item.stage === "aside") continue;
+    const isApart = keepsApart && wantsOwnTurn(item);
+    if (isApart && isMidTurn) continue;
+    if (isApart && hasUnhandled) break;
     tokens -= tokensInEvent(item.event);
     if (room === 0 || (tokens < 0 && hasUnhandled)) break;
     batch.push(item);
+    if (isApart) break;
     hasUnhandled ||= !item.note;
     if (!item.note && !item.event.waitMs && item.stage !== "triage") room--;
   }
@@ -136,11 +152,17 @@ export function appendBatch(step: Step, batch: readonly Waiting[]): void {
   if (inbound.length > 0) {
     context.open = [
       ...context.open,
-      ...inbound.map(({ id }) => ({ id, turn: context.turn + 1, awaits: [] })),
+      ...inbound.map(({ id, output }) => ({
+        id,
+        turn: context.turn + 1,
+        awaits: [],
+        ...(output && { output }),
+      })),
     ];
     context.steps = 0;
     context.hops = hopsAfter(inbound, context.hops);
   }
+  applyReadMetadata(step);
   step.do("append", { type: "events", items: batch.map(({ event, note }) => ({ event, note })) });
 }
 
@@ -152,7 +174,7 @@ function hopsAfter(events: readonly AgentEvent[], before: number): number {
 
 /** Appends every batch, so that the model reads an interrupt even if a backlog is ahead of it. */
 export function consumeAll(step: Step): void {
-  while (step.context.queue.some(({ stage }) => stage !== "aside")) consumeBatch(step);
+  while (step.context.queue.some(({ stage }) => stage !== "aside")) consume(step, { takesAll: true });
 }
 
 /** Keeps the queue short while an interrupted agent reads through a backlog. */

@@ -17,6 +17,7 @@ import {
   requestReview,
   timeOut,
 } from "./calls.ts";
+import { metadataOfCall } from "./metadata.ts";
 import { isQueueFull } from "./queue.ts";
 import { awaitConfirmation, awaitStop, confirmStop } from "./stop.ts";
 
@@ -39,8 +40,8 @@ export function spawnChild(step: Step, { id, remote, input }: ChartEventOf<"tool
   const known = find(step, id);
   if (known?.remote?.outcome) step.do("childEnded", { id, ...known.remote.outcome });
   if (known) return;
-  const { turnId } = find(step, remote.owner ?? id) ?? {};
-  const traits = { readOnly: false, repeatable: true, background: true, turnId };
+  const { turnId, modelCall } = find(step, remote.owner ?? id) ?? {};
+  const traits = { readOnly: false, repeatable: true, background: true, turnId, modelCall };
   add(step, "spawn", { id, name: "spawn_agent", arguments: input, ...traits, task: "running", remote });
   requestReview(step);
 }
@@ -116,7 +117,7 @@ export function launchChildren(step: Step): void {
   const { context } = step;
   if (hasStage(context, "routing") || hasStage(context, "unrouted")) return;
   for (const call of dueChildren(context)) {
-    step.do("startChild", { call, metadata: context.metadata });
+    step.do("startChild", { call, metadata: metadataOfCall(context, call) });
     move(step, call, "launch");
   }
 }

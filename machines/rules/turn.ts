@@ -1,9 +1,12 @@
 import { awaitsApproval, isInTurn } from "../context.ts";
+import type { DataReply } from "../data-reply.ts";
 import type { Outcome } from "../output.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { turnIdOf } from "../turn-stamp.ts";
 import { add } from "./call-list.ts";
 import { reportWork, updateTask } from "./child.ts";
+import { settleWithData } from "./data.ts";
+import { applyReadMetadata, forgetPastMetadata } from "./metadata.ts";
 import { isRunning } from "./plugin-records.ts";
 import { settleOpen } from "./settlement.ts";
 
@@ -35,18 +38,22 @@ export function recordCalls(step: Step, { message, traits, refused }: ChartEvent
   failRefused(step, refused);
   step.do("append", message);
   if (message.text) step.do("publish", { type: "message", messageId: message.id, text: message.text });
+  const origin = { turnId: turnIdOf(step.context), modelCall: step.context.turn };
   for (const [index, { id, name, arguments: input }] of message.calls.entries()) {
     const trait = traits[index];
-    if (trait) add(step, "request", { id, name, arguments: input, turnId: turnIdOf(step.context), ...trait });
+    if (trait) add(step, "request", { id, name, arguments: input, ...origin, ...trait });
   }
 }
 
-export function recordReply(step: Step, { message, report, refused }: ChartEventOf<"model.done">): void {
+export function recordReply(
+  step: Step,
+  { message, report, data, refused }: ChartEventOf<"model.done">,
+): void {
   failRefused(step, refused);
   const { id: messageId, text, truncated } = message;
   step.do("append", message);
   step.do("publish", { type: "reply", messageId, text, parallel: false, ...(truncated && { truncated }) });
-  endTurn(step, { status: "answered", text });
+  endTurn(step, { status: "answered", text }, data);
   updateTask(step, { report });
 }
 
@@ -70,11 +77,14 @@ export function haltFailedChild(step: Step, { message }: ChartEventOf<"model.fai
 export function leaveTurn(step: Step, outcome: Outcome): void {
   if (step.context.turning) step.do("notify", { type: "turnEnded", ...outcome });
   step.context.turning = false;
+  forgetPastMetadata(step);
 }
 
-function endTurn(step: Step, outcome: Outcome): void {
+function endTurn(step: Step, outcome: Outcome, data?: DataReply): void {
   leaveTurn(step, outcome);
-  settleOpen(step, outcome, (open) => isInTurn(open, step.context));
+  if (data) settleWithData(step, outcome.text, data);
+  else settleOpen(step, outcome, (open) => isInTurn(open, step.context));
+  applyReadMetadata(step);
   step.context.steps = 0;
   // A tool that still runs here could crash the worker, so the crash count is reset only if none does.
   const { calls, chores } = step.context;

@@ -18,6 +18,11 @@ export interface ChannelEvent<Content = unknown> {
    * agent, those of `to` get the event. That of `from` never gets it. The model is not shown these.
    */
   parties?: { from?: string; to: readonly string[] };
+  /**
+   * The tenant that the sender has proved to be. A `to` function and subscriptions then reach only an agent whose
+   * name is the tenant's, or starts with it and `/`.
+   */
+  tenant?: string;
 }
 
 /** A method and not a function type, so that a channel of any content is still a `Channel`. */
@@ -35,6 +40,8 @@ export interface ChannelOptions<Content = unknown> {
   name?: string;
   /** The agent that gets each event, or a function that picks one, or none. */
   to?: Address | Router<Content>;
+  /** Merged into the metadata of each agent that gets an event, when its model reads that. */
+  metadata?: PerEvent<Record<string, unknown>, Content>;
   /** An event that fails it is acknowledged, and wakes nobody. */
   filter?(event: ChannelEvent<Content>): boolean | Promise<boolean>;
   /** An event that passes it preempts, whatever `record` and `waitMs` say. */
@@ -51,8 +58,17 @@ export interface ChannelOptions<Content = unknown> {
 
 /** Parts the options that every channel takes, but for `name`, from a channel's own. */
 export function splitOptions<Content, Options>(options: Options & ChannelOptions<Content>) {
-  const { to, filter, urgent, record, waitMs, replaces, description, ...own } = { ...options };
-  const common: ChannelOptions<Content> = { to, filter, urgent, record, waitMs, replaces, description };
+  const { to, metadata, filter, urgent, record, waitMs, replaces, description, ...own } = { ...options };
+  const common: ChannelOptions<Content> = {
+    to,
+    metadata,
+    filter,
+    urgent,
+    record,
+    waitMs,
+    replaces,
+    description,
+  };
   return [common, own] as const;
 }
 

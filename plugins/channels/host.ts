@@ -6,7 +6,8 @@ import { addressOf, addressSchema, keyOf, PLAIN_NAME } from "../../base/address.
 import { backoff } from "../../base/backoff.ts";
 import { sleep, within } from "../../base/clock.ts";
 import { asSafepointError, SafepointError } from "../../base/error.ts";
-import { clip, toText } from "../../base/text.ts";
+import { FROM_CHANNEL } from "../../base/from-channel.ts";
+import { clip, quote, toText } from "../../base/text.ts";
 import { functionSchema } from "../../base/validation.ts";
 import { agentsAt } from "../identity/index.ts";
 import { subscribersTo } from "../subscriptions/index.ts";
@@ -24,6 +25,9 @@ export const channelsSchema = z
     z.object({
       name: z.string().regex(PLAIN_NAME, 'expected letters, digits, "_" and "-"'),
       to: z.union([addressSchema, functionSchema], "expected { kind, name }, or a function").optional(),
+      metadata: z
+        .union([z.record(z.string(), z.unknown()), functionSchema], "expected an object, or a function")
+        .optional(),
       filter: functionSchema.optional(),
       urgent: functionSchema.optional(),
       ...attentionShape,
@@ -101,13 +105,20 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
 
 async function deliver(channel: Channel, event: ChannelEvent, host: Host): Promise<void> {
   if (channel.filter && !(await channel.filter(event))) return;
-  const [address, urgent, { strategy, ...attention }, subscribers, senders] = await Promise.all([
+  const [address, metadata, urgent, { strategy, ...attention }, subscribers, senders] = await Promise.all([
     typeof channel.to === "function" ? channel.to(event) : channel.to,
+    typeof channel.metadata === "function" ? channel.metadata(event) : channel.metadata,
     channel.urgent?.(event),
     attentionOf(channel, event, host.report),
     subscribersTo(host, channel.name, event),
     event.parties?.from ? agentsAt(host, event.parties.from) : undefined,
   ]);
+  const isTenants = ({ name }: Address): boolean =>
+    event.tenant === undefined || `${name}/`.startsWith(`${event.tenant}/`);
+  if (address && typeof channel.to === "function" && !isTenants(address)) {
+    const problem = `An event of the tenant ${quote(event.tenant ?? "")} was routed to ${quote(address.name)}. Its agents' names must be the tenant's, or start with it and "/".`;
+    throw new SafepointError("invalid_event", problem);
+  }
   const routed = address && keyOf(address);
   // Any letter case, since the envelope's reader takes any.
   const context = Object.entries(event.context ?? {}).filter(([key]) => !/^(priority|target)$/i.test(key));
@@ -120,11 +131,15 @@ async function deliver(channel: Channel, event: ChannelEvent, host: Host): Promi
     attachments: event.attachments,
     strategy: urgent ? undefined : strategy,
     ...attention,
+    metadata,
+    ...{ [FROM_CHANNEL]: true },
   };
   // An agent that is found in two ways gets both, since either may be stale. It drops the second as a repeat.
   const ways = [
     ...(routed ? [{ agent: routed }] : await addresseesOf(event.parties?.to ?? [], host)),
-    ...subscribers.filter((agent) => agent !== routed).map((agent) => ({ agent, subscribed: true })),
+    ...subscribers
+      .filter((agent) => agent !== routed && isTenants(addressOf(agent)))
+      .map((agent) => ({ agent, subscribed: true })),
   ];
   await Promise.all(
     ways

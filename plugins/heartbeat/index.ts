@@ -1,5 +1,12 @@
 import { z } from "zod";
-import type { AgentDefinition, AgentRef, Plugin, PluginAgent, PluginEvent } from "../../actors/index.ts";
+import type {
+  AgentDefinition,
+  AgentRef,
+  Metadata,
+  Plugin,
+  PluginAgent,
+  PluginEvent,
+} from "../../actors/index.ts";
 import { refOf } from "../../base/address.ts";
 import { asSafepointError } from "../../base/error.ts";
 import { readWith } from "../../base/time/reading.ts";
@@ -10,13 +17,13 @@ import type { Declaration } from "../declaration/index.ts";
 import { reconcileRecords } from "../declaration/index.ts";
 
 declare module "../../actors/index.ts" {
-  interface AgentDefinition {
-    readonly heartbeat?: Heartbeat;
+  interface AgentDefinition<Meta> {
+    readonly heartbeat?: Heartbeat<Meta>;
   }
 }
 
 /** A regular look around by an idle agent, which leaves no trace unless it finds something. */
-export interface Heartbeat {
+export interface Heartbeat<Meta = Metadata> {
   /** As in "30m". */
   every: string;
   /** What to look for. */
@@ -24,7 +31,7 @@ export interface Heartbeat {
   /** Default: all day. */
   activeHours?: Hours;
   /** A cheap test that comes first. If it says no, the model is not called. */
-  check?(agent: AgentRef & { signal: AbortSignal }): boolean | Promise<boolean>;
+  check?(agent: AgentRef<Meta> & { signal: AbortSignal }): boolean | Promise<boolean>;
 }
 
 export const heartbeatSchema = z.strictObject({

@@ -4,6 +4,7 @@ import type {
   AgentDefinition,
   AgentRef,
   Lifecycle,
+  Metadata,
   Outcome,
   Plugin,
   PluginAgent,
@@ -13,15 +14,15 @@ import { refOf } from "../../base/address.ts";
 import { functionSchema } from "../../base/validation.ts";
 
 declare module "../../actors/index.ts" {
-  interface AgentDefinition {
-    readonly hooks?: Hooks;
+  interface AgentDefinition<Meta> {
+    readonly hooks?: Hooks<Meta>;
   }
 }
 
 type Details<Type> = Omit<Extract<Lifecycle, { type: Type }>, "type">;
 
-type Hook<More = object, Result = unknown> = (
-  context: AgentRef & More & { id: string; signal: AbortSignal },
+type Hook<Meta, More = object, Result = unknown> = (
+  context: AgentRef<Meta> & More & { id: string; signal: AbortSignal },
 ) => Result | Promise<Result>;
 
 /**
@@ -29,22 +30,22 @@ type Hook<More = object, Result = unknown> = (
  * worker, and again with the same `id` if that worker dies first. They start in order, and may overlap.
  * One that throws, or outlasts `limits.hookMs`, gives an `error` output and harms nothing else.
  */
-export interface Hooks {
+export interface Hooks<Meta = Metadata> {
   /** The agent has its first event. Its first model call waits for this. */
-  onCreate?: Hook;
-  onReset?: Hook;
+  onCreate?: Hook<Meta>;
+  onReset?: Hook<Meta>;
   /** Its data is erased when this has ended. */
-  onDelete?: Hook;
-  onTurnStart?: Hook;
-  onTurnEnd?: Hook<Outcome>;
-  onInterrupt?: Hook<Details<"interrupted">>;
+  onDelete?: Hook<Meta>;
+  onTurnStart?: Hook<Meta>;
+  onTurnEnd?: Hook<Meta, Outcome>;
+  onInterrupt?: Hook<Meta, Details<"interrupted">>;
   /**
    * Decides on a call with valid input, perhaps more than once. `deny` gives the model its reason, and
    * `ask` holds the call until a person approves it. If it throws or is late, the call does not run.
    */
-  beforeTool?: Hook<{ callId: string; name: string; input: unknown }, ToolDecision | undefined>;
+  beforeTool?: Hook<Meta, { callId: string; name: string; input: unknown }, ToolDecision | undefined>;
   /** A call has its result, or has been closed without one. */
-  afterTool?: Hook<Omit<Details<"callEnded">, "taskStartedAt">>;
+  afterTool?: Hook<Meta, Omit<Details<"callEnded">, "taskStartedAt">>;
 }
 
 const WATCHERS = [
@@ -98,7 +99,7 @@ export function hooksPlugin({ hooks = {} }: AgentDefinition): Plugin<HookCall> {
       hooks.beforeTool &&
       ((call, agent) => hooks.beforeTool?.({ ...refOf(agent), ...call, id: call.callId })),
     async alarm({ id, data }, agent, ended) {
-      const hook = hooks[data.hook] as Hook | undefined;
+      const hook = hooks[data.hook] as Hook<Metadata> | undefined;
       await agent.withTimeout({ ms: agent.limits.hookMs, signal: ended }, (signal) =>
         hook?.({ ...refOf(agent), ...data.details, id, signal }),
       );

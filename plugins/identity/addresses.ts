@@ -20,9 +20,9 @@ import type { Identity } from "./identity.ts";
 import { identitySchema } from "./identity.ts";
 
 declare module "../../actors/index.ts" {
-  interface AgentDefinition {
+  interface AgentDefinition<Meta> {
     /** Its name and mail address. The model, tools and transports are told, and mail to the address finds it. */
-    readonly identity?: PerAgent<Identity>;
+    readonly identity?: PerAgent<Identity, Meta>;
   }
   interface ToolContext {
     /** The name and the mail address that the definition declares for this agent. Either may be absent. */

@@ -1,18 +1,18 @@
 import { z } from "zod";
-import type { AgentRef } from "../../actors/index.ts";
+import type { AgentRef, Metadata } from "../../actors/index.ts";
 import { type Urgency, urgencySchema } from "../../base/inbox-item.ts";
 import { type Hours, hoursSchema } from "../../base/time/recurrence.ts";
 import { functionSchema } from "../../base/validation.ts";
 import type { Transport } from "./transport.ts";
 
 /** How an agent reaches its person. Every message is in its in-app inbox; transports carry it further. */
-export interface Messaging {
+export interface Messaging<Meta = Metadata> {
   /** In the order in which they are tried, unless the person has preferences. */
   transports?: readonly Transport[];
   /** Asked before each step of a delivery, and never stored. The model has no say in it. */
-  person?: Person | ((agent: AgentRef) => Person | Promise<Person>);
+  person?: Person | ((agent: AgentRef<Meta>) => Person | Promise<Person>);
   /** A page of yours that shows a message and marks it as read. Transports add it to the text. */
-  link?(message: AgentRef & { id: string }): string;
+  link?(message: AgentRef<Meta> & { id: string }): string;
   /** How long an urgent message stays unread before the next transport is tried. Default: 5 minutes. */
   escalateMs?: number;
   /** A task that ran this long, and ends while the person is away, notifies them. Default: 1 minute. */

@@ -11,9 +11,9 @@ import { promptListeners } from "./prompts.ts";
 import { taskNoticePlugin } from "./task-notice.ts";
 
 declare module "../../actors/index.ts" {
-  interface AgentDefinition {
+  interface AgentDefinition<Meta> {
     /** With this it gets `reply_to_user`, `send_card`, `send_notification` and `ask_user`. */
-    readonly messaging?: Messaging;
+    readonly messaging?: Messaging<Meta>;
   }
   interface ToolContext {
     /** Sends the agent's person a message, and resolves with its id. A call that runs again sends no second one. */

@@ -9,9 +9,9 @@ import type { Filter } from "./channel-tools.ts";
 import { channelTools, filterSchema } from "./channel-tools.ts";
 
 declare module "../../actors/index.ts" {
-  interface AgentDefinition {
+  interface AgentDefinition<Meta> {
     /** The names of the channels that it may subscribe itself to. */
-    readonly channels?: readonly string[] | ((agent: AgentRef) => readonly string[]);
+    readonly channels?: readonly string[] | ((agent: AgentRef<Meta>) => readonly string[]);
   }
   interface ToolContext {
     readonly subscriptions: Subscriptions;

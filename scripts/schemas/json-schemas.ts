@@ -7,10 +7,10 @@ import { inboxItemSchema } from "../../base/inbox-item.ts";
 import { envelopeSchema } from "../../bus/envelope.ts";
 import { historyOptionsSchema } from "../../bus/history.ts";
 import { eventTypeSchema } from "../../machines/event.ts";
-import { deltaSchema, outputSchema } from "../../machines/output.ts";
+import { deltaSchema, outcomeSchema, outputSchema } from "../../machines/output.ts";
 import { interrupts } from "../../machines/routing.ts";
 import { answerSchema, markSchema } from "../../plugins/messaging/handle.ts";
-import { historyMessageSchema, orFailure, outcomeSchema, receiptSchema, statusSchema } from "./replies.ts";
+import { historyMessageSchema, orFailure, receiptSchema, statusSchema } from "./replies.ts";
 
 type JsonSchema = Record<string, unknown>;
 

@@ -5,7 +5,6 @@ import { addressSchema } from "../../base/address.ts";
 import type { HistoryMessage } from "../../bus/history.ts";
 import { stateSchema } from "../../machines/context.ts";
 import { callStatusSchema, eventSchema, metadataSchema } from "../../machines/event.ts";
-import type { Outcome } from "../../machines/output.ts";
 import { turnStampSchema } from "../../machines/output.ts";
 import { approvalShape, questionSchema } from "../../machines/relay.ts";
 
@@ -25,13 +24,6 @@ const describing =
   <Type>() =>
   <Schema extends z.ZodType>(schema: Schema & Same<z.output<Schema>, Type>): Schema =>
     schema;
-
-export const outcomeSchema = describing<Outcome>()(
-  z.object({
-    status: z.enum(["answered", "interrupted", "failed", "expired", "rejected"]),
-    text: z.string(),
-  }),
-);
 
 export const statusSchema = describing<AgentStatus>()(
   z.object({

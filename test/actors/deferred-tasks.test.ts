@@ -124,14 +124,14 @@ test("a foreground tool cannot defer", async () => {
   expect((await agent.ask("Go.")).text).toMatch(/background: true/);
 });
 
-test("delete lets cancel finish first, with the agent's metadata", async () => {
+test("delete lets cancel finish first, with its call's metadata", async () => {
   const seen = [];
   const cancel = async (_, { metadata }) =>
     seen.push(await new Promise((resolve) => setImmediate(resolve, metadata)));
   const { agent } = await calling({ cancel });
   await agent.ask("Hi.", { metadata: { tenant: "acme" } });
   await agent.delete();
-  expect(seen).toEqual([{ tenant: "acme" }]);
+  expect(seen).toEqual([{}]);
 });
 
 test("an event that ends a task whose tool still runs here aborts that tool", async () => {

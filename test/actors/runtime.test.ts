@@ -370,7 +370,7 @@ describeBuses("a runtime", (createBus) => {
     await reloaded.next("state", { state: "thinking" });
     think.answer("One two three");
     const { messageId } = await reloaded.next("reply");
-    expect(reloaded.of("text")).toEqual([
+    expect(reloaded.of("text")).toMatchObject([
       { type: "text", messageId, offset: 0, text: "One two " },
       { type: "text", messageId, offset: 8, text: "three" },
     ]);

@@ -91,7 +91,7 @@ function offers({ value, context }) {
     ),
     ...when(
       !item,
-      { type: "metadata", metadata: {} },
+      { type: "metadata", patch: {} },
       { type: "cleared", crashes: 1 },
       { type: "resume" },
       { type: "created" },

@@ -98,6 +98,11 @@ function offers({ value, context }, pick, now) {
       event,
       note: { type: "expired" },
     }),
+    ...when(flip() && !context.unreadMetadata.some((each) => each.id === id), {
+      type: "metadata",
+      patch: { now },
+      whenRead: id,
+    }),
     // An event with the id of one that waits takes its place.
     ...when(
       !note && flip() && flip(),
@@ -120,7 +125,7 @@ function offers({ value, context }, pick, now) {
     { type: "plugin.put", record: { id: "c", type: "x", data: 1, when: pick([soon, "now", "never"]) } },
     { type: "plugin.drop", id: "c" },
     relayed,
-    { type: "metadata", metadata: {} },
+    { type: "metadata", patch: { now } },
     { type: "cleared", crashes: 1 },
     { type: pick(["created", "resume", "closing"]) },
     { type: "recovered" },

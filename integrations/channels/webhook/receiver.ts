@@ -4,11 +4,12 @@ import { jsonIn, orEmpty } from "../payload.ts";
 import { isPermanent } from "../retry.ts";
 import { describeGithub, isFields } from "./github.ts";
 import { SCHEMES } from "./schemes.ts";
+import type { SignerOf } from "./signers.ts";
 import { tokenBucket } from "./token-bucket.ts";
 
 export interface Settings {
   scheme: keyof typeof SCHEMES;
-  secret: string[];
+  signerOf: SignerOf;
   maxBytes: number;
   perMinute: number;
   toleranceMs: number;
@@ -33,8 +34,9 @@ const accepted = (): Response => answer(202, "Accepted.");
 
 /** Turns requests into events, for one run of a channel. */
 export function createReceiver(settings: Settings, link: ChannelLink): Receiver {
-  const { scheme, secret: secrets, maxBytes, toleranceMs } = settings;
-  const secondsToWait = tokenBucket(settings.perMinute, link.clock);
+  const { scheme, signerOf, maxBytes, toleranceMs } = settings;
+  // Only a tenant that has proved itself gets one.
+  const buckets = new Map<string | undefined, () => number>();
   const storing = new Set<Promise<Response>>();
   // The agent drops repeats anyway. This keeps replays of a captured request from using up the rate limit.
   const stored = new Set<string>();
@@ -49,19 +51,26 @@ export function createReceiver(settings: Settings, link: ChannelLink): Receiver 
     const body = await readBody(request, maxBytes);
     if (body instanceof Response) return body;
 
-    const id = SCHEMES[scheme]({ headers, body, secrets, toleranceMs, now: link.clock.now() });
-    if (id === undefined) {
+    const signer = await signerOf(request).catch(link.report);
+    if (!signer) return unavailable();
+    const { tenant, secrets } = signer;
+    const given = SCHEMES[scheme]({ headers, body, secrets, toleranceMs, now: link.clock.now() });
+    if (given === undefined) {
       const challenge = scheme === "bearer" ? { "www-authenticate": "Bearer" } : undefined;
       return answer(401, "The signature or token is missing, wrong or out of date.", challenge);
     }
+    // One tenant must not be able to use up another's ids.
+    const id = tenant === undefined ? given : `${tenant}/${given}`;
     if (stored.has(id)) return accepted();
     const event = readEvent(headers, body, settings);
     if (event instanceof Response) return event;
 
     if (link.signal.aborted) return unavailable();
+    const secondsToWait = buckets.get(tenant) ?? tokenBucket(settings.perMinute, link.clock);
+    buckets.set(tenant, secondsToWait);
     const seconds = secondsToWait();
     if (seconds > 0) return answer(429, "Too many events.", { "retry-after": String(seconds) });
-    const outcome = store({ id, ...event });
+    const outcome = store({ id, ...event, ...(tenant !== undefined && { tenant }) });
     storing.add(outcome);
     return outcome.finally(() => storing.delete(outcome));
   }

@@ -1,18 +1,23 @@
 import { once } from "node:events";
 import { z } from "zod";
-import { readOptions } from "../../../base/validation.ts";
+import { functionSchema, readOptions } from "../../../base/validation.ts";
 import type { Channel, ChannelLink, ChannelOptions } from "../../../plugins/channels/index.ts";
 import { splitOptions } from "../../../plugins/channels/index.ts";
 import type { GithubContent } from "./github.ts";
 import { createReceiver, notFound, type Receiver, unavailable } from "./receiver.ts";
-import { STANDARD_SECRET } from "./schemes.ts";
+import { type Secret, signersOf, type TenantOf } from "./signers.ts";
 
 /** The options of `webhookChannel`. */
 export interface WebhookOptions<Content = unknown> extends ChannelOptions<Content> {
   /** How the sender proves itself: GitHub's signature, a Standard Webhooks signature, or a bearer token. */
   scheme: "github" | "standard" | "bearer";
-  /** Give several while you rotate it. `undefined`, as from an unset variable, is refused. */
-  secret: string | readonly string[] | undefined;
+  /**
+   * Give several while you rotate it. `undefined`, as from an unset variable, is refused. A function gives those of
+   * one `tenant`, or nothing if it is unknown.
+   */
+  secret: Secret | ((tenant: string) => Secret | null | Promise<Secret | null>);
+  /** With a `secret` function: the tenant that a request claims to be from. Its event can reach only that tenant's agents. */
+  tenant?: TenantOf;
   /** Leave it out to mount `fetch` in a server of your own. With 0, read the channel's `url`. */
   port?: number;
   /** Default: 127.0.0.1. */
@@ -37,12 +42,11 @@ export interface WebhookChannel<Content = unknown> extends Channel<Content> {
   readonly url: string | undefined;
 }
 
-const secretSchema = z.string("expected a secret; is its variable set?").regex(/\S/, "must not be empty");
-
 const optionsSchema = z
   .object({
     scheme: z.enum(["github", "standard", "bearer"]),
-    secret: z.preprocess((secret) => [secret].flat(), z.array(secretSchema).min(1)),
+    secret: z.unknown().optional(),
+    tenant: functionSchema.optional(),
     port: z.int().min(0).max(65_535).optional(),
     host: z.string().min(1).optional(),
     path: z
@@ -59,10 +63,10 @@ const optionsSchema = z
     trim: z.boolean().default(true),
   })
   .refine(({ host, port }) => host === undefined || port !== undefined, "Give a port with host")
-  .refine(({ scheme, secret }) => scheme !== "standard" || secret.every((s) => STANDARD_SECRET.test(s)), {
-    path: ["secret"],
-    message: 'expected "whsec_" and base64, as the sender shows it',
-  });
+  .refine(
+    ({ secret, tenant }) => (typeof secret === "function") === (tenant !== undefined),
+    "Give a tenant function with a secret function, and only then",
+  );
 
 /**
  * Events from HTTP requests. A request is answered with 2xx only once its event is stored.
@@ -82,6 +86,7 @@ export function webhookChannel<Content>(options: WebhookOptions<Content>): Webho
     ...settings
   } = readOptions("webhookChannel", optionsSchema, options);
   const [common, { name = "webhook" }] = splitOptions(options);
+  const signerOf = signersOf(options);
   const receivers = new Set<Receiver>();
   let url: string | undefined;
 
@@ -92,7 +97,7 @@ export function webhookChannel<Content>(options: WebhookOptions<Content>): Webho
   }
 
   async function run(link: ChannelLink): Promise<void> {
-    const receiver = createReceiver(settings, link);
+    const receiver = createReceiver({ ...settings, signerOf }, link);
     const route =
       port === undefined
         ? undefined

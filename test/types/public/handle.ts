@@ -7,7 +7,7 @@ const agent = runtime.agent("assistant", "alice");
 
 // The kernel's members.
 expectTypeOf(agent).toEqualTypeOf<AgentHandle>();
-expectTypeOf(agent.send({ content: { order: 7 } })).toEqualTypeOf<Promise<{ id: string }>>();
+expectTypeOf(agent.send({ content: { order: 7 } })).toEqualTypeOf<Promise<{ id: string; repeat?: true }>>();
 expectTypeOf(agent.ask("Hello.")).toEqualTypeOf<Promise<Outcome>>();
 expectTypeOf(agent.query(notes, "count")).toEqualTypeOf<Promise<Json>>();
 // @ts-expect-error There is no such strategy.
