@@ -123,7 +123,7 @@ test.each([false, true])("Mermaid has an arrow for each action that interrupts (
   const lines = FORMATS.mermaid(outline, { brief }).split("\n");
   expect(lines.filter((line) => line.includes("-->") && line.includes("raises"))).toEqual([
     "  thinking --> interrupted: haltFailedChild raises cancel",
-    "  agent --> interrupted: interruptOnVerdict raises cancel<br>preemptForChildren raises cancel<br>recover raises cancel",
+    "  agent --> interrupted: storeVerdict raises cancel<br>interruptOnVerdict raises cancel<br>preemptForChildren raises cancel<br>recover raises cancel",
   ]);
 });
 

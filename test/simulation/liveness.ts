@@ -25,6 +25,9 @@ export async function checkLiveness(world, moves) {
   }
   if (settings.endsDeleted) await rest("after the last delete");
 
+  // The alarm of a reading that has joined an earlier turn still rings.
+  await time.awake.advance(100);
+  await rest("after the last wait");
   // Each grace period ends. An agent with no alarm of its own leaves memory, and nothing of it stays on the clock.
   await time.awake.advance(10_000);
   await rest("after a pause");
