@@ -88,6 +88,18 @@ describe("an event's metadata", () => {
     expect((await agent.status()).metadata).toEqual({ user: "bob" });
   });
 
+  test("never takes effect if its event is replaced unread", async () => {
+    const step = manualStep();
+    const { agent, news } = await start({ script: [step, "Seen."], router: false });
+    await agent.send("One.", as("alice"));
+    await step.asked;
+    await agent.send("Draft.", as("bob", { replaces: "draft" }));
+    await agent.send("Final.", { id: "final", replaces: "draft" });
+    step.answer("Hello.");
+    await news.settled("final");
+    expect((await agent.status()).metadata).toEqual({ user: "alice" });
+  });
+
   test("holds for its side session, and reaches the agent only when the main turn has ended", async () => {
     const [work, look] = [manualTool("work"), manualTool("look", { readOnly: true })];
     const model = scriptedModel({
