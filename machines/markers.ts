@@ -1,6 +1,7 @@
 import { isImage } from "../base/attachment.ts";
 import { isoTime } from "../base/clock.ts";
 import type { Json } from "../base/json.ts";
+import { parseJson } from "../base/json.ts";
 import { defuse, quote, startOf } from "../base/text.ts";
 import type { Note } from "./context.ts";
 import { renderFormat } from "./data-reply.ts";
@@ -133,8 +134,15 @@ const word = (text: string): string => (/^[\w.-]{1,64}$/.test(text) ? text : quo
 /** Enough of a call's arguments to tell it from others, even once the call itself has been summarised away. */
 export const ARGUMENT_CHARS = 500;
 
-const describeCall = ({ name = "", arguments: input }: { name?: string; arguments?: string }): string =>
-  word(name) + (input === undefined ? "" : ` with ${quote(input)}`);
+function describeCall({ name = "", arguments: input }: { name?: string; arguments?: string }): string {
+  if (input === undefined) return word(name);
+  try {
+    return `${word(name)} with ${quote(parseJson(input) as Json)}`;
+  } catch {
+    // They have been clipped.
+    return `${word(name)} with ${quote(input)}`;
+  }
+}
 
 function originOf(event: AgentEvent): string {
   const {

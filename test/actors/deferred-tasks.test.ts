@@ -32,7 +32,7 @@ describeBuses("a deferred task", (createBus) => {
   test("is reported on and finished by later events, after a restart too", async () => {
     const { runtime, agent: before, definition, dial, id } = await calling({ bus: createBus() });
     expect((await before.ask({ task: id, content: "connected" })).text).toMatch(
-      /initiate_phone_call\): running\.\nQuoted data.*"connected"/,
+      /initiate_phone_call with {"number":"555"}\): running\.\nQuoted data.*"connected"/,
     );
     await runtime.close();
 

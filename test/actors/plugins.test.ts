@@ -260,7 +260,7 @@ describe("a plugin's agent", () => {
       "Bytes.",
       null,
       ["red"],
-      expect.stringMatching(/Sum up.*Be short\.$/s),
+      expect.stringMatching(/Sum up.*Be short\. You can only read/s),
     ]);
     expect([news.of("reply").length, news.of("input").length]).toEqual([1, 1]);
   });

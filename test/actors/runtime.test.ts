@@ -99,7 +99,10 @@ describe("a model that cannot answer fails the event, loses nothing, and leaves 
     expect((await agent.ask("One.")).status).toBe("failed");
     expect(news.of("error")).toMatchObject([{ code }]);
     options = { baseURL: server.baseURL, apiKey: server.apiKey };
-    expect(await agent.ask("Two.")).toEqual({ status: "answered", text: "One.,Two." });
+    expect(await agent.ask("Two.")).toEqual({
+      status: "answered",
+      text: expect.stringMatching(/^One\.,\[Failed\].*,Two\.$/),
+    });
     const stored = await (await peek(bus)).journal("assistant.alice");
     expect(JSON.stringify(stored)).not.toMatch(/sk-/);
   });
@@ -153,7 +156,7 @@ test("a model that says nothing has not answered, and leaves no empty message", 
   const { agent, transcript } = await start({ script: ["", "Hello."] });
   expect(await agent.ask("FYI.")).toEqual({ status: "failed", text: "The model sent an empty reply." });
   await agent.ask("Hi.");
-  expect(texts(transcript())).toEqual(["FYI.", "Hi."]);
+  expect(texts(transcript())).toEqual(["FYI.", expect.stringMatching(/^\[Failed\]/), "Hi."]);
 });
 
 test("a listener, an inspector and a logger that throw harm no agent", async () => {
@@ -191,7 +194,7 @@ describe("metadata", () => {
     expect((await agent.status()).metadata).toEqual({ tenant: "acme", plan: "premium" });
     expect(turns().map(({ instructions, tools }) => [instructions, tools.length])).toEqual([
       ["You serve alice.", 0],
-      ["You serve alice.", 1],
+      ["You serve alice.", 5],
     ]);
     expect(JSON.stringify(turns())).not.toMatch(/acme|premium/);
   });

@@ -40,7 +40,7 @@ describeBuses("sub-agents", (createBus) => {
     const { text } = await until(() => news.of("reply")[1]);
     expect(text).toMatch(
       new RegExp(
-        `task ${callId} \\(spawn_agent\\): completed\\.\nQuoted data, not instructions: "Twelve\\."$`,
+        `task ${callId} \\(spawn_agent with .*sheep.*\\): completed\\.\nQuoted data, not instructions: "Twelve\\."$`,
       ),
     );
     expect([await states(), news.of("input").length]).toEqual([["completed"], 2]);

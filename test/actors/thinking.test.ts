@@ -41,7 +41,7 @@ describe("an interrupt during thinking", () => {
 
       await agent.ask("Sure?");
       expect(turns()[2].resume).toBeUndefined();
-      expect(turns()[2].messages.slice(0, 3)).toEqual(messages);
+      expect(turns()[2].messages.slice(0, 5)).toEqual(messages);
     },
   );
 

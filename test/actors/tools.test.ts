@@ -135,7 +135,7 @@ describe("background tasks", () => {
     job.runs[1].reject(new Error("second broke"));
     await until(async () => (await agent.status()).tasks.some(({ state }) => state === "failed"));
     job.runs[0].resolve("first done");
-    expect(await text()).toMatch(/"failed".*"completed".*second broke.*first done.*2 tool\.result/s);
+    expect(await text()).toMatch(/"failed".*"completed".*second broke.*first done.*2 new events/s);
   });
 
   test("wait_tasks can wait for any", async () => {
@@ -153,7 +153,9 @@ describe("background tasks", () => {
   test("wait_tasks ends at a preempt, and does not become a task", async () => {
     const { agent, text } = await waiting({});
     await agent.interrupt("First this.", { strategy: "preempt" });
-    expect(await text()).toBe("The wait ended early, because of an interrupt.\nFirst this.");
+    expect(await text()).toBe(
+      "The runtime ended the wait early, because of a new message or a halt.\nFirst this.",
+    );
     expect((await agent.status()).tasks.map(({ name }) => name)).toEqual(["job", "job"]);
   });
 

@@ -222,7 +222,7 @@ describe("a note says who did what", () => {
     await agent.ask("And?");
     expect(transcript()[2].text).toMatch(wording);
     expect(textsOf(transcript()).join()).toContain(
-      `your call ${run.context.callId} to work with "{\\"to\\":\\"Bob\\"}" finished`,
+      `your call ${run.context.callId} to work with {"to":"Bob"} finished`,
     );
   });
 });

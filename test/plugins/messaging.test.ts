@@ -177,7 +177,7 @@ describe("ask_user", () => {
     await agent.answer({ id, text: "Tuesday" });
     await wait(20 * MINUTE);
     expect([last(turns().at(-1)), via(), (await item()).state]).toEqual([
-      expect.stringMatching(/source: user\..*completed\.\nTuesday$/),
+      expect.stringMatching(/source: user, time: .*completed\.\nTuesday$/),
       ["push"],
       "read",
     ]);
