@@ -3,7 +3,9 @@
 import type { AgentKey } from "../base/address.ts";
 import { SafepointError } from "../base/error.ts";
 import { quote } from "../base/text.ts";
-import type { Output } from "../machines/output.ts";
+import { replayOrSalvage } from "../machines/journal/salvage.ts";
+import { isOutput, type Output } from "../machines/output.ts";
+import { forkOf, type Seed } from "../machines/rewind/seed.ts";
 import type { BusConnection } from "./bus.ts";
 
 /** An output may hold an event of a megabyte. */
@@ -88,4 +90,25 @@ async function* newestFirst(
     if (page.length === 0) return;
     yield* page.reverse();
   }
+}
+
+/** The seed of a fork, or nothing if the agent or the event is not there. The source need not stop for it. */
+export async function readCopy(
+  bus: BusConnection,
+  source: AgentKey,
+  { before, bytes }: Pick<Range, "before" | "bytes">,
+): Promise<Seed | undefined> {
+  await bus.askOwner(source, { flush: true });
+  const { context, trajectory, seq, outbox, damage } = replayOrSalvage(await bus.journal(source), 0);
+  if (damage) throw new SafepointError("unreadable_journal", damage);
+  if (!context.created || context.deleting) return undefined;
+  const unsent = outbox.updates.filter(isOutput);
+  const { outputs, from } = await readPast(bus, source, {
+    through: seq,
+    unsent,
+    before,
+    bytes,
+  });
+  if (before !== undefined && from === undefined) return undefined;
+  return forkOf({ context, entries: trajectory.entries, queue: context.queue, outputs }, from);
 }

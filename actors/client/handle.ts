@@ -7,6 +7,7 @@ import type { Json } from "../../base/json.ts";
 import { writeJson } from "../../base/json.ts";
 import type { InputSchema } from "../../base/schema/input-schema.ts";
 import { readRequest } from "../../base/validation.ts";
+import { forkSchema, type SeedOptions } from "../../bus/edit-requests.ts";
 import {
   type HistoryMessage,
   type HistoryOptions,
@@ -22,7 +23,7 @@ import type { Plugin } from "../plugin/plugin.ts";
 import { approvalSchema, approve } from "./approve.ts";
 import type { Client } from "./client.ts";
 import { command, deleteAgent, giveSecret, haltAnd, haltUnstored, partialSchema, query } from "./commands.ts";
-import { fork, forkSchema, rewind, type SeedOptions, seed } from "./edits.ts";
+import { fork, rewind, seed } from "./edits.ts";
 import { type Envelope, type PreparedMessage, prepareMessage } from "./envelope.ts";
 
 /** The keys of an envelope that may go with a text. */

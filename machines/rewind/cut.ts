@@ -2,7 +2,7 @@
 
 import type { Entry } from "../entry.ts";
 import { isInbound } from "../event.ts";
-import type { BatchItem } from "../markers.ts";
+import { type BatchItem, PLACEHOLDERS } from "../markers.ts";
 import type { Output } from "../output.ts";
 import { type Effect, entryOf, lateNoteId, REWIND_NOTE, rewindNote } from "./notes.ts";
 import { rebuild } from "./rebuild.ts";
@@ -48,7 +48,7 @@ export const holdsEvent = (conversation: Omit<Conversation, "outputs">, id: stri
  */
 export function cutAt(conversation: Conversation, from: number): Cut {
   const { outputs } = conversation;
-  const later = outputs.filter(({ seq }) => seq >= from);
+  const later = withoutAnswers(outputs.filter(({ seq }) => seq >= from));
   const events = later.flatMap((output) => (output.type === "input" && !output.dropped ? output.id : []));
   const held = new Set(itemsIn(withQueue(conversation)).map(({ event }) => event.id));
   // An event that was withdrawn or replaced is not there, but the trajectory may still reach back to its place.
@@ -69,6 +69,22 @@ export function cutAt(conversation: Conversation, from: number): Cut {
   const before = [...withoutTasks(head, calls), ...entryOf(itemsIn(tail).filter(stays))];
   const note = rewindNote({ dropped, ended: endedSince(before, later) });
   return { entries: [...before, ...entryOf(note)], kept: keptOf(later, { before, tail, calls }), calls };
+}
+
+/** The result of a question is the person's answer, which goes with the event that gave it. */
+function withoutAnswers(outputs: readonly Output[]): Output[] {
+  const answered = new Set(
+    outputs.flatMap((output) =>
+      output.type === "input"
+        ? (output.question ?? (output.event.task?.answered && output.event.task.id))
+        : [],
+    ),
+  );
+  return outputs.map((output) =>
+    output.type === "tool" && output.status === "ok" && answered.has(output.callId)
+      ? { ...output, status: "aborted", text: PLACEHOLDERS.aborted(output.callId) }
+      : output,
+  );
 }
 
 /** `events` are in order of arrival. The model may have read them in another. */

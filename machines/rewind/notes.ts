@@ -22,7 +22,7 @@ export const REWIND_NOTE = "rewind";
 
 export const lateNoteId = (callId: string): string => `effect:${callId}`;
 
-export const noteOf = (id: string, text: string): BatchItem => ({
+const noteOf = (id: string, text: string): BatchItem => ({
   event: ownEvent(id, `[Earlier Work] ${text}`),
   note: { type: "own" },
 });

@@ -1,6 +1,5 @@
 // What a new agent starts from: a conversation that was held elsewhere, or a copy of another agent's.
 
-import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import type { Attachment } from "../../base/attachment.ts";
 import { newId } from "../../base/id.ts";
@@ -36,7 +35,7 @@ export function seedFrom(
   const outputs: Output[] = [];
   let unanswered: string | undefined;
   for (const [index, message] of messages.entries()) {
-    const { id = randomUUID(), at, text } = message;
+    const { id = newId(), at, text } = message;
     const add = (body: OutputBody): unknown => outputs.push({ v: 1, seq: outputs.length + 1, at, ...body });
     if (message.role === "user") {
       const event: AgentEvent = { id, type: "user.input", source: { type: "user" }, content: text };
@@ -71,9 +70,9 @@ export function forkOf(source: Conversation & { context: StoredContext }, from?:
   const running = context.calls.filter(
     (call) => call.phase !== "over" && !call.dropped && !call.remote?.owner && !cut?.calls.has(call.id),
   );
-  const kept = new Set(cut?.kept);
+  const kept = new Map(cut?.kept.map((output) => [output.seq, output]));
   const stands = (output: Output): boolean =>
-    !output.dropped && (from === undefined || output.seq < from || kept.has(output));
+    !output.dropped && (from === undefined || output.seq < from || kept.has(output.seq));
   const events = new Set(outputs.flatMap((each) => (each.type === "input" && stands(each) ? each.id : [])));
   const isUnderWay = cut
     ? running.some(isWanted) || [...context.open, ...context.queue].some(({ id }) => events.has(id))
@@ -84,7 +83,7 @@ export function forkOf(source: Conversation & { context: StoredContext }, from?:
     if (output.type === "input" && stands(output)) unsettled.add(output.id);
     if (output.type === "settled")
       return unsettled.delete(output.id) ? [{ ...output, dropped: undefined }] : [];
-    if (stands(output)) return [output];
+    if (stands(output)) return [kept.get(output.seq) ?? output];
     // A rewind of the copy must find the effects that still stand.
     return output.type === "tool" ? [{ ...output, dropped: true }] : [];
   });

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { approvalSchema } from "../../actors/client/approve.ts";
-import { forkSchema, rewindSchema, seedOptionsSchema } from "../../actors/client/edits.ts";
 import { pluginRequestSchema } from "../../actors/client/handle.ts";
 import type { Lane } from "../../base/address.ts";
 import { inboxItemSchema } from "../../base/inbox-item.ts";
+import { forkSchema, rewindSchema, seedOptionsSchema } from "../../bus/edit-requests.ts";
 import { envelopeSchema } from "../../bus/envelope.ts";
 import { historyOptionsSchema } from "../../bus/history.ts";
 import { eventTypeSchema } from "../../machines/event.ts";

@@ -237,6 +237,32 @@ test("a rewind to an event that was replaced unread keeps the trajectory before 
   expect(texts(transcript())).toEqual(["a", "A", expect.stringMatching(/Recorded.*\nreading/), "c"]);
 });
 
+test("a dropped answer to a question does not come back as its result", async () => {
+  const { agent, transcript, news } = await start({
+    messaging: {},
+    script: [call("ask_user", { question: "Which colour?" }), "I have asked.", "Noted.", "ok"],
+  });
+  await say(agent, "a");
+  await agent.ask("crimson", { id: "b" });
+  expect(await news.next("input", { id: "b" })).toHaveProperty("question");
+  await agent.rewind({ before: "b" });
+  await say(agent, "c");
+  expect(all([transcript(), await agent.history()])).not.toMatch(/crimson/);
+});
+
+test("an approval that a rewind has closed is not shown as waiting", async () => {
+  const { agent, news } = await start({
+    tools: [tool("pay", { needsApproval: true })],
+    script: [call("pay"), "B"],
+    router: false,
+  });
+  await agent.send("a");
+  await news.next("approval");
+  await say(agent, "b");
+  await agent.rewind({ before: "b" });
+  expect((await agent.history()).map(({ role }) => role)).not.toContain("approval");
+});
+
 test("text that was streaming is dropped with its turn", async () => {
   const stream = ({ onText }) => new Promise(() => onText("half a rep"));
   const { agent, news, transcript } = await start({ script: [stream, "B"] });
