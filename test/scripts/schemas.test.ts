@@ -193,6 +193,7 @@ describeNats("the schemas", ({ url, bus }) => {
 
     await request("input", JSON.stringify({ content: "Go.", metadata: { tenant: "acme" } }));
     (await work.started()).context.progress("Half.");
+    (await draft.asked).onReasoning("Hm.");
     (await draft.asked).onText("So far");
     await request("ask", "How far?");
     const { agent: child } = (await request("status")).tasks[0];
