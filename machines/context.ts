@@ -34,7 +34,7 @@ const waitingSchema = z.object({
   stage: z.enum([
     "queued",
     "routing", // its verdict has not been applied, so the gate is closed
-    "unrouted", // the router failed, so nothing may change until the model has read it
+    "unrouted", // it can get no verdict, so nothing may change until the model has read it
     "aside", // a side session has it
     "triage", // a third party's, which the router weighs while all else goes on
   ]),

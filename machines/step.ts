@@ -38,7 +38,7 @@ export type ChartEvent =
       again?: boolean;
       failure?: string;
     }
-  | { type: "queue"; event: AgentEvent; awaitVerdict?: boolean }
+  | { type: "queue"; event: AgentEvent; awaitVerdict?: boolean; unrouted?: boolean }
   | { type: "parallel"; event: AgentEvent }
   | { type: "record"; event: AgentEvent; note: Note; data?: Json | undefined }
   // As `queue`, but it wakes nobody yet.

@@ -6,9 +6,12 @@ import type { OpenQuestion } from "./relay.ts";
 /** A longer message names no option. */
 const LONGEST_CHOICE = 500;
 
-export const WITHHELD =
-  "The message was not read, since a question for a secret is open and it may hold the answer. " +
-  'Answer that question in the app, or say "stop" to drop it. Then send anything else again.';
+const WITHHELD =
+  "(The runtime has withheld this message, since a question for a secret is open and it may hold the answer. " +
+  "Ask the user to answer that question in the app, and to send anything else again afterwards.)";
+
+/** The event without the user's words. */
+export const withheld = (event: AgentEvent): AgentEvent => ({ ...event, content: WITHHELD });
 
 export const openQuestions = ({ prompts }: StoredContext): OpenQuestion[] =>
   prompts.flatMap(({ question, forwarded }) => (question && !forwarded ? question : []));

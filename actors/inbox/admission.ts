@@ -18,7 +18,7 @@ import type { Outcome } from "../../machines/output.ts";
 import { onlySetsMetadata, refusalOf, route } from "../../machines/routing.ts";
 import { isQueueFull } from "../../machines/rules/queue.ts";
 import type { ChartEvent } from "../../machines/step.ts";
-import { answeredBy, asAnswer, WITHHELD } from "../../machines/typed-answer.ts";
+import { answeredBy, asAnswer, withheld } from "../../machines/typed-answer.ts";
 import type { Agent } from "../agent/agent.ts";
 import { ensureCreated } from "../agent/agent.ts";
 import { childName } from "../calls/children.ts";
@@ -117,13 +117,10 @@ function accept(
   { ahead, receipt }: { ahead?: Route; receipt?: number } = {},
 ): void {
   const { id, metadata } = decoded;
-  const sent = withTaskName(agent, decoded.event);
-  const chosen = ahead ? { strategy: ahead.strategy, rule: ahead.rule } : routeNow(agent, sent);
-  const question = chosen.strategy === "queue" ? answeredBy(sent, agent.context()) : undefined;
-  if (question === "withheld") {
-    settle(agent, id, { status: "rejected", text: WITHHELD });
-    return;
-  }
+  const named = withTaskName(agent, decoded.event);
+  const chosen = ahead ? { strategy: ahead.strategy, rule: ahead.rule } : routeNow(agent, named);
+  const answered = chosen.strategy === "queue" ? answeredBy(named, agent.context()) : undefined;
+  const [sent, question] = answered === "withheld" ? [withheld(named)] : [named, answered];
   const isDropped =
     sent.task && agent.context().calls.some((call) => call.id === sent.task?.id && call.dropped === "rewind");
   const marks = { ...(question && { question: question.id }), ...(isDropped && { dropped: true }) };
@@ -163,6 +160,8 @@ function accept(
   withdrawIfAsked(agent, event, chosen);
   if (chosen.strategy === "ignore") settle(agent, id, { status: "answered", text: "" });
   else if (isLeftOut) settle(agent, id, { status: "interrupted", text: "" });
+  // It may object to a call, and no router can tell.
+  else if (answered === "withheld") agent.send({ type: "queue", event, unrouted: true });
   else
     agent.send({
       ...toChartEvent(agent, fitted(agent, event, chosen), chosen),

@@ -23,7 +23,9 @@ export class Router {
     this.#others = new RouterLane(agent);
   }
 
-  ask(event: AgentEvent): void {
+  ask(given: AgentEvent): void {
+    // A typed answer ends a task, and is still the user's message.
+    const event = given.task?.answered ? { ...given, task: undefined } : given;
     (isFromUser(event) ? this.#user : this.#others).ask(event);
   }
 

@@ -75,10 +75,8 @@ function endJobs(step: Step, { id, event, stage }: Waiting): void {
 }
 
 export function enqueue(step: Step, sent: ChartEventOf<"queue" | "parallel">): void {
-  place(step, {
-    event: sent.event,
-    stage: sent.type === "queue" && sent.awaitVerdict ? "routing" : "queued",
-  });
+  const { awaitVerdict, unrouted } = sent.type === "queue" ? sent : {};
+  place(step, { event: sent.event, stage: unrouted ? "unrouted" : awaitVerdict ? "routing" : "queued" });
 }
 
 export function startSideSession(step: Step, { event }: ChartEventOf<"parallel">): void {

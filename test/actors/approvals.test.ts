@@ -2,7 +2,17 @@ import { createRuntime, defineTool } from "safepoint";
 import { manualClock } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { bySteps, family, last, spawn } from "../support/family.ts";
-import { call, calls, deferred, manualTool, pass, record, start, until } from "../support/harness.ts";
+import {
+  call,
+  calls,
+  deferred,
+  manualStep,
+  manualTool,
+  pass,
+  record,
+  start,
+  until,
+} from "../support/harness.ts";
 
 const ALERT = { source: "monitor", content: "Disk full." };
 const URGENT = { ...ALERT, context: { priority: "urgent" } };
@@ -307,6 +317,31 @@ describe("a typed message", () => {
     expect((await agent.history()).findLast(({ role }) => role === "user").text).toBe(text);
   });
 
+  test("that is withheld still stops a call that has not started", async () => {
+    const [send, step] = [manualTool("send"), manualStep()];
+    const script = [call("ask_user", { question: "Code?", secret: true }), step, "Ok."];
+    const { agent, news } = await start({ messaging: {}, tools: [send], script });
+    await agent.send("Go.");
+    await news.next("outgoing");
+    const { id } = await agent.send("No, not to Bob.");
+    await news.next("input", { id });
+    step.answer(call("send"));
+    expect([(await news.settled(id)).status, send.runs]).toEqual(["answered", []]);
+  });
+
+  test("that answers is still routed, and always wakes the main turn", async () => {
+    const step = manualStep();
+    const script = { turn: [call("ask_user", { question: "Go on?" }), step, last], router: ["record"] };
+    const { agent, news, model } = await start({ messaging: {}, script });
+    await agent.send("Go.");
+    await news.next("outgoing");
+    const answer = agent.ask("Mm-hmm.");
+    expect((await news.next("verdict")).verdict).toBe("queue");
+    step.answer("Asked.");
+    expect((await answer).text).toContain("Mm-hmm.");
+    expect(model.requests.find(({ purpose }) => purpose === "router").background).toBeFalsy();
+  });
+
   test("from a third party answers nothing", async () => {
     const { agent } = await asked({});
     await agent.ask(ALERT);
@@ -317,11 +352,8 @@ describe("a typed message", () => {
     "%j is withheld while a secret is asked for",
     async (text) => {
       const { agent, news, model } = await asked({ secret: true });
-      expect(await agent.ask(text)).toMatchObject({
-        status: "rejected",
-        text: expect.stringMatching(/secret/),
-      });
-      await agent.ask(ALERT);
+      await agent.ask(text);
+      expect(last(model.requests.at(-1))).toMatch(/withheld this message/);
       expect(JSON.stringify([news.all, model.requests])).not.toContain(text);
     },
   );

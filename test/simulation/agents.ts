@@ -36,9 +36,22 @@ function checkStart({ name, context: { callId, address } }, request) {
   if (request.purpose !== "turn") fault(`${name} ran outside the turn`);
   if (name === "pay" && !callers.approved.has(callId)) fault("pay ran without its approval");
   if (name === "pay") world.count("approved calls");
-  const read = request.messages.map(({ text }) => text).join("\n");
+  // A call that waits for approval may outlast its turn.
+  const isOwn = ({ purpose, agent }) => purpose === "turn" && agent === address.name;
+  const { messages } = name === "pay" ? world.provider.requests.findLast(isOwn) : request;
+  const read = messages.map(({ text }) => text).join("\n");
+  // While a secret is asked for, a note stands in a message's place.
+  let notes = read.split("has withheld this message").length - 1;
   for (const { to, text, routed, stored, cleared, forgettable } of callers.sent) {
-    if (to === address.name && routed && stored && !cleared && !forgettable && !read.includes(text))
+    if (
+      to === address.name &&
+      routed &&
+      stored &&
+      !cleared &&
+      !forgettable &&
+      !read.includes(text) &&
+      notes-- <= 0
+    )
       fault(`${name} passed ${text}`);
   }
 }
