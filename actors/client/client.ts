@@ -133,6 +133,11 @@ export class Client {
     this.#rewinds.set(agent, ended);
   }
 
+  /** Resolves once the rewinds so far have ended. */
+  rewindsOf(agent: AgentKey): Promise<unknown> | undefined {
+    return this.#rewinds.get(agent);
+  }
+
   /** Whether a call here waits for an event or a command to the agent. */
   awaits(agent: AgentKey): boolean {
     return this.#watches.has(agent);

@@ -92,7 +92,7 @@ export interface AgentHandle<Meta = Metadata> {
    */
   rewind(options: { before: string }): Promise<void>;
   /** Copies the conversation, or the part before an event, to a new agent of this kind. This one is not disturbed. */
-  fork(options: { name: string; before?: string | undefined }): Promise<AgentHandle>;
+  fork(options: { name: string; before?: string | undefined }): Promise<AgentHandle<Meta>>;
   /** Gives a new agent a conversation that was held elsewhere. The model is not called. */
   seed(options: SeedOptions): Promise<void>;
   /**
@@ -138,7 +138,10 @@ export function createHandle(
   }
 
   async function post({ id, mayRepeat, write }: PreparedMessage): Promise<Receipt> {
+    // A rewind may be about to free the id.
+    const rewinds = mayRepeat && client.rewindsOf(agent);
     const seq = await client.post(agent, write);
+    if (rewinds) await rewinds;
     return mayRepeat && (await client.repeats.check(agent, { id, seq })) ? { id, repeat: true } : { id };
   }
 

@@ -3,6 +3,7 @@ import { readRecord } from "../../base/format.ts";
 import type { Command } from "../../bus/command.ts";
 import { isOfConversation, type Past, readPast, unknownEvent } from "../../bus/conversation.ts";
 import { AGENT_MESSAGE_ID } from "../../bus/envelope.ts";
+import { problemWithMetadata } from "../../machines/metadata-check.ts";
 import type { Outcome, Output, OutputBody } from "../../machines/output.ts";
 import { cutAt, holdsEvent } from "../../machines/rewind/cut.ts";
 import { type Seed, seedSchema } from "../../machines/rewind/seed.ts";
@@ -128,6 +129,13 @@ export class Edits {
         }
       });
     }
+    const check = {
+      patch: seed.metadata,
+      bytes: agent.limits.metadataBytes,
+      schema: agent.definition.metadata,
+    };
+    const problem = problemWithMetadata(context(), check);
+    if (problem) return { status: "rejected", text: `Bad request. metadata: ${problem}` };
     for (const entry of seed.entries) write({ entry });
     for (const output of seed.outputs) write({ output: copyOf(output) });
     agent.send({ type: "metadata", patch: seed.metadata });

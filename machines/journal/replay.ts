@@ -44,7 +44,7 @@ class SeenIds {
   note(output: Output): void {
     if (output.type === "input") this.set(output.id, 0, output.receipt);
     if (output.type === "settled" && output.status !== "rejected") this.set(output.id, output.seq);
-    if (output.type === "rewind") for (const id of output.ids) this.#settledAt.delete(id);
+    if (output.type === "rewind") for (const id of output.ids) this.#delete(id);
   }
 
   set(id: string, settledAt: number, receipt?: number): void {
@@ -52,8 +52,12 @@ class SeenIds {
     this.#settledAt.set(id, settledAt);
     if (this.#settledAt.size <= this.#limit) return;
     const [oldest = id] = this.#settledAt.keys();
-    this.#settledAt.delete(oldest);
-    this.#receipts.delete(oldest);
+    this.#delete(oldest);
+  }
+
+  #delete(id: string): void {
+    this.#settledAt.delete(id);
+    this.#receipts.delete(id);
   }
 
   clear(): void {

@@ -93,12 +93,15 @@ export function forkOf(source: Conversation & { context: StoredContext }, from?:
   for (const id of unsettled) copies.push({ ...stamp, type: "settled", id, status: "interrupted", text: "" });
   return {
     entries: [...(cut?.entries ?? withQueue(whole)), ...entryOf(isUnderWay ? [forkNote(running)] : [])],
-    // The copy counts its own turns from the start.
-    outputs: copies.map((each) =>
-      "turnId" in each && each.turnId ? { ...each, turnId: `copy:${each.turnId}` } : each,
-    ),
+    outputs: copies.map(relabelled),
     metadata: context.metadata,
   };
+}
+
+/** The copy has an inbox of its own, and counts its turns from the start. */
+function relabelled(output: Output): Output {
+  if (output.type === "input") return { ...output, receipt: undefined };
+  return "turnId" in output && output.turnId ? { ...output, turnId: `copy:${output.turnId}` } : output;
 }
 
 function attachmentsIn(entry: Entry): Attachment[] {

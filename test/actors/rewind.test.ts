@@ -395,6 +395,22 @@ test("a seed is read by the model and shown by history(), and sets off no call a
   await expect(agent.seed({ messages: [] })).rejects.toThrow(/exists/);
 });
 
+test("an id that is sent again just after a rewind is no repeat, but one that a fork has copied is", async () => {
+  const { agent } = await start({ script: echoes(2) });
+  await say(agent, "a");
+  const copy = await agent.fork({ name: "branch" });
+  expect(await copy.send("a", { id: "a" })).toEqual({ id: "a", repeat: true });
+  const [, receipt] = await Promise.all([agent.rewind({ before: "a" }), agent.send("a", { id: "a" })]);
+  expect(receipt).toEqual({ id: "a" });
+});
+
+test("a seed's metadata must match the definition's schema", async () => {
+  const { agent } = await start({ metadata: z.object({ tenant: z.string() }) });
+  await expect(agent.seed({ messages: [] })).rejects.toThrow(/metadata: tenant/);
+  await agent.seed({ messages: [], metadata: { tenant: "acme" } });
+  expect((await agent.status()).metadata).toEqual({ tenant: "acme" });
+});
+
 const user = { role: "user", text: "hi" };
 test.each([
   [[{ role: "system", text: "hi" }], /messages.0.role/],
