@@ -36,10 +36,10 @@ function checkStart({ name, context: { callId, address } }, request) {
   if (request.purpose !== "turn") fault(`${name} ran outside the turn`);
   if (name === "pay" && !callers.approved.has(callId)) fault("pay ran without its approval");
   if (name === "pay") world.count("approved calls");
-  // A call that waits for approval may outlast its turn.
-  const isOwn = ({ purpose, agent }) => purpose === "turn" && agent === address.name;
-  const { messages } = name === "pay" ? world.provider.requests.findLast(isOwn) : request;
-  const read = messages.map(({ text }) => text).join("\n");
+  // An approved task may start while the model is being given the messages that made it one.
+  const { outputs } = world.ledger.of(address.name);
+  if (outputs.some((output) => output.callId === callId && output.status === "background")) return;
+  const read = request.messages.map(({ text }) => text).join("\n");
   // While a secret is asked for, a note stands in a message's place.
   let notes = read.split("has withheld this message").length - 1;
   for (const { to, text, routed, stored, cleared, forgettable } of callers.sent) {
