@@ -106,7 +106,7 @@ function offers({ value, context }) {
       remote: { deadline: 4e9, child, owner: call?.id },
       input: "{}",
     }),
-    ...when(local && call.name === "job" && call.task && call.phase !== "over", {
+    ...when(local && call.name === "job" && call.task && ["running", "stopping"].includes(call.phase), {
       type: "tool.deferred",
       id: call?.id,
       remote: { deadline: 4e9 },
