@@ -22,7 +22,7 @@ const LEFT_OUT = new Set<Output["type"]>([
   "rewind",
 ]);
 
-export const isOfConversation = ({ type }: Output): boolean => !LEFT_OUT.has(type);
+const isOfConversation = ({ type }: Output): boolean => !LEFT_OUT.has(type);
 
 export const unknownEvent = (id: string): SafepointError =>
   new SafepointError(
@@ -47,6 +47,8 @@ export interface Past {
   outputs: Output[];
   /** The `seq` of the `input` output of the event `before`, if that was found. */
   from?: number | undefined;
+  /** The `seq` of the newest output that was read. */
+  through: number;
 }
 
 /** It throws if `before` is from before a reset. */
@@ -75,7 +77,22 @@ export async function readPast(bus: BusConnection, agent: AgentKey, range: Range
         : output;
     outputs.push(isDropped ? { ...slim, dropped: true } : slim);
   }
-  return { outputs: outputs.reverse(), from };
+  return { outputs: outputs.reverse(), from, through: range.through };
+}
+
+/** Adds the outputs that have come since, such as the ends of halted calls. */
+export async function readOn(
+  bus: BusConnection,
+  agent: AgentKey,
+  { past, through }: { past: Past; through: number },
+): Promise<Past> {
+  const outputs = [...past.outputs];
+  for (let after = past.through; after < through; ) {
+    const page = await bus.outputs(agent, { after, limit: Math.min(through - after, PAGE) });
+    outputs.push(...page.filter(isOfConversation));
+    after = page.at(-1)?.seq ?? through;
+  }
+  return { ...past, outputs, through };
 }
 
 async function* newestFirst(

@@ -1,11 +1,11 @@
 import { messageOf, SafepointError } from "../../base/error.ts";
 import { readRecord } from "../../base/format.ts";
 import type { Command } from "../../bus/command.ts";
-import { isOfConversation, type Past, readPast, unknownEvent } from "../../bus/conversation.ts";
-import { AGENT_MESSAGE_ID } from "../../bus/envelope.ts";
+import { type Past, readOn, readPast, unknownEvent } from "../../bus/conversation.ts";
 import { problemWithMetadata } from "../../machines/metadata-check.ts";
-import type { Outcome, Output, OutputBody } from "../../machines/output.ts";
-import { cutAt, holdsEvent } from "../../machines/rewind/cut.ts";
+import type { Outcome } from "../../machines/output.ts";
+import { holdsEvent } from "../../machines/rewind/cut.ts";
+import { copyOf, rewindEvent } from "../../machines/rewind/rewind-event.ts";
 import { type Seed, seedSchema } from "../../machines/rewind/seed.ts";
 import type { Agent } from "../agent/agent.ts";
 import { ensureCreated } from "../agent/agent.ts";
@@ -14,19 +14,12 @@ type Edit = Extract<Command, { command: "rewind" | "seed" }>;
 
 /** What has been read for the command at the inbox's cursor. */
 interface Read {
-  past?: Past & { through: number };
+  past?: Past;
   seed?: Seed;
   refusal?: string;
 }
 
 export const EXISTS = "That agent exists. Choose a new name, or delete the agent first.";
-
-/** The copy keeps its time, and gets a new `seq`. */
-const copyOf = ({ v: _, seq: __, ...output }: Output): OutputBody => ({ ...output, copied: true });
-
-/** Whether its sender may repeat it by accident, as a webhook or an outbox does. */
-const isRedelivered = ({ id, event }: Extract<Output, { type: "input" }>): boolean =>
-  event.channel !== undefined || event.timer !== undefined || id.startsWith(AGENT_MESSAGE_ID);
 
 /**
  * Carries out `rewind` and `seed`, which must first read from the store. The inbox waits meanwhile, and then gives the
@@ -75,41 +68,14 @@ export class Edits {
       return this.#wait(async () => {
         const through = journal.seq;
         await journal.flush();
-        if (past) return { past: await this.#readOn(past, through) };
+        if (past) return { past: await readOn(bus, key, { past, through }) };
         const bytes = isHeld ? 0 : limits.queueBytes;
-        return { past: { ...(await readPast(bus, key, { through, before, bytes })), through } };
+        return { past: await readPast(bus, key, { through, before, bytes }) };
       });
     }
-    const { from, outputs } = past;
-    const { entries, kept, calls } = cutAt(
-      { entries: trajectory.entries, queue: context().queue, outputs },
-      from,
-    );
-    const changed = entries.findIndex((entry, index) => entry !== trajectory.entries[index]);
-    const keep = changed < 0 ? entries.length : changed;
-    const ids = outputs.flatMap((output) => {
-      if (output.type !== "input" || output.dropped || output.seq < from) return [];
-      return output.id === before || !isRedelivered(output) ? output.id : [];
-    });
-    send({
-      type: "rewind",
-      calls: [...calls],
-      entries: [{ type: "rewind", keep }, ...entries.slice(keep)],
-      outputs: [{ type: "rewind", before, from, ids }, ...kept.map(copyOf)],
-    });
+    const conversation = { entries: trajectory.entries, queue: context().queue, outputs: past.outputs };
+    send(rewindEvent(conversation, { before, from: past.from }));
     return { status: "answered", text: "" };
-  }
-
-  /** Adds what the agent has put out since it last read, such as the ends of the halted calls. */
-  async #readOn(past: NonNullable<Read["past"]>, through: number): Promise<NonNullable<Read["past"]>> {
-    const { bus, key } = this.#agent;
-    const outputs = [...past.outputs];
-    for (let after = past.through; after < through; ) {
-      const page = await bus.outputs(key, { after, limit: Math.min(through - after, 64) });
-      outputs.push(...page.filter(isOfConversation));
-      after = page.at(-1)?.seq ?? through;
-    }
-    return { ...past, outputs, through };
   }
 
   #seed([blob = ""]: readonly string[]): Outcome | "pending" {
