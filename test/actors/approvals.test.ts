@@ -1,6 +1,7 @@
 import { createRuntime, defineTool } from "safepoint";
 import { manualClock } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describeBuses } from "../support/buses.ts";
 import { bySteps, family, last, spawn } from "../support/family.ts";
 import {
   call,
@@ -174,7 +175,7 @@ describe("approve()", () => {
 });
 
 /** The root's child has a child, which makes the call. */
-async function tree(step, { root = {}, leaf = {}, ...options } = {}) {
+async function tree(step, { root = {}, leaf = {}, resumes = false, ...options } = {}) {
   const pay = manualTool("pay", { needsApproval: true });
   const all = await family(
     {
@@ -184,10 +185,34 @@ async function tree(step, { root = {}, leaf = {}, ...options } = {}) {
     },
     options,
   );
-  const { id } = await all.root.send("Go.");
+  const { id } = resumes ? {} : await all.root.send("Go.");
   const team = await all.childOf(all.root);
   return { ...all, id, pay, team, clerk: await all.childOf(team) };
 }
+
+describeBuses("a grandchild's prompts", (createBus) => {
+  test("are decided at the root after a restart, and its later work is halted from there", async () => {
+    const bus = createBus();
+    const script = (request) => (/^Go on\.|your task\./i.test(last(request)) ? call("pay") : "Done.");
+    const first = await tree(undefined, { bus, leaf: { script } });
+    const { callId } = await first.news.next("approval");
+    await first.news.settled(first.id);
+    await first.runtime.close();
+
+    const { root, news, pay, clerk, states } = await tree(undefined, {
+      bus,
+      leaf: { script },
+      resumes: true,
+    });
+    await root.approve({ callId, approved: true });
+    pay.runs[0].resolve("paid");
+    await until(async () => (await states())[0] === "completed");
+    const work = clerk.ask("Go on.");
+    await until(() => news.of("approval").some((each) => each.callId !== callId));
+    await root.interrupt();
+    expect([(await work).status, await pendingOf(root)]).toEqual(["interrupted", []]);
+  });
+});
 
 describe("a grandchild's approval", () => {
   test("shows at the root, which tells the person once and can decide it", async () => {
