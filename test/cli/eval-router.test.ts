@@ -20,7 +20,7 @@ test("prints the accuracy, the matrix and each missed stop", async () => {
   expect(code).toBe(0);
   expect(text).toContain("16 model-labelled cases");
   expect(text).toContain("accuracy   93.8%  [71.7%, 98.9%]  15/16");
-  expect(text).toMatch(/^cancel +3 +0 +1 +0 +0$/m);
+  expect(text).toMatch(/^cancel +3 +0 +1 +0 +0 +0$/m);
   expect(text).toContain("zh-train-2: 算了算了，我搭表哥的车  (cancel, but got queue)");
 });
 
