@@ -16,8 +16,9 @@ export type { AgentEvent, Metadata, Strategy } from "../machines/event.ts";
 export type { LateResults, Message, Native, ToolCall, ToolSpec, Usage } from "../machines/message.ts";
 export type { Delta, Outcome, Output } from "../machines/output.ts";
 export type { OpenQuestion } from "../machines/relay.ts";
+export type { AgentStatus } from "../machines/status.ts";
+export { type Task } from "../machines/status.ts";
 export type { Lifecycle } from "../machines/step.ts";
-export type { AgentStatus } from "./agent/status.ts";
 export type { Envelope } from "./client/envelope.ts";
 export type { AgentHandle, DataOutcome, Receipt, SendOptions } from "./client/handle.ts";
 export type { AgentDefinition, AgentRef, DefinedAgent, PerAgent } from "./definition.ts";
@@ -34,4 +35,4 @@ export type {
   ToolDecision,
 } from "./plugin/plugin.ts";
 export type { Runtime, RuntimeOptions } from "./runtime.ts";
-export { defineTool, type Task, type Tool, type ToolContext, type ToolOptions } from "./tools/tool.ts";
+export { defineTool, type Tool, type ToolContext, type ToolOptions } from "./tools/tool.ts";

@@ -4,7 +4,7 @@ import { messageOf } from "./error.ts";
 import type { Json } from "./json.ts";
 
 const MARKER =
-  /\[(?=[\s\p{Cf}]*(?:unprocessed|event|expired|handled|recorded|end of|halted|cancelled|cut off\]|failed\]|side session|summary|time\]|images\]|your thoughts|early results|earlier work\]|correction\]|waiting\]))/giu;
+  /\[(?=[\s\p{Cf}]*(?:unprocessed|event|expired|handled|recorded|end of|halted|cancelled|cut off\]|failed\]|reply format\]|side session|summary|time\]|images\]|your thoughts|early results|earlier work\]|correction\]|waiting\]))/giu;
 
 /** Spells the bracket of anything that looks like one of our markers as an escape. */
 export const defuse = (text: string): string => text.replace(MARKER, "\\u005b");

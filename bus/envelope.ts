@@ -245,7 +245,7 @@ function typeFor(source: string, lane: Lane): EventType {
 export const tooLarge = (bytes: number, limit: number): string =>
   `The event takes ${bytes} bytes, and the limit is ${limit} (limits.eventBytes). Send large data as an attachment.`;
 
-/** The ids of letters from agents start so. Their sender has checked their size, and waits for an answer. */
+/** The ids of messages from agents start so. Their sender has checked their size, and waits for an answer. */
 export const AGENT_MESSAGE_ID = "agent:";
 
 /** A message whose id starts so is from a channel, whose developer wrote its metadata. */

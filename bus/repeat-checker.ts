@@ -1,5 +1,6 @@
 import type { AgentKey } from "../base/address.ts";
 import { within } from "../base/clock.ts";
+import type { Taken } from "../machines/status.ts";
 import type { BusConnection } from "./bus.ts";
 import { decodeBody } from "./envelope.ts";
 
@@ -8,14 +9,6 @@ const AT_ONCE = 500;
 const AGENTS_REMEMBERED = 64;
 /** The event is stored, so its sender waits no longer than this to hear whether it was new. */
 const CHECK_MS = 10_000;
-
-/** What an agent, or its journal, knows of some ids. */
-export interface Taken {
-  /** The `seq` of the last inbox message that it has read. */
-  cursor: number;
-  /** For each id, the `seq` of the message from which it took that id, or `null`. */
-  receipts: (number | null)[];
-}
 
 interface Sent {
   id: string;

@@ -31,7 +31,7 @@ export const renderReport = (schema: object): string =>
 export const renderFormat = (schema: object): string =>
   `[Reply Format] A program reads your answer to this. Call tools first if you need to. Your last reply ${onlyJson(schema)}`;
 
-export const renderCorrection = (problem: string): string =>
+export const renderInvalidReport = (problem: string): string =>
   `Your report is not valid. ${problem}\nReply with the mended JSON, and nothing else.`;
 
 export const renderNextAnswer = (request: string, schema: object): string =>

@@ -9,7 +9,7 @@ import {
   CORRECTIONS,
   type DataReply,
   type Reading,
-  renderCorrection,
+  renderInvalidReport,
   renderNextAnswer,
 } from "./data-reply.ts";
 import { textOf } from "./event.ts";
@@ -63,7 +63,7 @@ export async function judgeReply(
   // A reply that is not the data is taken to be in words, for those who want words.
   const answered = isValid ? [] : plain;
   if (!isValid && reminders < CORRECTIONS)
-    return { answered, next: { ids: idsOf(first), text: renderCorrection(reading.problem) } };
+    return { answered, next: { ids: idsOf(first), text: renderInvalidReport(reading.problem) } };
   const rest = isValid && plain.length > 0 ? { ids: [], text: ANSWER_THE_REST } : undefined;
   return { ended: { ids: idsOf(first), reading }, answered, next: second ? askFor(second) : rest };
 }

@@ -19,7 +19,7 @@ const HALTERS: Record<string, string> = {
 
 /** Why a call was aborted or never started. Each is a sentence that says who did it. */
 export const STOPPED_BY = {
-  halt: (by = "") => `${HALTERS[by] ?? "The application"} stopped all work.`,
+  halt: (by = "") => `${Object.hasOwn(HALTERS, by) ? HALTERS[by] : "The application"} stopped all work.`,
   cancel:
     "The runtime stopped all work so that you read a new message first. Only that message says whether the work is still wanted.",
   preempt:

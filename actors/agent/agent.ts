@@ -12,6 +12,7 @@ import type { Metadata } from "../../machines/event.ts";
 import type { OutboxMessage } from "../../machines/journal/commit.ts";
 import type { RestoredState } from "../../machines/journal/replay.ts";
 import type { Draft, OutputBody, TurnStamp } from "../../machines/output.ts";
+import type { ModelWait } from "../../machines/status.ts";
 import type { ChartEvent } from "../../machines/step.ts";
 import type { Trajectory } from "../../machines/trajectory.ts";
 import { stamped } from "../../machines/turn-stamp.ts";
@@ -26,7 +27,6 @@ import type { AgentObserver, Telemetry } from "../observer.ts";
 import type { Plugin } from "../plugin/plugin.ts";
 import type { PluginRunner } from "../plugin/plugin-runner.ts";
 import type { PendingSummary } from "../thinking/compaction.ts";
-import type { ModelWait } from "../thinking/model-waits.ts";
 import type { Router } from "../thinking/router.ts";
 import type { ThinkAhead } from "../thinking/think-ahead.ts";
 

@@ -4,10 +4,10 @@ import { SafepointError } from "../../base/error.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import { Feed } from "../../bus/feed.ts";
 import { RepeatChecker } from "../../bus/repeat-checker.ts";
+import { upload } from "../../bus/uploads.ts";
 import { replayOrSalvage } from "../../machines/journal/salvage.ts";
 import type { Outcome } from "../../machines/output.ts";
-import { type Answer, answerQuestion, type Question } from "../agent/status.ts";
-import { upload } from "../journal/uploads.ts";
+import { type Answer, answerQuestion, type Question } from "../../machines/status.ts";
 import type { Telemetry } from "../observer.ts";
 import type { MessageWithBlobs } from "./envelope.ts";
 

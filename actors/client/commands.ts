@@ -9,7 +9,7 @@ import { writeJson } from "../../base/json.ts";
 import { secretReference } from "../../base/masking/secrets.ts";
 import type { BusConnection, BusMessage } from "../../bus/bus.ts";
 import type { Command, PluginCommand } from "../../bus/command.ts";
-import type { Answer, Question } from "../agent/status.ts";
+import type { Answer, Question } from "../../machines/status.ts";
 import type { Plugin } from "../plugin/plugin.ts";
 import { recordsIn } from "../plugin/records.ts";
 import type { Client } from "./client.ts";

@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 import type { AgentKey } from "../../base/address.ts";
 import { blobName } from "../../base/attachment.ts";
 import { SafepointError } from "../../base/error.ts";
+import { NEWEST_FORMAT } from "../../base/format.ts";
 import { readRequest } from "../../base/validation.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import type { Command } from "../../bus/command.ts";
@@ -60,7 +61,7 @@ function plant(
     // The agent decides. This only spares one that exists the blobs.
     if (isAlone && (await client.inspect(agent)).exists) refuse(EXISTS);
     const { seed, files } = await make();
-    const blobs = [Buffer.from(JSON.stringify(seed)), ...files];
+    const blobs = [Buffer.from(JSON.stringify({ v: NEWEST_FORMAT, ...seed })), ...files];
     return { command: { command: "seed", blobs: blobs.map(blobName) }, blobs };
   });
 }

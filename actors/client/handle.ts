@@ -17,7 +17,7 @@ import {
 import { checkOutcome } from "../../machines/data-reply.ts";
 import type { Metadata } from "../../machines/event.ts";
 import type { Delta, Outcome, Output } from "../../machines/output.ts";
-import type { AgentStatus } from "../agent/status.ts";
+import type { AgentStatus } from "../../machines/status.ts";
 import type { Limits } from "../limits.ts";
 import type { Plugin } from "../plugin/plugin.ts";
 import { approvalSchema, approve } from "./approve.ts";

@@ -1,5 +1,6 @@
+import { z } from "zod";
 import { messageOf, SafepointError } from "../../base/error.ts";
-import { readRecord } from "../../base/format.ts";
+import { NEWEST_FORMAT, readRecord } from "../../base/format.ts";
 import type { Command } from "../../bus/command.ts";
 import { type Past, readOn, readPast, unknownEvent } from "../../bus/conversation.ts";
 import { problemWithMetadata } from "../../machines/metadata-check.ts";
@@ -89,7 +90,12 @@ export class Edits {
         if (!bytes)
           return { refusal: "The conversation was removed before the agent could read it. Try again." };
         try {
-          return { seed: readRecord(seedSchema, JSON.parse(Buffer.from(bytes).toString())) };
+          return {
+            seed: readRecord(
+              seedSchema.extend({ v: z.literal(NEWEST_FORMAT) }),
+              JSON.parse(Buffer.from(bytes).toString()),
+            ),
+          };
         } catch (error) {
           return { refusal: messageOf(error) };
         }

@@ -2,6 +2,7 @@ import type { AgentKey } from "../../base/address.ts";
 import type { Clock } from "../../base/clock.ts";
 import { isoTime } from "../../base/clock.ts";
 import { FORMAT, NEWEST_FORMAT } from "../../base/format.ts";
+import { type OutboxOptions, sendOutbox } from "../../bus/outbox.ts";
 import { nothingSpent } from "../../machines/budget.ts";
 import { type AgentState, isAtRest, newContext, type StoredContext } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
@@ -12,7 +13,6 @@ import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import { diff } from "../../machines/patch.ts";
 import type { Change } from "../agent/agent.ts";
 import type { AgentObserver } from "../observer.ts";
-import { type OutboxOptions, sendOutbox } from "./outbox.ts";
 
 /** The fewest entries between snapshots. A long trajectory waits longer, so that their cost per entry is flat. */
 const SNAPSHOT_AFTER = 64;

@@ -3,14 +3,6 @@ import { SafepointError } from "../../base/error.ts";
 import type { Agent } from "../agent/agent.ts";
 import type { Model } from "../model.ts";
 
-/** A model call that waits out a fault of its server. */
-export interface ModelWait {
-  code: string;
-  message: string;
-  /** When it is next tried, as an ISO time. */
-  retryAt: string;
-}
-
 const LOG_EVERY_MS = 60_000;
 
 /** An outage reaches every agent at once, so the log has one line a minute for each model. */

@@ -14,13 +14,13 @@ const VERDICTS_AT_ONCE = 4;
 
 /** Asks the router model what each event should do to the work in progress. */
 export class Router {
-  // Two lanes, so that the user's messages never wait behind third parties' events.
-  readonly #user: RouterLane;
-  readonly #others: RouterLane;
+  // Two queues, so that the user's messages never wait behind third parties' events.
+  readonly #user: RouterQueue;
+  readonly #others: RouterQueue;
 
   constructor(agent: Agent) {
-    this.#user = new RouterLane(agent);
-    this.#others = new RouterLane(agent);
+    this.#user = new RouterQueue(agent);
+    this.#others = new RouterQueue(agent);
   }
 
   ask(given: AgentEvent): void {
@@ -35,7 +35,7 @@ export class Router {
   }
 }
 
-class RouterLane {
+class RouterQueue {
   readonly #agent: Agent;
   readonly #waiting = new Map<string, AgentEvent>();
   readonly #asked = new Set<string>();
@@ -111,7 +111,7 @@ function workOf({ trajectory, context, state, thinking }: Agent): Work {
   const draft = [...thinking.drafts].find(({ parallel }) => !parallel);
   const last = trajectory.entries.findLast(saidIn);
   return {
-    said: draft?.text ?? (last && saidIn(last)),
+    said: draft?.text || (last && saidIn(last)),
     requests: requests.map(({ content }) => textOf(content)),
     writing: state() === "thinking",
     calls: calls.map((call) => ({

@@ -1,12 +1,10 @@
 import { z } from "zod";
-import { clip } from "../../base/text.ts";
 import { UNAPPROVED } from "../../machines/markers.ts";
-import { defineTool, type Task, type Tasks } from "./tool.ts";
+import type { Task } from "../../machines/status.ts";
+import { describeTask } from "../../machines/status.ts";
+import { defineTool, type Tasks } from "./tool.ts";
 
 const LONGEST_WAIT_SECONDS = 3600;
-
-/** A task as the model reads it. Its arguments are only there to tell it from the others. */
-export const describeTask = (task: Task): Task => ({ ...task, arguments: clip(task.arguments, 300) });
 
 function findTask(tasks: Tasks, id: string): Task {
   const task = tasks.list().find((each) => each.id === id.trim());

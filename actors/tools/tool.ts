@@ -1,14 +1,14 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { type Address, PLAIN_NAME } from "../../base/address.ts";
+import { PLAIN_NAME } from "../../base/address.ts";
 import type { Attachment } from "../../base/attachment.ts";
 import type { Json } from "../../base/json.ts";
 import { type InputOf, type InputSchema, parametersOf } from "../../base/schema/input-schema.ts";
 import { functionSchema, readOptions } from "../../base/validation.ts";
-import type { TaskState } from "../../machines/context.ts";
 import type { Metadata } from "../../machines/event.ts";
 import type { ToolSpec } from "../../machines/message.ts";
 import { tokensIn } from "../../machines/size.ts";
+import type { Task } from "../../machines/status.ts";
 import type { AgentRef } from "../definition.ts";
 
 /** The options of `defineTool`. */
@@ -94,19 +94,6 @@ export interface Assignment {
   /** One of the kinds in the definition's `subagents`. */
   agent: string;
   task: string;
-}
-
-/** A call that goes on, or went on, in the background. */
-export interface Task {
-  /** The `callId` of its call. */
-  id: string;
-  name: string;
-  /** The JSON text of its input. */
-  arguments: string;
-  state: TaskState;
-  progress?: string;
-  /** The sub-agent that does it. */
-  agent?: Address;
 }
 
 /** The agent's own tasks: those that run, and the last few that ended. */

@@ -1,6 +1,6 @@
-import type { AgentStatus } from "../../actors/agent/status.ts";
 import type { AgentState } from "../../machines/context.ts";
 import type { Delta, Output } from "../../machines/output.ts";
+import type { AgentStatus } from "../../machines/status.ts";
 import { describeSaid, gist } from "../view/describe.ts";
 import type { Line } from "../view/line.ts";
 

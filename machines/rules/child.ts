@@ -2,7 +2,7 @@
 
 import type { Json } from "../../base/json.ts";
 import { hasWork, type Parent } from "../context.ts";
-import { CORRECTIONS, renderCorrection } from "../data-reply.ts";
+import { CORRECTIONS, renderInvalidReport } from "../data-reply.ts";
 import { ownEvent, type TaskNews } from "../event.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { endRecords } from "./plugin-records.ts";
@@ -44,7 +44,7 @@ export function reportToParent(step: Step): void {
     report(step, parent, "failed", `Its report was not valid. ${parent.report.problem}`);
   } else {
     updateTask(step, { corrections: parent.corrections + 1, report: undefined });
-    step.raise({ type: "queue", event: ownEvent("correction", renderCorrection(parent.report.problem)) });
+    step.raise({ type: "queue", event: ownEvent("correction", renderInvalidReport(parent.report.problem)) });
   }
 }
 

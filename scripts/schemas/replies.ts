@@ -1,12 +1,12 @@
 // The runtime only writes these, so it has types for them and no schemas. `describing` keeps the two alike.
 import { z } from "zod";
-import type { AgentStatus } from "../../actors/agent/status.ts";
 import { addressSchema } from "../../base/address.ts";
 import type { HistoryMessage } from "../../bus/history.ts";
 import { stateSchema } from "../../machines/context.ts";
 import { callStatusSchema, eventSchema, metadataSchema } from "../../machines/event.ts";
 import { turnStampSchema } from "../../machines/output.ts";
 import { approvalShape, questionSchema } from "../../machines/relay.ts";
+import type { AgentStatus } from "../../machines/status.ts";
 
 /** With every key required, since an optional key on one side alone leaves two types assignable. */
 type Keys<Type> = Type extends readonly (infer Item)[]

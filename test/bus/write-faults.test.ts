@@ -1,10 +1,10 @@
 import { timerTools } from "safepoint";
 import { manualClock } from "safepoint/simulator";
 import { expect, onTestFinished, test } from "vitest";
-import { upload } from "../../actors/journal/uploads.ts";
 import { blobName } from "../../base/attachment.ts";
 import { busOn } from "../../bus/local/local-bus.ts";
 import { memoryDatabase } from "../../bus/local/memory-database.ts";
+import { upload } from "../../bus/uploads.ts";
 import { faultyDisk } from "../support/faulty-database.ts";
 import { call, deferred, manualTool, pass, peek, start, until } from "../support/harness.ts";
 

@@ -1,19 +1,15 @@
 import { z } from "zod";
-import type { Address, AgentKey } from "../../base/address.ts";
-import type { Secrets } from "../../base/masking/secrets.ts";
-import type { Taken } from "../../bus/repeat-checker.ts";
-import type { Call, StoredContext, StoredRecord } from "../../machines/context.ts";
-import { type AgentState, awaitsApproval, isForeground } from "../../machines/context.ts";
-import { isInbound, type Metadata } from "../../machines/event.ts";
-import type { RestoredState } from "../../machines/journal/replay.ts";
-import { UNAPPROVED } from "../../machines/markers.ts";
-import type { Draft } from "../../machines/output.ts";
-import type { OpenQuestion, Prompt } from "../../machines/relay.ts";
-import { openQuestions } from "../../machines/typed-answer.ts";
-import type { ModelWait } from "../thinking/model-waits.ts";
-import { describeTask } from "../tools/task-tools.ts";
-import type { Task } from "../tools/tool.ts";
-import type { Thinking } from "./agent.ts";
+import type { Address, AgentKey } from "../base/address.ts";
+import type { Secrets } from "../base/masking/secrets.ts";
+import { clip } from "../base/text.ts";
+import type { Call, StoredContext, StoredRecord, TaskState } from "./context.ts";
+import { type AgentState, awaitsApproval, isForeground } from "./context.ts";
+import { isInbound, type Metadata } from "./event.ts";
+import type { RestoredState } from "./journal/replay.ts";
+import { UNAPPROVED } from "./markers.ts";
+import type { Draft } from "./output.ts";
+import type { OpenQuestion, Prompt } from "./relay.ts";
+import { openQuestions } from "./typed-answer.ts";
 
 /** What an agent is doing now, as `status()` reports it. */
 export interface AgentStatus<Meta = Metadata> {
@@ -79,8 +75,9 @@ export type Question = z.infer<typeof questionSchema>;
 export const asksTo = (act: "halt" | "flush", question: unknown): boolean =>
   questionSchema.safeParse(question).data?.[act] === true;
 
-type Known = Pick<RestoredState, "state" | "context" | "seen" | "spent" | "children" | "damage"> &
-  Partial<Pick<Thinking, "modelWaits">>;
+type Known = Pick<RestoredState, "state" | "context" | "seen" | "spent" | "children" | "damage"> & {
+  modelWaits?: ReadonlyMap<object, ModelWait>;
+};
 
 export function answerQuestion(
   question: unknown,
@@ -157,3 +154,35 @@ export const listTasks = ({ calls }: StoredContext): Task[] =>
       ...(agent && { agent }),
     };
   });
+
+/** A call that goes on, or went on, in the background. */
+export interface Task {
+  /** The `callId` of its call. */
+  id: string;
+  name: string;
+  /** The JSON text of its input. */
+  arguments: string;
+  state: TaskState;
+  progress?: string;
+  /** The sub-agent that does it. */
+  agent?: Address;
+}
+
+/** A task as the model reads it. Its arguments are only there to tell it from the others. */
+export const describeTask = (task: Task): Task => ({ ...task, arguments: clip(task.arguments, 300) });
+
+/** A model call that waits out a fault of its server. */
+export interface ModelWait {
+  code: string;
+  message: string;
+  /** When it is next tried, as an ISO time. */
+  retryAt: string;
+}
+
+/** What an agent, or its journal, knows of some ids. */
+export interface Taken {
+  /** The `seq` of the last inbox message that it has read. */
+  cursor: number;
+  /** For each id, the `seq` of the message from which it took that id, or `null`. */
+  receipts: (number | null)[];
+}

@@ -1,13 +1,13 @@
 // A sender stores an event's attachments before the event. A delete between the two, or ahead of both, must spare them.
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import type { AgentKey } from "../../base/address.ts";
-import { blobName } from "../../base/attachment.ts";
-import { within } from "../../base/clock.ts";
-import type { BusConnection, Lease } from "../../bus/bus.ts";
-import { unreadMessages } from "../../bus/bus.ts";
-import { decodeCommand } from "../../bus/command.ts";
-import { decodeBody } from "../../bus/envelope.ts";
+import type { AgentKey } from "../base/address.ts";
+import { blobName } from "../base/attachment.ts";
+import { within } from "../base/clock.ts";
+import type { BusConnection, Lease } from "./bus.ts";
+import { unreadMessages } from "./bus.ts";
+import { decodeCommand } from "./command.ts";
+import { decodeBody } from "./envelope.ts";
 
 /** A sender whose note is older than this has died. */
 const UPLOAD_MS = 600_000;

@@ -1,6 +1,6 @@
-import { SafepointError } from "../../base/error.ts";
-import type { BusConnection, Lease } from "../../bus/bus.ts";
-import type { Outbox, OutboxMessage } from "../../machines/journal/commit.ts";
+import { SafepointError } from "../base/error.ts";
+import type { Outbox, OutboxMessage } from "../machines/journal/commit.ts";
+import type { BusConnection, Lease } from "./bus.ts";
 import { blobsToCome } from "./uploads.ts";
 
 export interface OutboxOptions {
