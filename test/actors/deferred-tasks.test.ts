@@ -43,7 +43,7 @@ describeBuses("a deferred task", (createBus) => {
       task: { id, status: "Completed" },
       content: { summary: "Booked." },
     };
-    expect((await agent.ask(ended)).text).toMatch(/source: phone\. .*completed\.\n.*Booked/);
+    expect((await agent.ask(ended)).text).toMatch(/source: phone, time: .*completed\.\n.*Booked/);
     expect([(await agent.status()).tasks[0].state, dial.mock.calls.length]).toEqual(["completed", 1]);
   });
 

@@ -196,7 +196,8 @@ describe("usage", () => {
   });
   const agentOn = ({ baseURL, apiKey }) =>
     start({ model: openaiModel({ client: new OpenAI({ baseURL, apiKey }), model: "test" }) });
-  const usages = (news) => news.of("usage").map(({ v, seq, at, type, ...usage }) => usage);
+  const usages = (news) =>
+    news.of("usage").map(({ v, seq, at, type, turnId: _turn, answers: _answers, ...usage }) => usage);
 
   test("names the model, and counts an attempt that was of no use", async () => {
     const server = await fakeServer(

@@ -394,14 +394,10 @@ test("a tool cannot set a bad timer, or any once its call has ended", async () =
   expect(set({})).toThrow(/Only a running call/);
 });
 
-test("an agent that rests with a backlog does not spin, however short its idleMs is", async () => {
+test("an agent that a secret keeps in memory does not spin, however short its idleMs is", async () => {
   const clock = manualClock();
-  const tools = [manualTool("pay", { needsApproval: true })];
-  const limits = { idleMs: 0, queueSize: 1 };
-  const { agent, news } = await start({ clock, tools, limits, router: false, script: [call("pay")] });
-  await agent.send("Pay.");
-  await news.next("approval");
-  await Promise.all(["One.", "Two."].map((text) => agent.send(text)));
+  const { agent } = await start({ clock, limits: { idleMs: 0 } });
+  await agent.keepSecret({ id: "code", value: "4711" });
   await until(() => clock.pending()[0] === 0);
   await until(() => {
     if (clock.pending()[0] === 0) clock.next();
