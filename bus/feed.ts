@@ -29,6 +29,8 @@ interface Options {
   after?: number | undefined;
   /** Asks for the agent's state and the text so far. Without it, the feed has outputs and no deltas. */
   inspect?: (() => Promise<{ status: { state: AgentState }; drafts: readonly Draft[] }>) | undefined;
+  /** With `after`: the reader has had the stored outputs and the text so far, and asks for more. */
+  onCaughtUp?: (() => void) | undefined;
   onEnd(): void;
 }
 
@@ -114,6 +116,7 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
         if (this.#stale && !this.#ended) {
           yield* this.#catchUp();
           yield* this.#present({ evenIdle: !opening });
+          if (opening) this.#options.onCaughtUp?.();
           continue;
         }
         const update = this.#buffer.shift();

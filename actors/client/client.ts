@@ -11,6 +11,13 @@ import { type Answer, answerQuestion, type Question } from "../../machines/statu
 import type { Telemetry } from "../observer.ts";
 import type { MessageWithBlobs } from "./envelope.ts";
 
+export interface OutputsOptions {
+  after?: number | undefined;
+  signal?: AbortSignal | undefined;
+  /** With `after`, it is called once you have read all that was stored, and the reply so far. */
+  onCaughtUp?: (() => void) | undefined;
+}
+
 interface Asker {
   resolve(outcome: Outcome): void;
   reject(error: unknown): void;
@@ -148,11 +155,15 @@ export class Client {
     await Promise.all([this.#lines.get(agent), this.#rewinds.get(agent)]);
   }
 
-  follow(agent: AgentKey, options: { after?: number | undefined; deltas: boolean; onEnd?(): void }): Feed {
+  follow(
+    agent: AgentKey,
+    options: Omit<OutputsOptions, "signal"> & { deltas: boolean; onEnd?(): void },
+  ): Feed {
     const feed: Feed = new Feed({
       bus: this.bus,
       agent,
       after: options.after,
+      onCaughtUp: options.onCaughtUp,
       inspect: options.deltas ? () => this.inspect(agent) : undefined,
       onEnd: () => {
         this.#feeds.delete(feed);

@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { z } from "zod";
 import type { Lane } from "../../base/address.ts";
 import { type Address, keyOf, kindSchema } from "../../base/address.ts";
+import { BLOB_NAME } from "../../base/attachment.ts";
 import { SafepointError } from "../../base/error.ts";
 import type { Json } from "../../base/json.ts";
 import { writeJson } from "../../base/json.ts";
@@ -21,7 +22,7 @@ import type { AgentStatus } from "../../machines/status.ts";
 import type { Limits } from "../limits.ts";
 import type { Plugin } from "../plugin/plugin.ts";
 import { approvalSchema, approve } from "./approve.ts";
-import type { Client } from "./client.ts";
+import type { Client, OutputsOptions } from "./client.ts";
 import { command, deleteAgent, giveSecret, haltAnd, haltUnstored, partialSchema, query } from "./commands.ts";
 import { fork, rewind, seed } from "./edits.ts";
 import { type Envelope, type PreparedMessage, prepareMessage } from "./envelope.ts";
@@ -79,7 +80,9 @@ export interface AgentHandle<Meta = Metadata> {
    * Outputs, each once and in order, with deltas among them: from the moment of this call, or those with a
    * `seq` above `after`. It opens with the reply so far, and ends when `signal` aborts or the runtime closes.
    */
-  outputs(options?: { after?: number; signal?: AbortSignal }): AsyncIterableIterator<Output | Delta>;
+  outputs(options?: OutputsOptions): AsyncIterableIterator<Output | Delta>;
+  /** The bytes of a file that is stored with the agent, such as an event's attachment. */
+  open(file: { blob: string }): Promise<Uint8Array>;
   /** Halts the agent, and resolves once its data and all its descendants are gone. A later event starts it afresh. */
   delete(): Promise<void>;
   /** Has a parked agent go on. It resolves once that is stored, and does nothing to any other agent. */
@@ -115,6 +118,7 @@ export const pluginRequestSchema = z.strictObject({
 });
 const secretSchema = z.strictObject({ id: z.string().min(1).max(256), value: z.string().min(1).max(20_000) });
 const heardSchema = z.strictObject({ messageId: z.string().min(1).max(256), chars: z.int().min(0) });
+const fileSchema = z.object({ blob: z.string().regex(BLOB_NAME, "expected the name of a stored blob") });
 const rangeSchema = z.object({ after: z.int().min(0).optional() });
 
 /** The methods that plugins add are put in by `Extensions.extendHandle`. */
@@ -209,11 +213,16 @@ export function createHandle(
       const { id, value } = readRequest(secretSchema, secret);
       return giveSecret(client, agent, { task: id, value });
     },
-    outputs({ after, signal } = {}) {
+    async open(file) {
+      const bytes = await client.bus.getBlob(agent, readRequest(fileSchema, file).blob);
+      if (!bytes) throw new SafepointError("invalid_request", "The agent has no file with that blob.");
+      return bytes;
+    },
+    outputs({ after, signal, onCaughtUp } = {}) {
       readRequest(rangeSchema, { after });
       const abort = (): void => feed.abort();
       const onEnd = (): void => signal?.removeEventListener("abort", abort);
-      const feed = client.follow(agent, { after, deltas: true, onEnd });
+      const feed = client.follow(agent, { after, deltas: true, onCaughtUp, onEnd });
       if (signal?.aborted) abort();
       else signal?.addEventListener("abort", abort);
       return feed;

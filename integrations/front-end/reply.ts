@@ -1,0 +1,84 @@
+import type { AgentHandle } from "../../actors/index.ts";
+import { SafepointError } from "../../base/error.ts";
+import { type Conversation, isUnsettled } from "./conversation.ts";
+import type { AssistantMessage, ToolPart } from "./messages.ts";
+import { watch } from "./watch.ts";
+import { NOT_ANSWERED } from "./wording.ts";
+
+/** What one request of a request-and-response protocol streams. */
+export interface Reply {
+  messages: AssistantMessage[];
+  /** Anything but `running` ends the response. With `approval`, the work goes on once a person has decided. */
+  state: "running" | "approval" | "done" | "stopped" | "failed";
+  /** Why it has `failed`, in words for the user. */
+  error?: string | undefined;
+}
+
+/**
+ * The reply so far to the user's message with this id. Given the id of an assistant's message, it is that message and
+ * the rest of its reply. Each message is in one reply only: a turn that reads several goes to the newest of them.
+ *
+ * It stays `running` while a call in `decided` still shows as waiting, since that decision is on its way.
+ */
+export function replyOf(conversation: Conversation, id: string, decided: readonly string[] = []): Reply {
+  const first = conversation.assistant(id);
+  const askedId = first ? first.replyTo : id;
+  const asked = conversation.user(askedId);
+  const messages = conversation.messages
+    .slice(first ? conversation.messages.lastIndexOf(first) : 0)
+    .filter((each) => each.role === "assistant")
+    .filter((each) => each === first || (askedId !== undefined && each.replyTo === askedId));
+  if (conversation.rejected.has(id)) return { messages, state: "failed", error: "The message was refused." };
+
+  const cards = messages.flatMap(({ parts }) =>
+    parts.filter((part): part is ToolPart => part.type === "tool"),
+  );
+  const waiting = cards.filter(({ state }) => state === "approval");
+  if (waiting.some((card) => decided.includes(card.id))) return { messages, state: "running" };
+  // A tool that awaits a sub-agent runs for as long as that waits.
+  const isRunning = cards.some(({ state }) => state === "running") && !waiting.some(({ agent }) => agent);
+  if (waiting.length > 0 && !isRunning) return { messages, state: "approval" };
+
+  const last = messages.at(-1);
+  if (asked ? isUnsettled(asked) : !last || last.status === "running") return { messages, state: "running" };
+  const end = asked?.fate ?? last?.status;
+  if (end === "failed" || end === "expired")
+    return { messages, state: "failed", error: last?.error ?? NOT_ANSWERED };
+  return { messages, state: end === "stopped" || end === "interrupted" ? "stopped" : "done" };
+}
+
+/** The id to give `replyOf` for a client that reconnects, or nothing if no reply is under way. */
+export const replyUnderWay = (conversation: Conversation): string | undefined =>
+  conversation.running?.id ?? conversation.messages.findLast(isUnsettled)?.id;
+
+/** Which reply to follow. `submit` gives one. */
+export interface ReplyRef {
+  /** As for `replyOf`. */
+  id: string;
+  /** As for `watch`. */
+  from?: number | undefined;
+  /** The `seq` of an earlier message with this id, whose rewind may not show yet. */
+  replaces?: number | undefined;
+  /** As for `replyOf`. */
+  decided?: readonly string[] | undefined;
+}
+
+/** Gives a reply whenever it may have changed, until it is no longer `running`. */
+export async function* followReply(
+  agent: AgentHandle,
+  { id, from, replaces, decided }: ReplyRef,
+  signal: AbortSignal,
+): AsyncGenerator<Reply> {
+  let wasThere = false;
+  for await (const conversation of watch(agent, { signal, from, limit: 1 })) {
+    const first = conversation.user(id) ?? conversation.assistant(id);
+    if (first && first.seq === replaces) continue;
+    // A rewind or a delete has taken it away.
+    const isGone = wasThere && !first;
+    wasThere = first !== undefined;
+    const reply = isGone ? { messages: [], state: "stopped" as const } : replyOf(conversation, id, decided);
+    yield reply;
+    if (reply.state !== "running") return;
+  }
+  throw new SafepointError("closed", "The request or the runtime ended before the reply did.");
+}
