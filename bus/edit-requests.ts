@@ -3,6 +3,7 @@
 import { z } from "zod";
 import { isoTime } from "../base/clock.ts";
 import { SafepointError } from "../base/error.ts";
+import { newId } from "../base/id.ts";
 import { writeJson } from "../base/json.ts";
 import { readRequest } from "../base/validation.ts";
 import { type Metadata, metadataSchema } from "../machines/event.ts";
@@ -73,7 +74,7 @@ export function readSeed(options: unknown, { limits, now }: { limits: SeedLimits
       refuse(`messages.${index}.text: over ${limits.eventBytes} bytes (limits.eventBytes).`);
     return { ...message, text: text.toWellFormed(), at: isoTime(at ? Date.parse(at) : now) };
   });
-  return { ...seedFrom(checked, limits), metadata };
+  return { ...seedFrom(checked, { ...limits, newId }), metadata };
 }
 
 function toJson(options: unknown): string {

@@ -180,8 +180,8 @@ export const RULES = {
     effects: ["notify", "relay", "publish"],
     raises: ["review"],
   }),
-  closePrompts: rule(descendants.closePrompts, { effects: ["notify", "relay", "publish"] }),
-  forwardResponse: ruleOn("prompt.forward", descendants.forwardResponse, { effects: ["respond"] }),
+  closeInquiries: rule(descendants.closeInquiries, { effects: ["notify", "relay", "publish"] }),
+  forwardResponse: ruleOn("inquiry.forward", descendants.forwardResponse, { effects: ["respond"] }),
   putRecord: ruleOn("plugin.put", pluginRecords.putRecord, { effects: ["runRecord"], raises: ["review"] }),
   dropRecord: ruleOn("plugin.drop", pluginRecords.dropRecord, {
     effects: ["abortRecord"],

@@ -27,12 +27,12 @@ type Guard = keyof typeof guards;
 
 const onFailure = ["recordFailure", "haltFailedChild"] as const;
 
-/** What every `review` does: it brings sub-agents, prompts, the alarm, the parent and a deletion up to date. */
+/** What every `review` does: it brings sub-agents, inquiries, the alarm, the parent and a deletion up to date. */
 const upkeep = [
   "reapChildren",
   "preemptForChildren",
   "launchChildren",
-  "closePrompts",
+  "closeInquiries",
   "keepAlarm",
   "reportToParent",
   "eraseWhenStopped",
@@ -128,7 +128,7 @@ export const agentChart = setup({
     "approval.needed": { actions: "askApproval" },
     "approval.given": { actions: "decideApproval" },
     relay: { actions: "recordRelay" },
-    "prompt.forward": { actions: "forwardResponse" },
+    "inquiry.forward": { actions: "forwardResponse" },
     "plugin.put": { actions: "putRecord" },
     "plugin.drop": { actions: "dropRecord" },
     created: { actions: "create" },

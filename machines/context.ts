@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { addressSchema } from "../base/address.ts";
 import { eventSchema, metadataSchema, routeSchema, strategySchema } from "./event.ts";
-import { deciderSchema, promptSchema } from "./relay.ts";
+import { deciderSchema, inquirySchema } from "./relay.ts";
 
 export const stateSchema = z.enum(["idle", "thinking", "tool-running", "interrupted"]);
 /** One of the chart's four states. */
@@ -207,7 +207,7 @@ export const storedContextSchema = z.object({
   /** Inbound events that are in the trajectory and have not settled. */
   open: z.array(openSchema),
   calls: z.array(callSchema),
-  prompts: z.array(promptSchema),
+  inquiries: z.array(inquirySchema),
   /** The descendants whose tasks are over, and that have other work. */
   working: z.array(addressSchema.extend({ id: z.string() })),
   /** The place in the inbox of the last news from a descendant. */
@@ -256,7 +256,7 @@ export const newContext = (): StoredContext => ({
   queue: [],
   open: [],
   calls: [],
-  prompts: [],
+  inquiries: [],
   working: [],
   relayed: 0,
   chores: [],
@@ -292,7 +292,7 @@ export const hasWork = (context: StoredContext): boolean =>
 export const needsReview = (context: StoredContext): boolean =>
   context.parent !== null ||
   context.deleting !== null ||
-  context.prompts.length > 0 ||
+  context.inquiries.length > 0 ||
   context.calls.some(({ remote, approval }) => remote || approval);
 
 export const awaitsApproval = ({ phase, approval }: Call): boolean =>

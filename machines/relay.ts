@@ -51,7 +51,7 @@ export const relaySchema = z.discriminatedUnion("type", [
 ]);
 export type Relay = z.infer<typeof relaySchema>;
 
-export const promptSchema = z.object({
+export const inquirySchema = z.object({
   /** That of the call that waits. */
   id: z.string(),
   approval: z.object(approvalShape).optional(),
@@ -62,4 +62,4 @@ export const promptSchema = z.object({
   forwarded: z.boolean().optional(),
 });
 /** An open question, or a descendant's call that waits for approval. */
-export type Prompt = z.infer<typeof promptSchema>;
+export type Inquiry = z.infer<typeof inquirySchema>;

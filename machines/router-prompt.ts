@@ -35,14 +35,14 @@ export interface Work {
   calls: readonly { name: string; arguments: string; running: boolean }[];
 }
 
-type Prompt = {
+type RouterRequest = {
   purpose: "router";
   instructions: string;
   messages: [{ role: "user"; text: string }];
   tools: [];
 };
 
-const promptOf = (instructions: string, ...parts: string[]): Prompt => ({
+const promptOf = (instructions: string, ...parts: string[]): RouterRequest => ({
   purpose: "router",
   instructions,
   messages: [{ role: "user", text: parts.filter(Boolean).join("\n\n") }],
@@ -63,11 +63,11 @@ function accountOf({ requests, said, writing, calls }: Work): string {
   ].join("\n");
 }
 
-export const routerPrompt = (work: Work, message: string): Prompt =>
+export const routerPrompt = (work: Work, message: string): RouterRequest =>
   promptOf(INSTRUCTIONS, accountOf(work), `The new message: ${quote(clip(message, 4000))}`);
 
 /** The agent's `instructions` tell the router what matters to it. */
-export function triagePrompt(work: Work, event: AgentEvent, instructions: string): Prompt {
+export function triagePrompt(work: Work, event: AgentEvent, instructions: string): RouterRequest {
   const { source, channel, context, attachments, content } = event;
   const about = JSON.stringify({ source, channel, context, attachments: attachments?.length });
   return promptOf(

@@ -8,7 +8,7 @@ import { isInbound, type Metadata } from "./event.ts";
 import type { RestoredState } from "./journal/replay.ts";
 import { UNAPPROVED } from "./markers.ts";
 import type { Draft } from "./output.ts";
-import type { OpenQuestion, Prompt } from "./relay.ts";
+import type { Inquiry, OpenQuestion } from "./relay.ts";
 import { openQuestions } from "./typed-answer.ts";
 
 /** What an agent is doing now, as `status()` reports it. */
@@ -116,7 +116,7 @@ export function statusOf({ state, context, spent, modelWaits }: Known): AgentSta
               approval: { reason: call.approval.reason, arguments: call.arguments },
             }),
         })),
-      ...context.prompts.flatMap(relayedCall),
+      ...context.inquiries.flatMap(relayedCall),
     ],
     ...(questions.length > 0 && { questions }),
     tasks: listTasks(context).map(describeTask),
@@ -128,7 +128,7 @@ export function statusOf({ state, context, spent, modelWaits }: Known): AgentSta
   };
 }
 
-function relayedCall({ id, approval, forwarded }: Prompt): AgentStatus["calls"] {
+function relayedCall({ id, approval, forwarded }: Inquiry): AgentStatus["calls"] {
   if (!approval || forwarded) return [];
   const { name, agent, reason, arguments: input } = approval;
   return [{ id, name, started: false, approval: { reason, arguments: input }, agent }];

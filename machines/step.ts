@@ -81,7 +81,7 @@ export type ChartEvent =
   | { type: "alarm"; now: number }
   | ({ type: "approval.given"; id: string } & Decided)
   | { type: "relay"; news: Relay; from?: { child: Address; seq: number } }
-  | { type: "prompt.forward"; id: string; response: Decided | { text: string } }
+  | { type: "inquiry.forward"; id: string; response: Decided | { text: string } }
   | { type: "withdraw"; id: string }
   | { type: "created" }
   | { type: "reset" }
@@ -141,8 +141,8 @@ export interface Effects {
   report: { parent: Parent; status: TaskNews["status"]; content: Json };
   /** Tells the parent, if there is one. */
   relay: Relay;
-  /** Gives a child the person's response to a prompt that came through it. */
-  respond: { to: Address } & Omit<ChartEventOf<"prompt.forward">, "type">;
+  /** Gives a child the person's response to an inquiry that came through it. */
+  respond: { to: Address } & Omit<ChartEventOf<"inquiry.forward">, "type">;
   haltDescendant: Address;
   /** Answers with `alarm`, through the inbox, so that the agent need not stay in memory. */
   setAlarm: { at: number };

@@ -13,8 +13,8 @@ const WITHHELD =
 /** The event without the user's words. */
 export const withheld = (event: AgentEvent): AgentEvent => ({ ...event, content: WITHHELD });
 
-export const openQuestions = ({ prompts }: StoredContext): OpenQuestion[] =>
-  prompts.flatMap(({ question, forwarded }) => (question && !forwarded ? question : []));
+export const openQuestions = ({ inquiries }: StoredContext): OpenQuestion[] =>
+  inquiries.flatMap(({ question, forwarded }) => (question && !forwarded ? question : []));
 
 /** Its words in lower case, with a space at each end, so that a search finds only whole words. */
 const wordsOf = (text: string): string =>
@@ -33,7 +33,7 @@ function namesOption(text: string, { options = [] }: OpenQuestion): boolean {
 
 /** The question that a queued event answers, or `withheld` if it may hold a secret. Any other is an ordinary event. */
 export function answeredBy(event: AgentEvent, context: StoredContext): OpenQuestion | "withheld" | undefined {
-  if (context.prompts.length === 0 || !isFromUser(event)) return undefined;
+  if (context.inquiries.length === 0 || !isFromUser(event)) return undefined;
   const open = openQuestions(context);
   const text = textOf(event.content).trim();
   if (!text) return undefined;

@@ -101,9 +101,9 @@ export function prepareInjection(agent: Agent, given: DecodedEvent): () => void 
   // A turn that started now would outlast the delete.
   if (agent.isEnding() || agent.restored.seen.has(given.id)) return () => {};
   const { task, content } = given.event;
-  if (task?.answered && agent.context().prompts.some(({ id, via }) => id === task.id && via)) {
+  if (task?.answered && agent.context().inquiries.some(({ id, via }) => id === task.id && via)) {
     const response = { text: agent.secrets.mask(textOf(content)) };
-    return () => agent.send({ type: "prompt.forward", id: task.id, response });
+    return () => agent.send({ type: "inquiry.forward", id: task.id, response });
   }
   const checked = check(agent, given);
   if ("problem" in checked) throw new SafepointError("invalid_event", checked.problem);
@@ -129,7 +129,7 @@ function accept(
   });
   const event = question ? withTaskName(agent, asAnswer(sent, question)) : sent;
   if (question?.agent)
-    agent.send({ type: "prompt.forward", id: question.id, response: { text: textOf(sent.content) } });
+    agent.send({ type: "inquiry.forward", id: question.id, response: { text: textOf(sent.content) } });
   if (event.parent?.depth && !agent.context().parent) {
     const { depth } = event.parent;
     agent.send({

@@ -12,7 +12,7 @@ import { noteHeard } from "../thinking/heard.ts";
 const MAY_OVERTAKE = new Set(["wake", "approve", "relay", "expect", "heard"]);
 
 const isRelayed = (agent: Agent, id: string): boolean =>
-  agent.context().prompts.some((prompt) => prompt.id === id && prompt.via);
+  agent.context().inquiries.some((inquiry) => inquiry.id === id && inquiry.via);
 
 /** Carries out a message from the `control` lane. */
 export function handleCommand(
@@ -42,7 +42,7 @@ export function handleCommand(
     case "approve": {
       const { command: _, callId, approved, ...decider } = given;
       const response = { approved, decider: agent.secrets.maskJson(decider) };
-      if (isRelayed(agent, callId)) send({ type: "prompt.forward", id: callId, response });
+      if (isRelayed(agent, callId)) send({ type: "inquiry.forward", id: callId, response });
       else send({ type: "approval.given", id: callId, ...response });
       break;
     }

@@ -1,4 +1,3 @@
-import { newId } from "../../base/id.ts";
 import type { AssistantEntry, Entry } from "../entry.ts";
 import type { AgentEvent } from "../event.ts";
 import { withHeard } from "../heard.ts";
@@ -93,7 +92,7 @@ class Builder {
   #tool({ callId, name, status, text }: Of<"tool">): void {
     if (status === "started") {
       if (this.#awaited.has(callId) || this.#tasks.has(callId)) return;
-      const message = this.#message ?? { type: "assistant", id: newId(), text: "", calls: [] };
+      const message = this.#message ?? { type: "assistant", id: `calls:${callId}`, text: "", calls: [] };
       if (message.calls.length === 0) this.#say(message);
       message.calls.push({ id: callId, name, arguments: text });
       this.#message = message;

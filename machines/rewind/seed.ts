@@ -2,7 +2,6 @@
 
 import { z } from "zod";
 import type { Attachment } from "../../base/attachment.ts";
-import { newId } from "../../base/id.ts";
 import { clip, toText } from "../../base/text.ts";
 import { hasWork, isForeground, isWanted, type StoredContext } from "../context.ts";
 import { type Entry, entrySchema } from "../entry.ts";
@@ -30,7 +29,7 @@ interface PastMessage {
 
 export function seedFrom(
   messages: readonly PastMessage[],
-  { resultChars }: { resultChars: number },
+  { resultChars, newId }: { resultChars: number; newId(): string },
 ): Omit<Seed, "metadata"> {
   const outputs: Output[] = [];
   let unanswered: string | undefined;

@@ -40,12 +40,12 @@ function refuse(step: Step, waiting: Call, decision: Omit<Decision, "approved">)
 }
 
 /** It waits for approval, or its tool awaits a sub-agent that waits for a person. */
-const waitsForPerson = (call: Call, { calls, prompts }: StoredContext): boolean =>
+const waitsForPerson = (call: Call, { calls, inquiries }: StoredContext): boolean =>
   awaitsApproval(call) ||
   (call.phase === "running" &&
     calls.some(
       ({ remote }) =>
-        remote?.owner === call.id && prompts.some(({ via }) => via && via.name === remote.child?.name),
+        remote?.owner === call.id && inquiries.some(({ via }) => via && via.name === remote.child?.name),
     ));
 
 /** A person may take days. If the turn waits for nothing else, and another event waits for the turn, it goes on. */

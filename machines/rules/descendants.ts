@@ -1,7 +1,7 @@
 // What an agent knows of its descendants: what they ask of the person, and which work on after their tasks.
 import { type Address, keyOf } from "../../base/address.ts";
 import { isWanted, type StoredContext } from "../context.ts";
-import type { Prompt } from "../relay.ts";
+import type { Inquiry } from "../relay.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { upsert } from "../step.ts";
 import { publishDecision } from "./decisions.ts";
@@ -10,7 +10,7 @@ import { publishDecision } from "./decisions.ts";
 const isWithin = ({ name }: Address, top: Address): boolean => `${name}/`.startsWith(`${top.name}/`);
 
 /** Whether the work that it belongs to is still wanted. */
-function isLive({ id, approval, question }: Prompt, { calls, working }: StoredContext): boolean {
+function isLive({ id, approval, question }: Inquiry, { calls, working }: StoredContext): boolean {
   const { agent } = approval ?? question ?? {};
   if (!agent) return calls.some((call) => call.id === id && isWanted(call));
   return (
@@ -24,10 +24,10 @@ export function recordRelay(step: Step, { news, from }: ChartEventOf<"relay">): 
   const { context } = step;
   if (from) context.relayed = from.seq;
   const via = from?.child;
-  const known = (id: string): Prompt | undefined => context.prompts.find((prompt) => prompt.id === id);
-  const open = (prompt: Prompt): boolean => {
-    if (known(prompt.id) || !isLive(prompt, context)) return false;
-    context.prompts = [...context.prompts, prompt];
+  const known = (id: string): Inquiry | undefined => context.inquiries.find((inquiry) => inquiry.id === id);
+  const open = (inquiry: Inquiry): boolean => {
+    if (known(inquiry.id) || !isLive(inquiry, context)) return false;
+    context.inquiries = [...context.inquiries, inquiry];
     return true;
   };
   if (news.type === "approval") {
@@ -41,10 +41,10 @@ export function recordRelay(step: Step, { news, from }: ChartEventOf<"relay">): 
     }
   } else if (news.type === "decision") {
     if (known(news.callId)) step.do("publish", news);
-    context.prompts = context.prompts.filter(({ id }) => id !== news.callId);
+    context.inquiries = context.inquiries.filter(({ id }) => id !== news.callId);
   } else if (news.type === "question.ended") {
-    const prompt = known(news.id);
-    if (prompt) close(step, prompt);
+    const inquiry = known(news.id);
+    if (inquiry) close(step, inquiry);
   } else if (news.agent) {
     const id = keyOf(news.agent);
     const others = context.working.filter((each) => each.id !== id);
@@ -54,8 +54,8 @@ export function recordRelay(step: Step, { news, from }: ChartEventOf<"relay">): 
   step.raise({ type: "review" });
 }
 
-function close(step: Step, { id, approval, question }: Prompt): void {
-  step.context.prompts = step.context.prompts.filter((prompt) => prompt.id !== id);
+function close(step: Step, { id, approval, question }: Inquiry): void {
+  step.context.inquiries = step.context.inquiries.filter((inquiry) => inquiry.id !== id);
   if (approval) {
     const reason = "The sub-agent was stopped.";
     const { name, agent } = approval;
@@ -66,19 +66,20 @@ function close(step: Step, { id, approval, question }: Prompt): void {
   }
 }
 
-/** Closes the prompts of work that has ended or was stopped. Only a sub-agent knows how a forwarded decision ends. */
-export function closePrompts(step: Step): void {
+/** Closes the inquiries of work that has ended or was stopped. Only a sub-agent knows how a forwarded decision ends. */
+export function closeInquiries(step: Step): void {
   const { context } = step;
-  for (const prompt of context.prompts)
-    if (!(prompt.approval && prompt.forwarded) && !isLive(prompt, context)) close(step, prompt);
+  for (const inquiry of context.inquiries)
+    if (!(inquiry.approval && inquiry.forwarded) && !isLive(inquiry, context)) close(step, inquiry);
 }
 
 /** Sends the person's response one level down. It takes the way of a halt, so the earlier of the two wins. */
-export function forwardResponse(step: Step, { id, response }: ChartEventOf<"prompt.forward">): void {
-  const prompt = step.context.prompts.find((each) => each.id === id);
-  if (!prompt?.via || prompt.forwarded || !("text" in response ? prompt.question : prompt.approval)) return;
-  step.context.prompts = upsert(step.context.prompts, { ...prompt, forwarded: true });
-  step.do("respond", { to: prompt.via, id, response });
+export function forwardResponse(step: Step, { id, response }: ChartEventOf<"inquiry.forward">): void {
+  const inquiry = step.context.inquiries.find((each) => each.id === id);
+  if (!inquiry?.via || inquiry.forwarded || !("text" in response ? inquiry.question : inquiry.approval))
+    return;
+  step.context.inquiries = upsert(step.context.inquiries, { ...inquiry, forwarded: true });
+  step.do("respond", { to: inquiry.via, id, response });
 }
 
 /** Halts the descendants that work outside their tasks. Each then stops its own. */

@@ -165,7 +165,7 @@ function offers({ value, context }) {
     ...when(
       value === "idle" && !call && !item,
       { type: "relay", news: { type: "question.ended", id: "q" } },
-      { type: "prompt.forward", id: "q", response: { text: "Yes." } },
+      { type: "inquiry.forward", id: "q", response: { text: "Yes." } },
     ),
     ...when(
       value === "idle" && !call && !item,

@@ -147,7 +147,7 @@ function offers({ value, context }, pick, now) {
       },
     ]),
     ...when(context.working.length > 0 || context.calls.some(({ remote }) => remote?.child), relayed),
-    ...context.prompts.map(({ id }) => ({ type: "prompt.forward", id, response })),
+    ...context.inquiries.map(({ id }) => ({ type: "inquiry.forward", id, response })),
     ...when(context.closing, { type: "recovered" }),
     ...when(context.alarm !== null, { type: "alarm", now }),
     ...when(context.stop, { type: "grace.over" }),
