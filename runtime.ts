@@ -9,6 +9,7 @@ import { runtimeOptionsSchema, startRuntime } from "./actors/runtime.ts";
 import { kindSchema } from "./base/address.ts";
 import { Log } from "./base/log.ts";
 import { functionSchema, orFunction, readOptions } from "./base/validation.ts";
+import type { Bus } from "./bus/bus.ts";
 import type { TelemetryOptions } from "./integrations/telemetry/telemetry.ts";
 import { OpenTelemetry } from "./integrations/telemetry/telemetry.ts";
 import type { Metadata } from "./machines/event.ts";
@@ -27,12 +28,18 @@ import {
 import { schedulesPlugin, schedulesSchema } from "./plugins/schedules/index.ts";
 import { subscriptionsPlugin } from "./plugins/subscriptions/index.ts";
 import { timers } from "./plugins/timers/index.ts";
+import { callerOf, startOrReplace } from "./reload.ts";
 
 declare module "./actors/index.ts" {
   interface RuntimeOptions {
     /** Sources of events. Give each worker the same ones: an event is stored once, however many see it. */
     channels?: readonly Channel[];
     telemetry?: TelemetryOptions;
+    /**
+     * Whether it takes over from this process's earlier runtimes that run any of its kinds on the same bus. They go on
+     * as clients, and close with it. Default: only after a hot reload. See docs/bundlers.md.
+     */
+    replace?: boolean;
   }
 }
 
@@ -80,6 +87,7 @@ export function defineAgent<Meta = Metadata>(given: AgentDefinition<Meta>): Defi
 const optionsSchema = runtimeOptionsSchema.extend({
   channels: channelsSchema.optional(),
   telemetry: z.strictObject({ content: z.boolean().optional() }).optional(),
+  replace: z.boolean().optional(),
 });
 
 /**
@@ -96,14 +104,19 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
   agents.forEach(defineAgent);
   const log = new Log(options.logger);
   const telemetry = new OpenTelemetry(log, options.telemetry);
-  return telemetry.untraced(() =>
-    startRuntime(options, {
-      log,
-      telemetry,
-      pluginsFor: (definition) => builtInPlugins(definition, channels),
-      extendHandle: withMessaging,
-      requests: MESSAGING_REQUESTS,
-      startServices: (host) => channels.map((channel) => runChannel(channel, host)),
-    }),
-  );
+  const start = (bus: Bus) =>
+    telemetry.untraced(() =>
+      startRuntime(
+        { ...options, bus },
+        {
+          log,
+          telemetry,
+          pluginsFor: (definition) => builtInPlugins(definition, channels),
+          extendHandle: withMessaging,
+          requests: MESSAGING_REQUESTS,
+          startServices: (host) => channels.map((channel) => runChannel(channel, host)),
+        },
+      ),
+    );
+  return startOrReplace(options, { caller: callerOf(createRuntime), log, start });
 }

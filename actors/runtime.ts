@@ -75,8 +75,11 @@ export interface Extensions {
 /** The part of a plugin's host that is the same for all kinds. */
 type RuntimeHost = Omit<PluginHost, "kind" | "create" | "activeAgents" | "onServing">;
 
+/** After `retire`, a runtime has handed its agents over, and goes on as a client. */
+export type StartedRuntime = Runtime & { retire(): Promise<void> };
+
 /** It takes options and definitions that have been checked. */
-export async function startRuntime(options: RuntimeOptions, extensions: Extensions): Promise<Runtime> {
+export async function startRuntime(options: RuntimeOptions, extensions: Extensions): Promise<StartedRuntime> {
   const { agents = [], clock = systemClock } = options;
   const { log, telemetry } = extensions;
   const { report, inform } = log;
@@ -163,11 +166,16 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
   }
 
   let services: ReturnType<Extensions["startServices"]> = [];
-  async function shutDown(): Promise<void> {
+  async function handOver(): Promise<void> {
     closing.abort();
     await Promise.all(services.map(({ stop }) => stop()));
     await bus.drain();
     await Promise.all([...owners].map((owner) => owner.close()));
+  }
+  let retired: Promise<void> | undefined;
+  const retire = (): Promise<void> => (retired ??= handOver());
+  async function shutDown(): Promise<void> {
+    await retire();
     client.close();
     await client.settled();
     // Lets the requests that the close has cut short send their answers.
@@ -192,7 +200,7 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
   }
 
   let closed: Promise<void> | undefined;
-  return { ...directory, close: () => (closed ??= shutDown()) };
+  return { ...directory, retire, close: () => (closed ??= shutDown()) };
 }
 
 function refuseRepeats(what: string, all: readonly { name: string }[]): void {

@@ -1,5 +1,2 @@
-import { createRequire } from "node:module";
-
-/** Safepoint's own version, as other programs are told it. */
-export const packageVersion = (): string =>
-  (createRequire(import.meta.url)("safepoint/package.json") as { version: string }).version;
+/** Safepoint's own version. It is written here because a bundle has no package.json, and a test keeps the two equal. */
+export const VERSION = "0.1.0";

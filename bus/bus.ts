@@ -11,6 +11,8 @@ import type { Delta, Output } from "../machines/output.ts";
 export interface Bus {
   /** Called once by each runtime. */
   connect(host: Host): Promise<BusConnection>;
+  /** Where its data lives, so that a reloaded module finds its earlier runtime. An `exclusive` place opens only once. */
+  readonly place?: { name: string; exclusive?: boolean };
 }
 
 export interface Host {

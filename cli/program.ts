@@ -1,5 +1,5 @@
 import { Command, CommanderError } from "commander";
-import { packageVersion } from "../base/version.ts";
+import { VERSION } from "../base/version.ts";
 import { CommandError, EXIT, type ExitCode, exitCodeOf, failureOf } from "./failure.ts";
 import { addCommands } from "./grammar.ts";
 import { createPrinter, type Printer, warn } from "./view/printer.ts";
@@ -22,7 +22,7 @@ Exit codes:
 export async function run(args: string[]): Promise<ExitCode> {
   const program = new Command("safepoint")
     .description("Run LLM agents that can be interrupted at any moment, and talk to them.")
-    .version(packageVersion())
+    .version(VERSION)
     .option("--json", "print JSON lines on stdout, errors too")
     .addHelpText("after", OVERVIEW)
     .configureHelp({ showGlobalOptions: true })

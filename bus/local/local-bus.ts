@@ -36,7 +36,9 @@ export function memoryBus(options: BusOptions = {}): Bus {
 export function embeddedBus(options: EmbeddedBusOptions): Bus {
   const schema = optionsSchema.extend({ dir: z.string().min(1) });
   const { dir, retainOutputs } = readOptions("embeddedBus", schema, options);
-  return busOn((host) => sqliteDatabase(resolve(dir, "store"), host), { retainOutputs });
+  const folder = resolve(dir, "store");
+  const bus = busOn((host) => sqliteDatabase(folder, host), { retainOutputs });
+  return { ...bus, place: { name: folder, exclusive: true } };
 }
 
 interface BusOnOptions extends BusOptions {

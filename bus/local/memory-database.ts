@@ -1,7 +1,8 @@
+import { importCommonJs } from "../../base/bundling.ts";
 import type { Database, Page } from "./database.ts";
 
 export async function memoryDatabase(): Promise<Database> {
-  const { MemoryLevel } = await import("memory-level");
+  const { MemoryLevel } = await importCommonJs(import("memory-level"));
   const db = new MemoryLevel({ storeEncoding: "utf8" });
   await db.open();
   return {

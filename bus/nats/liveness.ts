@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { createRequire } from "node:module";
 import { MessageChannel, Worker } from "node:worker_threads";
 import type { Authenticator, ConnectionOptions } from "nats";
+import { dependencyFile, packageFolder } from "../../base/bundling.ts";
 import { within } from "../../base/clock.ts";
 import { SafepointError } from "../../base/error.ts";
 import { briefly } from "./dial.ts";
@@ -94,7 +94,9 @@ export async function startLiveness(
       signer,
       signed,
     };
-    const client = JSON.stringify(createRequire(import.meta.url).resolve("nats"));
+    const client = JSON.stringify(
+      dependencyFile(packageFolder("The worker's second connection to NATS"), "nats"),
+    );
     // tsx wraps functions in a call to `__name`.
     const source = `const __name = (f) => f; (${answerForBlockedThread})(require(${client}), require("node:worker_threads"))`;
     // The program's own loaders and instrumentation have no work there.

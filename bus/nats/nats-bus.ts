@@ -1,6 +1,8 @@
+import { createHash } from "node:crypto";
 import type { ConnectionOptions, NatsConnection } from "nats";
 import { z } from "zod";
 import { PLAIN_NAME } from "../../base/address.ts";
+import { importCommonJs } from "../../base/bundling.ts";
 import { readOptions } from "../../base/validation.ts";
 import type { Bus, BusOptions } from "../bus.ts";
 import { withClientOptions } from "./client-options.ts";
@@ -38,5 +40,24 @@ const optionsSchema = withClientOptions({
  */
 export function natsBus(options: NatsBusOptions): Bus {
   readOptions("natsBus", optionsSchema, options);
-  return { connect: async (host) => (await import("./connection.ts")).connectBus(options, host) };
+  return {
+    connect: async (host) => (await importCommonJs(import("./connection.ts"))).connectBus(options, host),
+    place: { name: placeOf(options) },
+  };
+}
+
+/** The credentials count, since each account has its own streams. */
+function placeOf({ namespace, connection, ...own }: NatsBusOptions): string {
+  const given = (connection as { options?: ConnectionOptions } | undefined)?.options ?? own;
+  const { servers, port, user, token, authenticator = [] } = given;
+  const identities = [authenticator].flat().map((each) => {
+    try {
+      return each();
+    } catch {
+      // The connection reports it.
+      return undefined;
+    }
+  });
+  const text = JSON.stringify([namespace, [servers].flat(), port, user, token, identities]);
+  return createHash("sha256").update(text).digest("hex");
 }

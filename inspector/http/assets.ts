@@ -1,8 +1,7 @@
 import { createHash } from "node:crypto";
 import { readdir, readFile } from "node:fs/promises";
-import { createRequire } from "node:module";
 import { dirname, extname, join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { dependencyFile, packageFolder } from "../../base/bundling.ts";
 
 export interface Assets {
   /** By name. They hold no data, so they need no token. */
@@ -20,8 +19,9 @@ const TYPES: Record<string, string> = {
 
 /** Reads all that the page needs, so that no request ever names a path on disk. */
 export async function loadAssets(): Promise<Assets> {
-  const folder = fileURLToPath(new URL("../assets", import.meta.url));
-  const { resolve } = createRequire(import.meta.url);
+  const code = packageFolder("The inspector");
+  const folder = join(code, "inspector/assets");
+  const resolve = (name: string): string => dependencyFile(code, name);
   const paths = Object.entries({
     ...Object.fromEntries((await readdir(folder)).map((name) => [name, join(folder, name)])),
     "preact.js": resolve("preact"),

@@ -1,5 +1,5 @@
 import { within } from "../../base/clock.ts";
-import { packageVersion } from "../../base/version.ts";
+import { VERSION } from "../../base/version.ts";
 import type { Endpoint, ServiceRequest } from "../../bus/nats/service.ts";
 import { every } from "./cadence.ts";
 import { HARNESS, subjectFor } from "./names.ts";
@@ -65,7 +65,7 @@ export async function register(
 
   const registering = host.register({
     name: AGENTS,
-    version: packageVersion(),
+    version: VERSION,
     description,
     metadata: { ...identity, kind: agent.address.kind },
     endpoints: [...prompted, endpoint("status", status)],

@@ -1,3 +1,4 @@
+import { importCommonJs } from "../../base/bundling.ts";
 import { Log } from "../../base/log.ts";
 import { type AgentProtocolOptions, readProtocolOptions } from "./options.ts";
 import { register } from "./registration.ts";
@@ -27,7 +28,7 @@ export async function serveAgentProtocol(options: AgentProtocolOptions): Promise
 
   const { report, inform } = new Log(settings.logger);
 
-  const { ServiceHost } = await import("../../bus/nats/service.ts");
+  const { ServiceHost } = await importCommonJs(import("../../bus/nats/service.ts"));
   const host = await ServiceHost.open({ connection, client, report, inform });
   const results = await Promise.allSettled(
     settings.agents.map((offer) => register(offer, { host, settings, report })),

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
+import { importCommonJs } from "../../base/bundling.ts";
 import { sleep } from "../../base/clock.ts";
 import { textIn } from "../../base/text.ts";
 import { readOptions } from "../../base/validation.ts";
@@ -50,7 +51,7 @@ export function natsChannel(options: NatsChannelOptions): Channel {
   const { subject, stream, existing = "skip", group = `safepoint-${name}`, connection, ...client } = own;
 
   async function run(link: ChannelLink): Promise<void> {
-    const { listen } = await import("../../bus/nats/listen.ts");
+    const { listen } = await importCommonJs(import("../../bus/nats/listen.ts"));
     await listen(
       { subject, stream, existing, group, connection, client },
       {

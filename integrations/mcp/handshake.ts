@@ -1,5 +1,5 @@
 import type { Client as SdkClient, Transport } from "@modelcontextprotocol/client";
-import { packageVersion } from "../../base/version.ts";
+import { VERSION } from "../../base/version.ts";
 import type { Era, Link } from "./link.ts";
 import { Client, UNTIMED } from "./sdk.ts";
 
@@ -40,7 +40,7 @@ export async function handshake(link: Link, discoverMs: number): Promise<SdkClie
 
 function clientFor(era: Era): SdkClient {
   const client = new Client(
-    { name: "safepoint", version: packageVersion() },
+    { name: "safepoint", version: VERSION },
     { versionNegotiation: { mode: era === "modern" ? { pin: REVISION } : "legacy" } },
   );
   // We read these ourselves: the SDK would refuse a whole list for one odd tool, and a whole result for one odd part.

@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import type { JSONRPCMessage, RequestId, TransportSendOptions } from "@modelcontextprotocol/client";
 import { within } from "../../base/clock.ts";
 import { markBigInts, unmarkJson } from "../../base/schema/bigint-json.ts";
-import { packageVersion } from "../../base/version.ts";
+import { VERSION } from "../../base/version.ts";
 import { httpRequest } from "./http-request.ts";
 import { Busy, Expired, type Link, Undelivered } from "./link.ts";
 import { withQuotedIntegers } from "./long-integers.ts";
@@ -49,7 +49,7 @@ export class HttpLink implements Link {
 
   constructor({ url, headers: given }: Endpoint) {
     const headers = new Headers(given);
-    if (!headers.has("user-agent")) headers.set("user-agent", `safepoint/${packageVersion()}`);
+    if (!headers.has("user-agent")) headers.set("user-agent", `safepoint/${VERSION}`);
     this.#transport = new StreamableHTTPClientTransport(new URL(url), {
       requestInit: { headers },
       reconnectionOptions: RECONNECTION,

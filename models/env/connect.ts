@@ -1,17 +1,17 @@
 // Makes the chosen model. Each client is given its key and URL, so it looks for no others.
 import type { Model } from "../../actors/index.ts";
 import { SafepointError } from "../../base/error.ts";
-import { importOptional } from "../../base/optional-imports.ts";
 import { openaiModel } from "../openai/openai-model.ts";
 import { responsesModel } from "../responses/responses-model.ts";
 import type { OpenaiClient } from "../shared/openai-client.ts";
+import { importPeer } from "../shared/peers.ts";
 import { type Choice, variable } from "./choice.ts";
 
 export const connect = (choice: Choice): Promise<Model> =>
   ({ openai, anthropic, gemini })[choice.provider](choice);
 
 export async function openaiClient({ key, baseURL }: Choice): Promise<OpenaiClient> {
-  const { OpenAI } = await importOptional("openai", import("openai"));
+  const { OpenAI } = await importPeer("openai");
   return new OpenAI({ apiKey: key, baseURL: baseURL ?? null });
 }
 
@@ -25,7 +25,7 @@ async function openai(choice: Choice): Promise<Model> {
 }
 
 async function anthropic({ model, key, keyName, baseURL }: Choice): Promise<Model> {
-  const { Anthropic } = await importOptional("@anthropic-ai/sdk", import("@anthropic-ai/sdk"));
+  const { Anthropic } = await importPeer("@anthropic-ai/sdk");
   const { anthropicModel } = await import("../anthropic/anthropic-model.ts");
   const credential =
     keyName === "ANTHROPIC_AUTH_TOKEN" ? { apiKey: null, authToken: key } : { apiKey: key, authToken: null };
@@ -33,7 +33,7 @@ async function anthropic({ model, key, keyName, baseURL }: Choice): Promise<Mode
 }
 
 async function gemini({ model, key, baseURL }: Choice): Promise<Model> {
-  const { createGoogleGenerativeAI } = await importOptional("@ai-sdk/google", import("@ai-sdk/google"));
+  const { createGoogleGenerativeAI } = await importPeer("@ai-sdk/google");
   const { aiSdkModel } = await import("../ai-sdk/ai-sdk-model.ts");
   // Google's own tools take this URL without the API's version.
   const versioned = baseURL?.replace(/(\/v1\w*)?\/*$/, (_, version = "/v1beta") => version);

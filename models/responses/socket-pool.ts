@@ -1,5 +1,5 @@
 import type { ModelRequest } from "../../actors/index.ts";
-import { importOptional } from "../../base/optional-imports.ts";
+import { importPeer } from "../shared/peers.ts";
 import type { ApiClient } from "../shared/secrets.ts";
 import { ResponsesSocket } from "./socket.ts";
 
@@ -32,7 +32,7 @@ export class SocketPool {
       socket.close();
     }
     if (clock.now() < this.#restsUntil) return undefined;
-    const { WebSocket } = await importOptional("ws", import("ws"));
+    const { WebSocket } = await importPeer("ws");
     let socket: ResponsesSocket | undefined;
     try {
       // The package's own socket class would come from our copy of it, which need not be the client's.

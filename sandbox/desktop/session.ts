@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { fileURLToPath } from "node:url";
+import { join } from "node:path";
+import { packageFolder } from "../../base/bundling.ts";
 import { withDeadline } from "../../base/clock.ts";
 import type { Running } from "../isolation/isolation.ts";
 import type { Sandbox } from "../sandbox.ts";
@@ -15,10 +16,10 @@ const CLOSE_MS = 10_000;
 const PROCESSES = 2048;
 const KEYSTROKES = 500;
 
-const POLICY = {
-  source: fileURLToPath(new URL("assets/policy.json", import.meta.url)),
+const policy = () => ({
+  source: join(packageFolder("The desktop"), "sandbox/desktop/assets/policy.json"),
   target: "/etc/chromium/policies/managed/safepoint.json",
-};
+});
 
 export interface SessionSettings {
   width: number;
@@ -51,7 +52,7 @@ export class Session {
       script: SUPERVISOR,
       argv: [randomUUID(), `${width}x${height}`],
       env: { DISPLAY: ":0", HOME: "/tmp/home" },
-      mounts: [profile, { ...socket, writable: true }, POLICY],
+      mounts: [profile, { ...socket, writable: true }, policy()],
       limits: { memoryBytes, processes: PROCESSES },
       online: true,
       nests: true,

@@ -1,5 +1,6 @@
 import { lstatSync, readdirSync, readlinkSync } from "node:fs";
-import { fileURLToPath } from "node:url";
+import { join } from "node:path";
+import { packageFolder } from "../../base/bundling.ts";
 import type { Isolation, Mount, Program, ResourceLimits, Running } from "./isolation.ts";
 import { bashArguments, findProgram, launch, succeeds, untilItWorks } from "./launch.ts";
 import { canWatchMemory, watchMemory } from "./memory-watch.ts";
@@ -14,7 +15,10 @@ export const SYSTEM_PATHS = [
 ];
 
 /** Files that replace the host's own inside a sandbox. They share one mount, since each mount takes time. */
-const STAND_INS: Mount = { source: fileURLToPath(new URL("assets", import.meta.url)), target: "/run/etc" };
+const standIns = (): Mount => ({
+  source: join(packageFolder("The sandbox"), "sandbox/isolation/assets"),
+  target: "/run/etc",
+});
 const LINKS = ["passwd", "group", "hosts"].flatMap((name) => [
   "--symlink",
   `/run/etc/${name}`,
@@ -54,7 +58,7 @@ export function bubblewrap(): Isolation {
       "/var/tmp",
     ];
     const start = (program: Program): Running => {
-      const mounts = [STAND_INS, ...program.mounts];
+      const mounts = [standIns(), ...program.mounts];
       const staged = owner ? asNobody(bwrap, mounts) : { argv: [bwrap], mounts };
       const argv = [...staged.argv, ...system, ...confining({ ...program, mounts: staged.mounts })];
       return withinMemory(launch(argv, { ...program.env, ...program.secrets }), program.limits.memoryBytes);

@@ -3,7 +3,7 @@ import type { Import } from "./module.ts";
 export const ROOT_ENTRY = "index.ts";
 export const KERNEL_ENTRY = "actors/index.ts";
 const PLUGIN_ENTRY = "plugins/*/index.ts";
-const ROOT = [ROOT_ENTRY, "runtime.ts"];
+const ROOT = [ROOT_ENTRY, "runtime.ts", "reload.ts"];
 const LIBRARY = ["integrations/", "plugins/", "models/", "actors/", "bus/", "machines/", "sandbox/", "base/"];
 
 /** All of the source. A name that ends in a slash is a folder. */
@@ -13,6 +13,7 @@ export const SOURCE = [...ROOT, "cli/", "inspector/", "simulator/", ...LIBRARY];
 const LAYERS: Record<string, readonly string[]> = {
   "index.ts": SOURCE,
   "runtime.ts": SOURCE,
+  "reload.ts": LIBRARY,
   "cli/": SOURCE,
   "inspector/": [...ROOT, ...LIBRARY],
   "simulator/": [...ROOT, ...LIBRARY],

@@ -1,7 +1,8 @@
-import { createRequire } from "node:module";
-import { extname } from "node:path";
-import { fileURLToPath } from "node:url";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { Worker } from "node:worker_threads";
+import { dependencyFile, packageFolder } from "../../../base/bundling.ts";
 import { messageOf, SafepointError } from "../../../base/error.ts";
 import type { Host } from "../../bus.ts";
 import type { Database } from "../database.ts";
@@ -78,12 +79,12 @@ export async function sqliteDatabase(folder: string, host: Pick<Host, "report">)
 }
 
 function startThread(workerData: string): Worker {
-  const file = new URL(`thread${extname(new URL(import.meta.url).pathname)}`, import.meta.url);
+  const folder = packageFolder("embeddedBus");
+  const file = join(folder, "bus/local/sqlite/thread");
+  // Run from source, as in the tests, it needs a loader.
+  const code = existsSync(`${file}.js`)
+    ? `import(${JSON.stringify(pathToFileURL(`${file}.js`))})`
+    : `require(${JSON.stringify(dependencyFile(folder, "tsx/cjs"))}); require(${JSON.stringify(`${file}.ts`)})`;
   // The process's own flags, such as --input-type, may not suit a thread.
-  const options = { workerData, execArgv: [] };
-  if (file.pathname.endsWith(".js")) return new Worker(file, options);
-  // Run from source, as in the tests.
-  const tsx = JSON.stringify(createRequire(import.meta.url).resolve("tsx/cjs"));
-  const code = `require(${tsx}); require(${JSON.stringify(fileURLToPath(file))});`;
-  return new Worker(code, { ...options, eval: true });
+  return new Worker(code, { workerData, execArgv: [], eval: true });
 }

@@ -15,7 +15,9 @@ function explained(error: unknown, { opening }: { opening: boolean }): Safepoint
   if (error instanceof SafepointError) return error;
   const code = codeOf(error);
   if (/^(SQLITE_BUSY|LEVEL_LOCKED)/.test(code)) {
-    const remedy = "Stop that one, choose another folder, or use natsBus to share agents between processes.";
+    const remedy =
+      "Stop that one, choose another folder, or use natsBus to share agents between processes. " +
+      "If a hot reload left it running in this process, give createRuntime `replace: true`.";
     return new SafepointError("bus_locked", `${dirname(path)} is in use by another runtime. ${remedy}`);
   }
   if (/^SQLITE_(CORRUPT|NOTADB|ERROR)/.test(code)) return damaged(path, messageOf(error));

@@ -1,13 +1,13 @@
 import { readdir, readFile } from "node:fs/promises";
 import { extname, join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { secureHeaders } from "hono/secure-headers";
 import { z } from "zod";
+import { packageFolder } from "../../../base/bundling.ts";
 import type { Login, Pass } from "./login.ts";
 
-const ASSETS = fileURLToPath(new URL("assets", import.meta.url));
+const ASSETS = join(packageFolder("A login"), "sandbox/desktop/login/assets");
 const MEDIA_TYPES: Record<string, string> = {
   ".html": "text/html",
   ".css": "text/css",

@@ -1,0 +1,5 @@
+import { runtime } from "../../../lib/runtime.js";
+
+export async function POST() {
+  return new Response((await runtime.agent("echo", "alice").ask("Hi.")).text);
+}
