@@ -68,6 +68,7 @@ function builtInPlugins(definition: AgentDefinition, channels: readonly Channel[
     ...identityPlugins(definition, declaration),
     ...messagingPlugins(definition),
     subscriptionsPlugin(definition, channels),
+    ...channels.flatMap(({ plugins = [] }) => plugins),
   ];
 }
 

@@ -66,6 +66,7 @@ export default defineConfig(({ mode }) => ({
     alias: {
       "safepoint/ai-sdk": source("integrations/ai-sdk/index.ts"),
       "safepoint/anthropic": source("models/anthropic/index.ts"),
+      "safepoint/chat": source("integrations/chat/index.ts"),
       "safepoint/email": source("integrations/email/index.ts"),
       "safepoint/mcp": source("integrations/mcp/index.ts"),
       "safepoint/inspector": source("inspector/index.ts"),

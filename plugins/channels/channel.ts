@@ -1,4 +1,4 @@
-import type { Envelope } from "../../actors/index.ts";
+import type { AgentHandle, Envelope, Plugin } from "../../actors/index.ts";
 import type { Address } from "../../base/address.ts";
 import type { Clock } from "../../base/clock.ts";
 import type { Json } from "../../base/json.ts";
@@ -75,6 +75,8 @@ export function splitOptions<Content, Options>(options: Options & ChannelOptions
 /** A source of events. Every worker runs every channel that it is given. */
 export interface Channel<Content = unknown> extends ChannelOptions<Content> {
   name: string;
+  /** Added to each kind of the runtime, for what must happen where the agent runs, such as sending its replies back. */
+  readonly plugins?: readonly Plugin<unknown>[];
   /**
    * Listens until `link.signal` aborts, and resolves when it has let go of everything. If it ends
    * sooner, that is reported, and it is run again with backoff. But if it rejects with `invalid_config`
@@ -97,6 +99,8 @@ export interface ChannelLink<Content = unknown> {
   deliver(event: ChannelEvent<Content>): Promise<void>;
   /** Whether any agent's `identity` declares this mail address. */
   isDeclared(email: string): Promise<boolean>;
+  /** A handle, for what is no event, such as a decision on an approval. */
+  agent(kind: string, name: string): AgentHandle;
   /** Reports a failure that the channel gets over by itself. */
   report(error: unknown): void;
   /** Small values that outlive the process, such as a cursor. All workers share them, and the last write wins. */
@@ -104,5 +108,6 @@ export interface ChannelLink<Content = unknown> {
     get(key: string): Promise<Json | undefined>;
     /** `undefined` removes the key. */
     set(key: string, value: Json | undefined): Promise<void>;
+    values(): Promise<Json[]>;
   };
 }

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { z } from "zod";
 import type { Envelope, PluginHost } from "../../actors/index.ts";
 import type { Address } from "../../base/address.ts";
-import { addressOf, addressSchema, keyOf, PLAIN_NAME } from "../../base/address.ts";
+import { addressOf, addressSchema, keyOf, kindSchema, PLAIN_NAME } from "../../base/address.ts";
 import { backoff } from "../../base/backoff.ts";
 import { sleep, within } from "../../base/clock.ts";
 import { asSafepointError, SafepointError } from "../../base/error.ts";
@@ -32,6 +32,7 @@ export const channelsSchema = z
       urgent: functionSchema.optional(),
       ...attentionShape,
       description: z.string().optional(),
+      plugins: z.array(z.object({ name: kindSchema })).optional(),
       run: functionSchema,
     }),
   )
@@ -74,9 +75,11 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
         ready: hasStarted,
         deliver: (event) => deliver(channel, event, { ...host, report }),
         isDeclared: async (email) => (await agentsAt(host, email)).length > 0,
+        agent: host.agent,
         state: {
           get: async (key) => shared.get(group, key),
           set: async (key, value) => shared.set(group, key, value),
+          values: async () => shared.values(group),
         },
       };
       const failure = await Promise.resolve()

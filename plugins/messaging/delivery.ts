@@ -39,7 +39,7 @@ export async function personOf(
   );
 }
 
-function record(agent: InboxAgent, id: string, delivery: Omit<Delivery, "at">): void {
+export function record(agent: InboxAgent, id: string, delivery: Omit<Delivery, "at">): void {
   change(agent, id, ({ deliveries }) => ({
     deliveries: [
       ...deliveries.filter(({ transport }) => transport !== delivery.transport),

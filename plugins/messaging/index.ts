@@ -1,3 +1,4 @@
+export { isToCarry, markCarriedRead, recordCarried } from "./carried.ts";
 export { answerSchema, MESSAGING_REQUESTS, withMessaging } from "./handle.ts";
 export { type Messaging, messagingSchema, type Person } from "./messaging.ts";
 export { messagingPlugins } from "./plugin.ts";

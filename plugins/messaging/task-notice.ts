@@ -4,6 +4,9 @@ import { hasFailedForLong } from "../../base/backoff.ts";
 import { personOf } from "./delivery.ts";
 import { inbox, tell } from "./inbox.ts";
 
+/** The id of a notice is this, and that of the call. */
+export const NOTICE_ID = "notice:";
+
 const LONG_TASK_MS = 60_000;
 /** The model is woken by the task's end, and has this long to tell the person in its own words. */
 const MODELS_TURN_MS = 60_000;
@@ -21,7 +24,7 @@ export const taskNoticePlugin = (definition: AgentDefinition): Plugin<z.infer<ty
         endedAt - (taskStartedAt ?? endedAt) >= (definition.messaging?.longTaskMs ?? LONG_TASK_MS);
       if (!isLong || name === "ask_user" || status === "aborted" || agent.status().parent) return;
       const text = `A task has ${status === "ok" ? "finished" : "failed"}: ${name}.`;
-      agent.records.put({ id: `notice:${callId}`, at: endedAt + MODELS_TURN_MS, data: { text, endedAt } });
+      agent.records.put({ id: NOTICE_ID + callId, at: endedAt + MODELS_TURN_MS, data: { text, endedAt } });
     },
   },
   async alarm({ id, data: { text, endedAt } }, agent) {

@@ -9,6 +9,7 @@ const PAGES: readonly [file: RegExp, page: string][] = [
   [/^models\/anthropic\//, "anthropic"],
   [/^models\/ai-sdk\//, "ai-sdk"],
   [/^(plugins|integrations)\/channels\/|^plugins\/identity\//, "channels"],
+  [/^integrations\/chat\//, "chat-apps"],
   [/^integrations\/email\//, "email"],
   [/^integrations\/mcp\//, "mcp"],
   [/^integrations\/transports\/|^plugins\/messaging\/transport/, "transports"],

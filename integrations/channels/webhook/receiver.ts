@@ -91,7 +91,7 @@ export function createReceiver(settings: Settings, link: ChannelLink): Receiver 
   return { receive, settled: () => Promise.all(storing) };
 }
 
-async function readBody({ headers, body }: Request, maxBytes: number): Promise<Uint8Array | Response> {
+export async function readBody({ headers, body }: Request, maxBytes: number): Promise<Uint8Array | Response> {
   const tooLarge = () => answer(413, `The body is over ${maxBytes} bytes.`);
   if (Number(headers.get("content-length")) > maxBytes) return tooLarge();
   const chunks: Uint8Array[] = [];

@@ -19,7 +19,8 @@ export async function standIn(service: Handler) {
   const server = createServer(async (incoming, outgoing) => {
     paths.push(String(incoming.url));
     const headers = incoming.headers as Record<string, string>;
-    const init = { method: incoming.method, headers, body: await buffer(incoming) };
+    const body = incoming.method === "GET" ? undefined : await buffer(incoming);
+    const init = { method: incoming.method, headers, body };
     const answer = await (script.shift() ?? service)(new Request(url + incoming.url, init));
     if (answer === "drop") outgoing.destroy();
     else outgoing.writeHead(answer.status, Object.fromEntries(answer.headers)).end(await answer.text());
