@@ -7,7 +7,7 @@ import { createTelegramAdapter } from "@chat-adapter/telegram";
 import { expect, onTestFinished } from "vitest";
 import { standIn } from "../transports/stand-in.ts";
 
-export const PEOPLE = { ann: 11, bob: 12, eve: 13, robot: 14 };
+const PEOPLE = { ann: 11, bob: 12, eve: 13, robot: 14 };
 const SECRET = "webhook-secret";
 const logger = { child: () => logger, debug() {}, info() {}, warn() {}, error() {} };
 
