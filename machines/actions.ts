@@ -80,7 +80,7 @@ export const RULES = {
   }),
   startCalls: ruleOn("journal.done", gate.startCalls, {
     effects: ["startTool", "callEnded", "append", "publish"],
-    raises: ["calls.done", "queue", "review"],
+    raises: ["calls.done", "queue", "record", "review"],
   }),
   recordResult: ruleOn("tool.done", tools.recordResult, {
     effects: ["abortTool", "endGrace", "callEnded", "append", "publish"],

@@ -68,6 +68,8 @@ export type TaskState = z.infer<typeof taskStateSchema>;
 const remoteSchema = z.object({
   /** Milliseconds since the Unix epoch. */
   deadline: z.number(),
+  /** What is left of its time, while that stands still because its sub-agent waits for an approval. */
+  timeLeft: z.number().optional(),
   /** The sub-agent that does the work. The call is `held` while it waits for its turn to start. */
   child: addressSchema.extend({ task: z.string() }).optional(),
   /** The call whose tool awaits this child, and so gets its outcome in the model's place. */
@@ -232,6 +234,7 @@ export interface ChartLimits {
   contextTokens: number;
   children: number;
   recoveries: number;
+  approvalMs: number;
 }
 
 export type AgentContext = StoredContext & { limits: ChartLimits };

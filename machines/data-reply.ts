@@ -29,7 +29,7 @@ export const renderReport = (schema: object): string =>
   `Your last reply is your report, and a program reads it. It ${onlyJson(schema)}`;
 
 export const renderFormat = (schema: object): string =>
-  `[Reply Format] A program reads your answer to this. Call tools first if you need to. Your last reply ${onlyJson(schema)}`;
+  `[Reply Format] A program reads your answer to this, and no other format holds for it. Call tools first if you need to. Your last reply ${onlyJson(schema)}`;
 
 export const renderInvalidReport = (problem: string): string =>
   `Your report is not valid. ${problem}\nReply with the mended JSON, and nothing else.`;

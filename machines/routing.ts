@@ -31,8 +31,7 @@ export function route(event: AgentEvent, situation: Situation): Route {
   if (event.content === undefined && typeof target === "string" && situation.hasSettled(target)) {
     return { strategy: "ignore", rule: "stale-halt" };
   }
-  // Only a halt can end an event that the model is working on.
-  if (event.withdraws !== undefined && !context.open.some(({ id }) => id === event.withdraws)) {
+  if (event.withdraws !== undefined && !hasHadEffect(event.withdraws, context)) {
     return { strategy: "ignore", rule: "withdraw" };
   }
   const unwaking = event.task && withoutWaking(event.task, context);
@@ -55,6 +54,10 @@ export function route(event: AgentEvent, situation: Situation): Route {
   const isWeighed = situation.hasTriage && isThirdParty(event) && !event.waitMs;
   return { strategy: "queue", rule: isWeighed ? "triage" : "default" };
 }
+
+/** Only a halt can end an event that the model is working on, or that has ended a question's task. */
+const hasHadEffect = (id: string, { open, queue }: StoredContext): boolean =>
+  open.some((each) => each.id === id) || queue.some((each) => each.id === id && each.event.task?.answered);
 
 /** News of a task may be only worth recording for the model, or tell it nothing at all. */
 function withoutWaking({ id, status }: TaskNews, { calls }: StoredContext): "record" | "ignore" | undefined {

@@ -6,7 +6,7 @@ import type { Call, StoredContext, StoredRecord, TaskState } from "./context.ts"
 import { type AgentState, awaitsApproval, isForeground } from "./context.ts";
 import { isInbound, type Metadata } from "./event.ts";
 import type { RestoredState } from "./journal/replay.ts";
-import { UNAPPROVED } from "./markers.ts";
+import { PROGRESS_CHARS, UNAPPROVED } from "./markers.ts";
 import type { Draft } from "./output.ts";
 import type { Inquiry, OpenQuestion } from "./relay.ts";
 import { openQuestions } from "./typed-answer.ts";
@@ -134,16 +134,24 @@ function relayedCall({ id, approval, forwarded }: Inquiry): AgentStatus["calls"]
   return [{ id, name, started: false, approval: { reason, arguments: input }, agent }];
 }
 
-function progressOf(call: Call): string | undefined {
+export function progressOf(call: Call, { inquiries }: StoredContext): string | undefined {
   if (awaitsApproval(call)) return UNAPPROVED;
-  return call.remote?.child && call.phase === "held" ? "waiting for its turn to start" : call.progress;
+  const child = call.remote?.child;
+  if (!child) return call.progress;
+  if (call.phase === "held") return "waiting for its turn to start";
+  const { approval, question } =
+    inquiries.find(({ via, forwarded }) => via?.name === child.name && !forwarded) ?? {};
+  if (approval) return `waiting for a person's approval of ${approval.name}`;
+  return question
+    ? clip(`waiting for the user's answer to: ${question.text}`, PROGRESS_CHARS)
+    : call.progress;
 }
 
-export const listTasks = ({ calls }: StoredContext): Task[] =>
-  calls.flatMap((call) => {
+export const listTasks = (context: StoredContext): Task[] =>
+  context.calls.flatMap((call) => {
     const { id, name, arguments: input, task, remote } = call;
     if (!task || call.dropped) return [];
-    const progress = progressOf(call);
+    const progress = progressOf(call, context);
     const agent = remote?.child && { kind: remote.child.kind, name: remote.child.name };
     return {
       id,

@@ -80,7 +80,7 @@ export type ChartEvent =
   | { type: "adopted"; parent: Pick<Parent, "kind" | "name" | "task" | "depth" | "root" | "notifies"> }
   | { type: "alarm"; now: number }
   | ({ type: "approval.given"; id: string } & Decided)
-  | { type: "relay"; news: Relay; from?: { child: Address; seq: number } }
+  | { type: "relay"; news: Relay; from?: { child: Address; seq: number; now: number } }
   | { type: "inquiry.forward"; id: string; response: Decided | { text: string } }
   | { type: "withdraw"; id: string }
   | { type: "created" }

@@ -1,6 +1,6 @@
 // Whether a plain message from the user answers an open question.
 import type { StoredContext } from "./context.ts";
-import { type AgentEvent, isFromUser, textOf } from "./event.ts";
+import { type AgentEvent, isFromUser, type Route, textOf } from "./event.ts";
 import type { OpenQuestion } from "./relay.ts";
 
 /** A longer message names no option. */
@@ -31,9 +31,16 @@ function namesOption(text: string, { options = [] }: OpenQuestion): boolean {
   return options.some((option, index) => words.includes(wordsOf(option)) || words === ` ${index + 1} `);
 }
 
-/** The question that a queued event answers, or `withheld` if it may hold a secret. Any other is an ordinary event. */
-export function answeredBy(event: AgentEvent, context: StoredContext): OpenQuestion | "withheld" | undefined {
-  if (context.inquiries.length === 0 || !isFromUser(event)) return undefined;
+/**
+ * The question that a queued event answers, or `withheld` if an event may hold a secret. Any other is an ordinary
+ * event, as is a cancel, which closes the questions.
+ */
+export function answeredBy(
+  event: AgentEvent,
+  { strategy }: Route,
+  context: StoredContext,
+): OpenQuestion | "withheld" | undefined {
+  if (context.inquiries.length === 0 || strategy === "cancel" || !isFromUser(event)) return undefined;
   const open = openQuestions(context);
   const text = textOf(event.content).trim();
   if (!text) return undefined;
@@ -44,9 +51,11 @@ export function answeredBy(event: AgentEvent, context: StoredContext): OpenQuest
     const isPlainQuestion = asksBack && /\s/.test(text) && !/\p{N}/u.test(text);
     if (!isOnlyOption && !isPlainQuestion) return "withheld";
   }
+  if (strategy !== "queue") return undefined;
   if (named.length === 1) return named[0];
   const [only] = open;
-  return open.length === 1 && !asksBack && !only?.options?.length ? only : undefined;
+  // An event that wants data comes from a program.
+  return open.length === 1 && !asksBack && !event.output && !only?.options?.length ? only : undefined;
 }
 
 /** The person's answer to a question, as the event that ends its task. */

@@ -40,9 +40,10 @@ export function receiveRelay(
   seq: number,
 ): void {
   if (seq <= agent.context().relayed || !agent.restored.children.has(keyOf(child))) return;
+  const from = { child, seq, now: agent.clock.now() };
   // The work began before the last halt, and news of it was still on its way.
   if (news.type === "work" && news.working && news.agent && (news.at ?? 0) < agent.haltedAt) {
     haltDescendant(agent, news.agent);
-    agent.send({ type: "relay", news: { ...news, working: false }, from: { child, seq } });
-  } else agent.send({ type: "relay", news, from: { child, seq } });
+    agent.send({ type: "relay", news: { ...news, working: false }, from });
+  } else agent.send({ type: "relay", news, from });
 }

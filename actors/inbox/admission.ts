@@ -119,7 +119,7 @@ function accept(
   const { id, metadata } = decoded;
   const named = withTaskName(agent, decoded.event);
   const chosen = ahead ? { strategy: ahead.strategy, rule: ahead.rule } : routeNow(agent, named);
-  const answered = chosen.strategy === "queue" ? answeredBy(named, agent.context()) : undefined;
+  const answered = answeredBy(named, chosen, agent.context());
   const [sent, question] = answered === "withheld" ? [withheld(named)] : [named, answered];
   const isDropped =
     sent.task && agent.context().calls.some((call) => call.id === sent.task?.id && call.dropped === "rewind");
@@ -161,7 +161,8 @@ function accept(
   if (chosen.strategy === "ignore") settle(agent, id, { status: "answered", text: "" });
   else if (isLeftOut) settle(agent, id, { status: "interrupted", text: "" });
   // It may object to a call, and no router can tell.
-  else if (answered === "withheld") agent.send({ type: "queue", event, unrouted: true });
+  else if (answered === "withheld" && chosen.strategy === "queue")
+    agent.send({ type: "queue", event, unrouted: true });
   else
     agent.send({
       ...toChartEvent(agent, fitted(agent, event, chosen), chosen),

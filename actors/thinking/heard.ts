@@ -1,5 +1,5 @@
 import type { Entry } from "../../machines/entry.ts";
-import { withHeard } from "../../machines/heard.ts";
+import { itemWithHeard, withHeard } from "../../machines/heard.ts";
 import type { Agent } from "../agent/agent.ts";
 
 /** Tells the model that only so much of a message has reached the person. A message that it does not have is ignored. */
@@ -8,14 +8,16 @@ export function noteHeard(
   { messageId: id, chars }: { messageId: string; chars: number },
 ): void {
   const { trajectory, thinking, context } = agent;
-  const isUnrecorded =
-    [...thinking.drafts].some(({ messageId }) => messageId === id) ||
-    context().queue.some(({ note }) => note?.type === "answered" && note.messageId === id);
-  if (isUnrecorded) thinking.heard.set(id, chars);
-  else if (trajectory.entries.some((entry) => withHeard(entry, { id, chars }))) {
-    agent.write({ entry: { type: "heard", id, chars } });
-    agent.write({ output: { type: "heard", messageId: id, chars } });
+  if ([...thinking.drafts].some(({ messageId }) => messageId === id)) {
+    thinking.heard.set(id, chars);
+    return;
   }
+  const [unread] = context().queue.flatMap((item) => itemWithHeard(item, { id, chars }) ?? []);
+  if (unread) agent.send({ type: "record", ...unread });
+  else if (trajectory.entries.some((entry) => withHeard(entry, { id, chars })))
+    agent.write({ entry: { type: "heard", id, chars } });
+  else return;
+  agent.write({ output: { type: "heard", messageId: id, chars } });
 }
 
 /** Adds an entry to the trajectory, with what is already known of how much of it was heard. */

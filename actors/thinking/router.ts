@@ -110,8 +110,11 @@ function workOf({ trajectory, context, state, thinking }: Agent): Work {
   const calls = context().calls.filter(isWanted);
   const draft = [...thinking.drafts].find(({ parallel }) => !parallel);
   const last = trajectory.entries.findLast(saidIn);
+  const sideAnswers = context().queue.flatMap(({ note }) =>
+    note?.type === "answered" ? startOf(note.answer, note.heard) : [],
+  );
   return {
-    said: draft?.text || (last && saidIn(last)),
+    said: [draft?.text || (last && saidIn(last)), sideAnswers.at(-1)].filter(Boolean).join("\n"),
     requests: requests.map(({ content }) => textOf(content)),
     writing: state() === "thinking",
     calls: calls.map((call) => ({

@@ -1,9 +1,10 @@
 import type { AgentEvent } from "../../machines/event.ts";
 import type { OutputBody } from "../../machines/output.ts";
 import { messageFor, type TrajectoryMessage } from "../../machines/projection.ts";
-import { renderSideBriefing } from "../../machines/side-briefing.ts";
+import { renderSideBriefing, unreadNotes } from "../../machines/side-briefing.ts";
 import type { Agent } from "../agent/agent.ts";
 import { exchangeOf, onlyReads, runSideCall } from "../calls/side-calls.ts";
+import { outputOf } from "./data.ts";
 import { callModel } from "./model-call.ts";
 import { buildPrompt } from "./prompt.ts";
 
@@ -39,9 +40,13 @@ async function converse(
   const tools = offered.filter(onlyReads);
   const question = messageFor([{ event }]);
   const draft = [...agent.thinking.drafts].find(({ parallel }) => !parallel)?.text;
-  const notes = renderSideBriefing({ briefing, draft, context: agent.context(), offered, readOnly: tools });
+  const context = agent.context();
+  const liftsFormat = purpose !== "side" && outputOf(agent) !== undefined;
+  const notes = renderSideBriefing({ briefing, draft, liftsFormat, context, offered, readOnly: tools });
+  const unread = unreadNotes(context);
   let messages: TrajectoryMessage[] = [
     ...agent.trajectory.messages(),
+    ...(unread.length > 0 ? [messageFor(unread)] : []),
     { ...question, text: [question.text, withEvents, notes].filter(Boolean).join("\n\n") },
   ];
 

@@ -3,6 +3,7 @@ import type { AgentEvent } from "../event.ts";
 import { withHeard } from "../heard.ts";
 import { type BatchItem, PLACEHOLDERS } from "../markers.ts";
 import type { Output } from "../output.ts";
+import { senderOf } from "../rules/queue.ts";
 import { entryOf, unpromptedNote } from "./notes.ts";
 
 type Of<Type extends Output["type"]> = Extract<Output, { type: Type }>;
@@ -13,8 +14,29 @@ type Of<Type extends Output["type"]> = Extract<Output, { type: Type }>;
  */
 export function rebuild(outputs: readonly Output[]): Entry[] {
   const builder = new Builder();
-  for (const output of outputs) if (!output.dropped) builder.take(output);
+  const standing = outputs.filter(({ dropped }) => !dropped);
+  const replaced = replacedIn(standing);
+  for (const output of standing)
+    if (output.type !== "input" || !replaced.has(output.id)) builder.take(output);
   return builder.finish();
+}
+
+/** The events that the model never read. A recorded one has settled by then, so only the order of outputs tells. */
+function replacedIn(outputs: readonly Output[]): Set<string> {
+  const [replaced, keyed] = [new Set<string>(), new Set<string>()];
+  const unread = new Map<string, string>();
+  for (const output of outputs) {
+    if (output.type === "input" && output.event.replaces !== undefined) {
+      const key = senderOf(output.event) + output.event.replaces;
+      const before = unread.get(key);
+      if (before !== undefined) replaced.add(before);
+      if (output.strategy === "record") unread.set(key, output.id);
+      keyed.add(output.id);
+    } else if (output.type === "settled" && output.status === "expired" && keyed.has(output.id))
+      replaced.add(output.id);
+    else if ((output.type === "reply" || output.type === "tool") && !output.parallel) unread.clear();
+  }
+  return replaced;
 }
 
 class Builder {
@@ -113,8 +135,7 @@ class Builder {
 
   #settled({ id, status, text }: Of<"settled">): void {
     const item = this.#queue.get(id);
-    if (item?.event.replaces !== undefined && status === "expired") this.#queue.delete(id);
-    else if (item && status === "expired") item.note = { type: "expired" };
+    if (item && status === "expired") item.note = { type: "expired" };
     else if (item && this.#sideAnswer === text) item.note = { type: "answered", answer: text };
     // The model had read it sooner than was thought, or a halt has appended it.
     else if (item && !item.note) this.#read();

@@ -4,6 +4,7 @@ import { isWanted, type StoredContext } from "../context.ts";
 import type { Inquiry } from "../relay.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { upsert } from "../step.ts";
+import { update } from "./call-list.ts";
 import { publishDecision } from "./decisions.ts";
 
 /** A descendant's name starts with those of its ancestors. */
@@ -51,7 +52,19 @@ export function recordRelay(step: Step, { news, from }: ChartEventOf<"relay">): 
     context.working = news.working ? [...others, { id, ...news.agent }] : others;
     step.do("relay", news);
   }
+  if (from && (news.type === "approval" || news.type === "decision")) moveDeadline(step, from);
   step.raise({ type: "review" });
+}
+
+/** The time that a person takes over an approval does not count towards the child's deadline. */
+function moveDeadline(step: Step, { child, now }: { child: Address; now: number }): void {
+  const { calls, inquiries, limits } = step.context;
+  const call = calls.find((each) => each.remote?.child?.name === child.name && isWanted(each));
+  if (!call?.remote) return;
+  const { timeLeft = call.remote.deadline - now, ...remote } = call.remote;
+  const waits = inquiries.some(({ approval, via }) => approval && via?.name === child.name);
+  const deadline = now + timeLeft + (waits ? limits.approvalMs : 0);
+  update(step, call, { remote: { ...remote, deadline, ...(waits && { timeLeft }) } });
 }
 
 function close(step: Step, { id, approval, question }: Inquiry): void {

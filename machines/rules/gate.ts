@@ -1,9 +1,9 @@
 import { awaitsApproval, type Call, type StoredContext, type Verdict, type Waiting } from "../context.ts";
 import type { AgentEvent } from "../event.ts";
-import { PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
+import { APPROVED, PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
 import { move } from "./call-list.ts";
-import { detach, finish, requestReview } from "./calls.ts";
+import { detach, finish, requestReview, resultEvent } from "./calls.ts";
 import { publishDecision } from "./decisions.ts";
 import { addNote } from "./queue.ts";
 
@@ -102,6 +102,11 @@ function confirmApproval(step: Step, call: Call): Call {
   if (!call.approval?.decider) return call;
   const { decider, ...approval } = call.approval;
   publishDecision(step, call, { approved: true, cause: "decided", ...decider });
+  // The model was told that it has not run.
+  if (call.task) {
+    const event = { ...resultEvent(call, "notice", APPROVED), id: `approved:${call.id}` };
+    step.raise({ type: "record", event, note: { type: "quiet" } });
+  }
   return { ...call, approval };
 }
 

@@ -17,7 +17,7 @@ export const isQueueFull = ({ queue, limits }: AgentContext): boolean =>
 
 export const isRecorded = ({ note }: Waiting): boolean => note?.type === "recorded";
 
-const senderOf = ({ source, channel, task }: AgentEvent): string =>
+export const senderOf = ({ source, channel, task }: AgentEvent): string =>
   JSON.stringify([Object.entries(source).sort(), channel, task?.id]);
 
 /** A side session has read its event, and the model must hear of the end of a task. */
@@ -86,8 +86,8 @@ export function startSideSession(step: Step, { event }: ChartEventOf<"parallel">
 }
 
 export function addNote(step: Step, { event, note, data }: Omit<ChartEventOf<"record">, "type">): void {
-  // A recorded event has settled, and may expire after that.
-  if (!step.context.queue.some((item) => item.id === event.id && isRecorded(item)))
+  // An event with a note has settled. Its note may change, as when it expires or its answer is cut off.
+  if (!step.context.queue.some((item) => item.id === event.id && item.note))
     settleNote(step, { event, note, data });
   if (note.type === "expired") dropUnreadMetadata(step, event.id);
   if (event.content !== undefined) place(step, { event, stage: "queued", note });

@@ -27,7 +27,7 @@ function offers({ value, context }, pick, now) {
     { type: "question.ended", id: "q" },
     { type: "work", working: pick([true, true, false]) },
   ]);
-  const relayed = { type: "relay", news: { ...news, agent: child }, from: { child, seq: now } };
+  const relayed = { type: "relay", news: { ...news, agent: child }, from: { child, seq: now, now } };
   const done = (...ids) => ({
     type: "model.done",
     turn,
