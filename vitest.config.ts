@@ -64,6 +64,7 @@ class SlowFirst extends BaseSequencer {
 export default defineConfig(({ mode }) => ({
   resolve: {
     alias: {
+      "safepoint/ag-ui": source("integrations/ag-ui/index.ts"),
       "safepoint/ai-sdk": source("integrations/ai-sdk/index.ts"),
       "safepoint/anthropic": source("models/anthropic/index.ts"),
       "safepoint/chat": source("integrations/chat/index.ts"),

@@ -29,11 +29,15 @@ export class Conversation {
   /** Oldest first. A reply follows the message that it answers, so a new one is not always the last. */
   messages: ChatMessage[] = [];
   subAgents: readonly SubAgent[] = [];
+  /** The questions that wait for the person, as of the last status. */
+  questions: NonNullable<AgentStatus["questions"]> = [];
   /** There are older messages than these. */
   hasEarlier = false;
   /** The ids of the events that the agent has rejected, which have no message. */
   readonly rejected = new Set<string>();
   #state: AgentState = "idle";
+  /** A task has ended, and the turn that reads its result has yet to show. */
+  #isWaking = false;
   #seq = 0;
   #at = new Date().toISOString();
   #firstAt: string | undefined;
@@ -47,6 +51,11 @@ export class Conversation {
   /** Whether there is anything for a Stop to end. */
   get isBusy(): boolean {
     return this.#state !== "idle" || this.messages.some(isUnsettled) || this.hasOpenCalls;
+  }
+
+  /** Whether a turn runs, or is about to. */
+  get isWorking(): boolean {
+    return this.#state !== "idle" || this.#isWaking || this.running !== undefined;
   }
 
   get hasOpenCalls(): boolean {
@@ -129,6 +138,7 @@ export class Conversation {
         break;
       case "state":
         this.#state = update.state;
+        this.#isWaking = false;
         break;
       case "rewind":
         for (const id of update.ids) this.rejected.delete(id);
@@ -138,7 +148,8 @@ export class Conversation {
   }
 
   /** Adds what no output tells: the sub-agents at work, and what began before the first output that was applied. */
-  applyStatus({ state, calls, tasks }: AgentStatus, { isFirst }: { isFirst: boolean }): void {
+  applyStatus({ state, calls, tasks, questions = [] }: AgentStatus, { isFirst }: { isFirst: boolean }): void {
+    this.questions = questions;
     if (isFirst) {
       this.#state = state;
       for (const { id: callId, name, approval, agent } of calls) {
@@ -177,6 +188,7 @@ export class Conversation {
   }
 
   #onRouted(id: string, strategy: string): void {
+    if (strategy === "cancel") this.#isWaking = false;
     if (strategy === "cancel") this.#end(this.running, "interrupted");
     if (strategy === "preempt") this.#end(this.running, "done");
     if (strategy === "cancel" || strategy === "preempt" || strategy === "parallel")
@@ -220,6 +232,8 @@ export class Conversation {
     const before = this.card(news.callId);
     const card = cardAfter(news, before);
     const home = this.homeOf(card.id);
+    if (before && isOpen(before) && !isOpen(card) && card.state !== "stopped" && !card.agent)
+      this.#isWaking = !this.running;
     if (home) this.#put(home, card);
     else if (news.type === "approval" && !news.turnId) this.#put(this.running ?? this.#aside(card.id), card);
     else if (news.type === "approval" || (news.type === "tool" && news.status === "started"))
@@ -271,6 +285,7 @@ export class Conversation {
     if (!side) {
       this.#end(this.running, "done");
       this.#main = id;
+      this.#isWaking = false;
     }
     return this.#insert({ id, replyTo, side, status: "running", parts });
   }

@@ -1,0 +1,138 @@
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import type { AgentHandle } from "../../actors/index.ts";
+import { SafepointError } from "../../base/error.ts";
+import { readOptions } from "../../base/validation.ts";
+import type { Conversation } from "../front-end/conversation.ts";
+import { FILE_PATH, fileResponse } from "../front-end/files.ts";
+import {
+  authorise,
+  eventStream,
+  type FrontEndOptions,
+  fetchHandler,
+  frontEndOptionsSchema,
+  Refusal,
+  readJson,
+  refusalOf,
+} from "../front-end/http.ts";
+import type { ChatMessage } from "../front-end/messages.ts";
+import { replyOf } from "../front-end/reply.ts";
+import { readConversation, type WatchOptions, watch } from "../front-end/watch.ts";
+import { type AgUiEvent, ClientCopy } from "./client-copy.ts";
+import { inputSchema } from "./input.ts";
+import { interruptsOf } from "./interrupts.ts";
+import { stateOf } from "./messages.ts";
+import { progressOf, type Run, startRun } from "./run.ts";
+
+/** The options of `agUiHandler`. The `chatId` that `agent` gets is AG-UI's `threadId`. */
+export interface AgUiOptions extends FrontEndOptions {
+  /** About how many entries of `history()` a messages snapshot goes back. Default: 500. */
+  historyLimit?: number | undefined;
+}
+
+const optionsSchema = frontEndOptionsSchema.extend({ historyLimit: z.int().positive().default(500) });
+
+/**
+ * A `fetch` handler that speaks AG-UI. A POST is a run, and a GET below its path gives one of a thread's files.
+ *
+ * @example
+ * const handler = agUiHandler({
+ *   async agent(request, threadId) {
+ *     const user = await userOf(request);
+ *     return user && runtime.agent("assistant", `${user.id}/${threadId}`);
+ *   },
+ * });
+ */
+export function agUiHandler(options: AgUiOptions): (request: Request) => Promise<Response> {
+  const { historyLimit: limit } = readOptions("agUiHandler", optionsSchema, options);
+  return fetchHandler(options, async (request) => {
+    const { pathname } = new URL(request.url);
+    const [, thread, blob] = FILE_PATH.exec(pathname) ?? [];
+    if (request.method === "GET" && thread && blob)
+      return fileResponse(await authorise(options, request, decode(thread)), blob, request);
+    if (request.method !== "POST") throw new Refusal(405, "A run must be a POST.");
+
+    const { body: input, request: copy } = await readJson(request, inputSchema, options);
+    const agent = await authorise(options, copy, input.threadId);
+    // Not the request's signal: a message that has arrived is stored, even if its sender has gone.
+    const before = await readConversation(agent, { signal: new AbortController().signal, limit });
+    const run = await startRun(agent, { input, before }, options);
+    const ids = { threadId: input.threadId, runId: input.runId ?? randomUUID() };
+    const client = new ClientCopy(
+      input,
+      `${pathname.replace(/\/$/, "")}/${encodeURIComponent(input.threadId)}`,
+    );
+    const from = Math.min(before.messages[0]?.seq ?? Infinity, run.reply?.from ?? Infinity);
+    return eventStream(request, {
+      produce: (signal) => eventsOf(agent, { run, client, ids, signal, limit, from }),
+      failure: (error) => ({ type: "RUN_ERROR", message: refusalOf(error, options).message }),
+    });
+  });
+}
+
+function decode(threadId: string): string {
+  try {
+    return decodeURIComponent(threadId);
+  } catch {
+    throw new Refusal(400, "That cannot be the id of a chat.");
+  }
+}
+
+async function* eventsOf(
+  agent: AgentHandle,
+  { run, client, ids, ...range }: { run: Run; client: ClientCopy; ids: object } & WatchOptions,
+): AsyncGenerator<AgUiEvent> {
+  yield { type: "RUN_STARTED", ...ids, protocolVersion: "1.0" };
+  let hasStarted = false;
+  for await (const conversation of watch(agent, range)) {
+    const asked = run.reply && conversation.user(run.reply.id);
+    // An earlier snapshot would take the user's own message off the page.
+    const isOnItsWay =
+      run.reply && (asked ? asked.seq === run.reply.replaces : !conversation.rejected.has(run.reply.id));
+    if (isOnItsWay && !hasStarted) continue;
+    // The conversation may change at each `yield`, so all events for this view of it are made first.
+    const { state, error } = isOnItsWay
+      ? { state: "stopped", error: undefined }
+      : progressOf(conversation, run);
+    const interrupts = state === "running" ? [] : interruptsOf(conversation, run.resumed);
+    const isOver = state !== "running";
+    const events = [
+      ...(hasStarted ? [] : [client.start(pastOf(conversation, run))]),
+      ...client.update(
+        isOver && interrupts.length === 0 ? conversation.messages.map(leftRunning) : conversation.messages,
+      ),
+      ...client.state(stateOf(conversation)),
+      ...(isOver ? client.finish() : []),
+    ];
+    hasStarted = true;
+    yield* events;
+    if (!isOver) continue;
+    const outcome =
+      interrupts.length > 0
+        ? { type: "interrupt", interrupts }
+        : { type: state === "stopped" ? "cancelled" : "success" };
+    yield state === "failed"
+      ? { type: "RUN_ERROR", message: error }
+      : { type: "RUN_FINISHED", ...ids, outcome };
+    return;
+  }
+  throw new SafepointError("closed", "The request or the runtime ended before the run did.");
+}
+
+/** What the first snapshot holds. All that the run brings about comes as events, however fast the agent is. */
+function pastOf(conversation: Conversation, { reply, before }: Run): ChatMessage[] {
+  if (!reply) return before.messages;
+  const own = new Set<ChatMessage>(replyOf(conversation, reply.id).messages);
+  return conversation.messages.filter((message) => !own.has(message));
+}
+
+/** To the client, a call that the run does not wait for is a task. */
+const leftRunning = (message: ChatMessage): ChatMessage =>
+  message.role === "assistant" && message.status === "running"
+    ? {
+        ...message,
+        parts: message.parts.map((part) =>
+          part.type === "tool" && part.state === "running" ? { ...part, state: "background" } : part,
+        ),
+      }
+    : message;
