@@ -68,11 +68,13 @@ const questionSchema = z.object({
   halt: z.boolean().optional(),
   /** Has the owner store all that it knows before it answers. */
   flush: z.boolean().optional(),
+  /** The asker will show the drafts among the outputs. */
+  drafts: z.boolean().optional(),
   secret: z.object({ task: z.string(), value: z.string().min(1) }).optional(),
 });
 export type Question = z.infer<typeof questionSchema>;
 
-export const asksTo = (act: "halt" | "flush", question: unknown): boolean =>
+export const asksTo = (act: "halt" | "flush" | "drafts", question: unknown): boolean =>
   questionSchema.safeParse(question).data?.[act] === true;
 
 type Known = Pick<RestoredState, "state" | "context" | "seen" | "spent" | "children" | "damage"> & {

@@ -164,7 +164,7 @@ export class Client {
       agent,
       after: options.after,
       onCaughtUp: options.onCaughtUp,
-      inspect: options.deltas ? () => this.inspect(agent) : undefined,
+      inspect: options.deltas ? () => this.inspect(agent, { drafts: true }) : undefined,
       onEnd: () => {
         this.#feeds.delete(feed);
         options.onEnd?.();

@@ -51,6 +51,8 @@ export class JournalWriter {
   #length: number;
   #entries: Entry[] = [];
   #updates: (Output | Delta)[] = [];
+  /** The updates of the commit that is under way. */
+  #sending: readonly (Output | Delta)[] = [];
   #messages: OutboxMessage[] = [];
   #erase: number | undefined;
   #erasing: boolean;
@@ -146,6 +148,11 @@ export class JournalWriter {
     this.write();
   }
 
+  /** Whether the first delta of some text still waits behind a commit. */
+  get holdsNewText(): boolean {
+    return [...this.#sending, ...this.#updates].some((update) => "offset" in update && update.offset === 0);
+  }
+
   emitDelta(delta: Delta): void {
     if (this.#dirty || this.#writing) this.#updates.push(delta);
     else if (!this.#stopped) this.#options.lease.emitDelta(delta);
@@ -184,8 +191,10 @@ export class JournalWriter {
       this.#options.beforeCommit();
       const outbox = { updates: this.#updates.splice(0), mail: this.#messages.splice(0), erase: this.#erase };
       this.#erase = undefined;
+      this.#sending = outbox.updates;
       if (this.#dirty) await this.#commit(outbox);
       if (!this.#stopped) await this.#send(outbox);
+      this.#sending = [];
     }
     this.#writing = undefined;
     if (this.#resting && !this.#stopped) this.#options.onRest();

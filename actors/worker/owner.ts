@@ -66,6 +66,9 @@ export class AgentOwner implements Owner {
         inbox.caughtUp().then(() => journal.flush()),
       );
     }
+    // The answer has the text so far, which must not reach a listener before the outputs that came first.
+    if (asksTo("drafts", question) && this.#agent.journal.holdsNewText)
+      await within(FLUSH_MS, this.#agent.journal.flush());
     const { restored, thinking, secrets, state, context } = this.#agent;
     return answerQuestion(question, {
       ...restored,

@@ -93,9 +93,9 @@ function stillWaits(conversation: Conversation, id: string): boolean {
 }
 
 /** Whether something waits for the person, and the turn, if there is one, can do nothing more until then. */
-function waitsForPerson({ messages, questions, running, isWorking }: Conversation): boolean {
+function waitsForPerson({ messages, questions, running, isWorking, hasUnseenCalls }: Conversation): boolean {
   const prompts = [...cardsOf(messages).filter(({ state }) => state === "approval"), ...questions];
-  if (prompts.length === 0) return false;
+  if (prompts.length === 0 || hasUnseenCalls) return false;
   if (!running) return !isWorking;
   const awaited = cardsOf([running]).filter(({ state }) => state === "running" || state === "approval");
   // A tool that awaits a sub-agent runs for as long as that waits.

@@ -38,6 +38,8 @@ export class Conversation {
   #state: AgentState = "idle";
   /** A task has ended, and the turn that reads its result has yet to show. */
   #isWaking = false;
+  /** The ids of the calls that the turn waits for, as of the last status. */
+  #awaited: readonly string[] = [];
   #seq = 0;
   #at = new Date().toISOString();
   #firstAt: string | undefined;
@@ -56,6 +58,11 @@ export class Conversation {
   /** Whether a turn runs, or is about to. */
   get isWorking(): boolean {
     return this.#state !== "idle" || this.#isWaking || this.running !== undefined;
+  }
+
+  /** Whether the turn has made a call that has no card yet, and that may need an approval too. */
+  get hasUnseenCalls(): boolean {
+    return this.running !== undefined && this.#awaited.some((id) => !this.#homes.has(id));
   }
 
   get hasOpenCalls(): boolean {
@@ -150,6 +157,7 @@ export class Conversation {
   /** Adds what no output tells: the sub-agents at work, and what began before the first output that was applied. */
   applyStatus({ state, calls, tasks, questions = [] }: AgentStatus, { isFirst }: { isFirst: boolean }): void {
     this.questions = questions;
+    this.#awaited = calls.map(({ id }) => id);
     if (isFirst) {
       this.#state = state;
       for (const { id: callId, name, approval, agent } of calls) {

@@ -37,7 +37,8 @@ export function replyOf(conversation: Conversation, id: string, decided: readonl
   if (waiting.some((card) => decided.includes(card.id))) return { messages, state: "running" };
   // A tool that awaits a sub-agent runs for as long as that waits.
   const isRunning = cards.some(({ state }) => state === "running") && !waiting.some(({ agent }) => agent);
-  if (waiting.length > 0 && !isRunning) return { messages, state: "approval" };
+  if (waiting.length > 0 && !isRunning && !conversation.hasUnseenCalls)
+    return { messages, state: "approval" };
 
   const last = messages.at(-1);
   if (asked ? isUnsettled(asked) : !last || last.status === "running") return { messages, state: "running" };

@@ -47,7 +47,7 @@ export async function* watch(agent: AgentHandle, options: WatchOptions): AsyncGe
         conversation.hasEarlier = false;
       }
       conversation.apply(update);
-      if (update.type === "tool" || update.type === "progress") due.status = true;
+      if (["tool", "approval", "progress"].includes(update.type)) due.status = true;
       mark("view");
     }
   }

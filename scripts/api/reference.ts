@@ -3,6 +3,7 @@ import type { PublicName } from "./public-names.ts";
 /** The manual's page for a name, by the file that declares it. The first match wins. */
 const PAGES: readonly [file: RegExp, page: string][] = [
   [/^integrations\/agent-protocol\//, "agent-protocol"],
+  [/^integrations\/ag-ui\//, "ag-ui"],
   [/^integrations\/xstate\//, "xstate"],
   [/^actors\/plugin\/|^base\/text|^machines\/step/, "plugins"],
   [/^integrations\/ai-sdk\/tools/, "library"],

@@ -40,7 +40,8 @@ describeBuses("an interrupt", (bus) => {
     const metadata = { safepoint: { options: ["Red", "Blue"], secret: false } };
     expect(outcome.interrupts).toMatchObject([{ reason: "input_required", metadata }]);
     expect(await client.resume(resolved({ answer: "Blue" }))).toMatchObject(SUCCESS);
-    expect(client.lines().slice(-2)).toEqual(["user: Blue", "assistant: Blue it is."]);
+    expect(client.lines()).toContain("tool: Blue");
+    expect(client.lines().at(-1)).toBe("assistant: Blue it is.");
     model.assertDone();
   });
 });
@@ -62,7 +63,7 @@ test.each([
 test.each([[undefined], ["yes"], [{ approved: true, editedArgs: { euros: 1 } }]])(
   "the payload %j is refused, and the call goes on waiting",
   async (payload) => {
-    const { client, post, handle } = await stage([call("refund")], refund());
+    const { client, post, handle } = await stage([call("refund")], { tools: refund().tools });
     const [{ id }] = (await client.say("Refund it.")).outcome.interrupts;
     expect((await post({ resume: [{ interruptId: id, ...resolved(payload) }] })).status).toBe(400);
     expect((await handle.status()).calls).toMatchObject([{ id, started: false }]);
@@ -83,7 +84,7 @@ test.each([
   [true, "tool: Refunded."],
   [false, "tool: Not approved."],
 ])("an approval that has become a task is still raised, and decided as %s", async (approved, result) => {
-  const { client, connect } = await stage([call("refund"), "Noon.", "Settled."], refund());
+  const { client, connect } = await stage([call("refund"), "Noon.", "Settled."], { tools: refund().tools });
   await client.say("Refund it.");
   const other = connect();
   expect((await other.say("What time is it?")).outcome.interrupts).toHaveLength(1);
@@ -137,7 +138,7 @@ test("a sub-agent's approval and question are interrupts of the root's run", asy
 });
 
 test("a stop closes what waits, and leaves no interrupt", async () => {
-  const { client, connect } = await stage([call("refund")], refund());
+  const { client, connect } = await stage([call("refund")], { tools: refund().tools });
   await client.say("Refund it.");
   const other = connect();
   expect((await other.act("stop")).outcome).toEqual({ type: "cancelled" });
