@@ -6,10 +6,9 @@ import type { AgentHandle } from "../../actors/index.ts";
 import { addressSchema } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
 import { describeFailure } from "./failures.ts";
-import { type ChatSender, isAmong, senderOf, threadOf } from "./options.ts";
-import type { Session } from "./session.ts";
+import { type ChatSender, isAmong } from "./options.ts";
+import { type Session, senderOf, threadOf } from "./session.ts";
 
-/** WhatsApp's most. */
 const PER_ROW = 3;
 const NOTICE_MS = 3_600_000;
 

@@ -34,7 +34,8 @@ export interface ChatChannel extends Channel<string> {
 export function chatChannel(options: ChatChannelOptions): ChatChannel {
   const [{ record, urgent, ...common }, own] = splitOptions({ ...options, to: undefined });
   const { name, maxBytes } = readOptions("chatChannel", optionsSchema, { ...own, to: options.to });
-  const settings: Settings = { ...options, name, maxBytes };
+  // The public type names no optional package.
+  const settings: Settings = { ...options, name, maxBytes, adapters: options.adapters as readonly Adapter[] };
   const webhooks = new Webhooks();
   let running: { chat: Chat; link: ChannelLink<string> } | undefined;
   // An agent may resume before the channel has started, and may still post while its runtime closes.

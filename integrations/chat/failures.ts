@@ -26,10 +26,18 @@ const SLACK_ERRORS: Record<string, Failed> = {
 
 /** What became of a post that has failed, and how long the platform asks to wait. */
 export function outcomeOf(error: unknown): { outcome: Failed; waitMs?: number } {
-  const { code, retryAfter, retryAfterMs, data } = Object(error);
-  if (RATE_LIMITED.has(code)) return { outcome: "retry", waitMs: retryAfterMs ?? (retryAfter ?? 0) * 1000 };
+  const {
+    code,
+    retryAfter,
+    retryAfterMs,
+    data,
+    originalError,
+    status = originalError?.status,
+  } = Object(error);
+  if (RATE_LIMITED.has(code) || status === 429)
+    return { outcome: "retry", waitMs: retryAfterMs ?? (retryAfter ?? 0) * 1000 };
   if (code === "slack_webapi_platform_error") return { outcome: SLACK_ERRORS[data?.error] ?? "refused" };
-  if (REFUSED.has(code)) return { outcome: "refused" };
+  if (REFUSED.has(code) || (status >= 400 && status < 500)) return { outcome: "refused" };
   return { outcome: neverConnected(error) ? "retry" : "unknown" };
 }
 

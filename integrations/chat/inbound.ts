@@ -6,8 +6,8 @@ import type { Address } from "../../base/address.ts";
 import { isStopWord } from "../../base/stop-words.ts";
 import type { ChannelEvent } from "../../plugins/channels/index.ts";
 import { describeFailure } from "./failures.ts";
-import { type ChatThread, isAmong, senderOf, threadOf } from "./options.ts";
-import type { Session } from "./session.ts";
+import { type ChatThread, isAmong } from "./options.ts";
+import { type Session, senderOf, threadOf } from "./session.ts";
 
 const MOST_FILES = 10;
 

@@ -1,2 +1,2 @@
 export { type ChatChannel, chatChannel } from "./chat-channel.ts";
-export type { ChatChannelOptions, ChatSender, ChatSenders, ChatThread } from "./options.ts";
+export type { ChatAdapter, ChatChannelOptions, ChatSender, ChatSenders, ChatThread } from "./options.ts";

@@ -3,10 +3,6 @@
 import type { Content, Root } from "chat";
 import { split } from "../transports/text.ts";
 
-/** Characters in one message, with some to spare. The default is for Discord. */
-const LIMITS: Record<string, number> = { slack: 11_000, telegram: 4000, whatsapp: 4000, teams: 11_000 };
-const DEFAULT_LIMIT = 1900;
-
 /** Parsing takes quadratic time at worst, so longer text goes as it is written. */
 const LONGEST_MARKDOWN = 32_000;
 
@@ -74,14 +70,14 @@ function harmless(node: Content, isBlock: boolean): Content[] {
 }
 
 export interface Format {
-  platform: string;
+  /** The most characters that `render` may give for one message. */
+  limit: number;
   parse(markdown: string): Root;
   render(message: Root): string;
 }
 
 /** The messages that hold this text. They end between blocks, unless one block is too long by itself. */
-export function messagesOf(markdown: string, { platform, parse, render }: Format): Root[] {
-  const limit = LIMITS[platform] ?? DEFAULT_LIMIT;
+export function messagesOf(markdown: string, { limit, parse, render }: Format): Root[] {
   const sizeOf = (block: Content): number => render(root([block])).length + 2;
   /** Escapes lengthen a text, so a part that turns out too long is split again. */
   const inParts = (words: string, wrap: (part: string) => Content, max = limit - 50): Content[] =>

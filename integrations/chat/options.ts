@@ -1,8 +1,13 @@
-import type { Adapter, Author } from "chat";
 import { z } from "zod";
 import { type Address, kindSchema } from "../../base/address.ts";
 import { functionSchema } from "../../base/validation.ts";
 import type { ChannelOptions } from "../../plugins/channels/index.ts";
+
+/** One of the Chat SDK's adapters, such as `createSlackAdapter()`. */
+export interface ChatAdapter {
+  readonly name: string;
+  handleWebhook(request: Request): Promise<Response>;
+}
 
 /** A conversation in a chat app: a thread, a group without threads, or a direct chat. */
 export interface ChatThread {
@@ -29,7 +34,7 @@ export type ChatSenders =
 /** The options of `chatChannel`. */
 export interface ChatChannelOptions extends Omit<ChannelOptions<string>, "to"> {
   /** The Chat SDK's adapters, one for each platform. Make new ones for each channel. */
-  adapters: readonly Adapter[];
+  adapters: readonly ChatAdapter[];
   /** A kind, whose agents are then named by their threads' ids. Or a function that picks a thread's agent, or none. */
   to: string | ((thread: ChatThread) => Address | undefined | Promise<Address | undefined>);
   /** Who speaks as the user, and answers questions. Default: nobody, so that every sender is a third party. */
@@ -88,14 +93,3 @@ export async function isAmong(
   if (typeof senders === "function") return (await senders(sender, thread)) === true;
   return senders?.some((id) => comparable(id) === sender.id) ?? false;
 }
-
-export const threadOf = (adapter: Adapter, id: string): ChatThread => ({
-  id,
-  platform: adapter.name,
-  direct: adapter.isDM?.(id) ?? false,
-});
-
-export const senderOf = (adapter: Adapter, { userId, fullName, userName }: Author): ChatSender => ({
-  id: `${adapter.name}:${userId}`,
-  name: (fullName || userName).slice(0, 100).toWellFormed(),
-});

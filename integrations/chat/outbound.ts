@@ -7,6 +7,7 @@ import { cut, oneLine } from "../transports/text.ts";
 import { DECISIONS } from "./buttons.ts";
 import { fenced, plainly } from "./markdown.ts";
 import { Origins, type Threads, threadsSchema } from "./origins.ts";
+import { traitsOf } from "./platforms.ts";
 import { enqueue, type PostContent, postsPlugin } from "./posts.ts";
 import { adapterFor, type Session, type Settings } from "./session.ts";
 import { tiesPlugin } from "./ties.ts";
@@ -17,8 +18,6 @@ const BRIEFING =
 
 const FAILED = "Sorry, something went wrong, and I could not finish that. Please try again.";
 
-/** Discord's five rows. */
-const MOST_BUTTONS = 15;
 const LABEL = { max: 60 };
 
 type Agent = PluginAgent<Threads>;
@@ -104,7 +103,7 @@ export function outboundPlugins(settings: Settings, session: () => Promise<Sessi
     questionEnded: live(({ question }, _, agent) => close(agent, question.id, "This is no longer open.")),
     outgoing: live(({ message }, origins, agent) => {
       const thread = isToCarry(message) && origins.forPerson(message.id, message.agent);
-      if (thread) post(agent, `message:${message.id}`, { thread, ...messagePost(settings, message) });
+      if (thread) post(agent, `message:${message.id}`, messagePost(settings, thread, message));
     }),
     approval: live((approval, origins, agent) => {
       const { callId } = approval;
@@ -139,13 +138,16 @@ export function outboundPlugins(settings: Settings, session: () => Promise<Sessi
 
 const isPast = (event: object): boolean => Boolean(Object(event).copied || Object(event).dropped);
 
-function messagePost(settings: Settings, message: InboxItem): Omit<PostContent, "thread"> {
+function messagePost(settings: Settings, thread: string, message: InboxItem): PostContent {
   const { id, title = "", text, attachments = [], question } = message;
   const links = attachments.flatMap((file) => ("url" in file && /^https?:/.test(file.url) ? file.url : []));
-  const labels = (question?.secret || !settings.instruct ? [] : (question?.options ?? []))
-    .slice(0, MOST_BUTTONS)
-    .map((option, index) => cut(oneLine(option), LABEL) || String(index + 1));
+  const options = question?.secret || !settings.instruct ? [] : (question?.options ?? []);
+  // Buttons for only some of the options would hide the others.
+  const labels = (options.length > traitsOf(thread).buttons ? [] : options).map(
+    (option, index) => cut(oneLine(option), LABEL) || String(index + 1),
+  );
   return {
+    thread,
     about: { message: id },
     markdown: [text.startsWith(title) ? "" : `**${oneLine(title)}**`, text, ...links]
       .filter(Boolean)

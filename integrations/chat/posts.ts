@@ -8,6 +8,7 @@ import { recordCarried } from "../../plugins/messaging/index.ts";
 import { buttonKey, cardOf, type Target } from "./buttons.ts";
 import { describeFailure, outcomeOf } from "./failures.ts";
 import { messagesOf } from "./markdown.ts";
+import { traitsOf } from "./platforms.ts";
 import { adapterFor, type Session } from "./session.ts";
 import type { Tie } from "./ties.ts";
 
@@ -53,11 +54,11 @@ export function enqueue(agent: PluginAgent<Post>, key: string, content: PostCont
   if (agent.records.get(id)) return;
   const now = agent.now();
   const data: Post = { ...content, since: now, begun: 0, sending: false, retries: 0, status: "sent" };
-  agent.records.put({ id, data, at: firstOf(agent, content.thread) ? undefined : now });
+  agent.records.put({ id, data, at: queueOf(agent, content.thread).length > 0 ? undefined : now });
 }
 
-const firstOf = ({ records }: PluginAgent<Post>, thread: string) =>
-  records.list().find(({ data }) => data.thread === thread);
+const queueOf = ({ records }: PluginAgent<Post>, thread: string) =>
+  records.list().filter(({ data }) => data.thread === thread);
 
 interface Sending {
   session: Session;
@@ -123,9 +124,10 @@ function finish({ session, agent, ties, signal }: Sending, id: string, post: Pos
   const { about, closes, status, retries, thread } = post;
   if (about) recordCarried(agent, about, { transport: session.name, status, attempts: retries + 1 });
   if (closes) ties.delete(`card:${closes.id}`);
-  agent.records.delete(id);
-  const next = firstOf(agent, thread);
+  // The next starts first: a worker that is closing leaves as soon as none runs, and would cut it off.
+  const [, next] = queueOf(agent, thread);
   if (next) agent.records.put({ ...next, at: agent.now() });
+  agent.records.delete(id);
 }
 
 /** Does what may safely be done again, and gives the one call to the platform. */
@@ -133,8 +135,9 @@ type Step = () => Promise<() => Promise<unknown>>;
 
 function stepsOf({ session, agent, ties }: Sending, adapter: Adapter, post: Post): Step[] {
   const { thread, markdown = "", files = [], card, closes } = post;
+  const { chars, edits } = traitsOf(thread);
   const texts = messagesOf(markdown, {
-    platform: adapter.name,
+    limit: chars,
     parse: session.parseMarkdown,
     render: (message) => adapter.renderFormatted(message),
   });
@@ -161,6 +164,12 @@ function stepsOf({ session, agent, ties }: Sending, adapter: Adapter, post: Post
     });
   }
   const messageId = closes && ties.get(`card:${closes.id}`)?.data.messageId;
-  if (messageId) steps.push(async () => () => adapter.editMessage(thread, messageId, cardOf(closes.text)));
+  if (messageId) {
+    const outcome = cardOf(closes.text);
+    steps.push(
+      async () => () =>
+        edits ? adapter.editMessage(thread, messageId, outcome) : adapter.postMessage(thread, outcome),
+    );
+  }
   return steps;
 }

@@ -1,10 +1,11 @@
-import type { Adapter, Root } from "chat";
+import type { Adapter, Author, Root } from "chat";
 import type { ChannelLink } from "../../plugins/channels/index.ts";
-import type { ChatChannelOptions } from "./options.ts";
+import type { ChatChannelOptions, ChatSender, ChatThread } from "./options.ts";
 import type { BusState } from "./state.ts";
 
-export type Settings = Pick<ChatChannelOptions, "adapters" | "to" | "instruct" | "approve"> & {
+export type Settings = Pick<ChatChannelOptions, "to" | "instruct" | "approve"> & {
   name: string;
+  adapters: readonly Adapter[];
   maxBytes: number;
 };
 
@@ -17,3 +18,14 @@ export interface Session extends Settings {
 
 export const adapterFor = ({ adapters }: Settings, thread: string): Adapter | undefined =>
   adapters.find(({ name }) => thread.startsWith(`${name}:`));
+
+export const threadOf = (adapter: Adapter, id: string): ChatThread => ({
+  id,
+  platform: adapter.name,
+  direct: adapter.isDM?.(id) ?? false,
+});
+
+export const senderOf = (adapter: Adapter, { userId, fullName, userName }: Author): ChatSender => ({
+  id: `${adapter.name}:${userId}`,
+  name: (fullName || userName).slice(0, 100).toWellFormed(),
+});

@@ -414,6 +414,24 @@ describe("what an agent posts", () => {
     expect(await posted(app, 3)).toEqual(["One.", "Two.", "Three."]);
   });
 
+  test("a worker that closes finishes its posts first", async () => {
+    const app = await slack();
+    const [bus, held] = [memoryBus(), manualStep()];
+    app.faults.push(held);
+    const first = await worker(app, {
+      script: [{ text: "One.", ...call("list_tasks") }, "Two."],
+      tools: [refund()],
+      bus,
+      limits: { closeMs: 60_000 },
+    });
+    await first.say("ann", "1");
+    await Promise.all([held.asked, first.news.next("reply")]);
+    const closed = first.runtime.close();
+    held.answer();
+    await closed;
+    expect([textsOf(app), first.news.of("error")]).toEqual([["One.", "Two."], []]);
+  });
+
   test.each([
     ["before it is posted, the next worker posts it", '"sending":false', ["One.", "Two."]],
     ["once it is marked as sending, it is not posted again", '"sending":true', ["Two."]],

@@ -2,8 +2,8 @@ import { parseMarkdown, stringifyMarkdown } from "chat";
 import { expect, test } from "vitest";
 import { fenced, messagesOf, plainly } from "../../../integrations/chat/markdown.ts";
 
-const render = (markdown, platform = "discord") =>
-  messagesOf(markdown, { platform, parse: parseMarkdown, render: stringifyMarkdown }).map((message) =>
+const render = (markdown) =>
+  messagesOf(markdown, { limit: 1900, parse: parseMarkdown, render: stringifyMarkdown }).map((message) =>
     stringifyMarkdown(message).trim(),
   );
 

@@ -9,7 +9,7 @@ import { standIn } from "../transports/stand-in.ts";
 
 const PEOPLE = { ann: 11, bob: 12, eve: 13, robot: 14 };
 const SECRET = "webhook-secret";
-const logger = { child: () => logger, debug() {}, info() {}, warn() {}, error() {} };
+export const logger = { child: () => logger, debug() {}, info() {}, warn() {}, error() {} };
 
 /** It keeps no connection open, so that once it has closed, a request is refused and not cut off. */
 const serve = (service) =>
