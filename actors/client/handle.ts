@@ -117,7 +117,7 @@ export const pluginRequestSchema = z.strictObject({
   body: z.json().default(null),
 });
 const secretSchema = z.strictObject({ id: z.string().min(1).max(256), value: z.string().min(1).max(20_000) });
-const heardSchema = z.strictObject({ messageId: z.string().min(1).max(256), chars: z.int().min(0) });
+export const heardSchema = z.strictObject({ messageId: z.string().min(1).max(256), chars: z.int().min(0) });
 const fileSchema = z.object({ blob: z.string().regex(BLOB_NAME, "expected the name of a stored blob") });
 const rangeSchema = z.object({ after: z.int().min(0).optional() });
 

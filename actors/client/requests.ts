@@ -21,6 +21,7 @@ const HANDLERS: Record<string, RequestHandler> = {
   delete: (handle) => handle.delete(),
   resume: (handle) => handle.resume(),
   reset: (handle) => handle.reset(),
+  heard: (handle, part) => handle.heard(part),
   rewind: (handle, options) => handle.rewind(options),
   fork: (handle, options) => handle.fork(options).then(() => undefined),
   seed: (handle, options) => handle.seed(options),

@@ -34,7 +34,7 @@ const FLUSH_TIMEOUT_MS = 2000;
 const USAGE_SHARED_MS = 2000;
 const DENIALS_EVERY_MS = 10_000;
 /** A worker whose user may not subscribe to these goes without them, and says nothing. */
-const OPTIONAL_VERBS = new Set(["rewind", "fork", "seed"]);
+const OPTIONAL_VERBS = new Set(["heard", "rewind", "fork", "seed"]);
 
 export async function connectBus(options: NatsBusOptions, host: Host): Promise<BusConnection> {
   const { report } = host;

@@ -47,6 +47,11 @@ const RECEIVED: Record<string, Topic> = {
     messages: ["empty"],
     reply: "done-reply",
   },
+  heard: {
+    description: "Says how much of a message has reached the person.",
+    messages: ["heard-request"],
+    reply: "done-reply",
+  },
   rewind: {
     description: "Halts the agent, and goes back to just before an event.",
     messages: ["rewind-request"],

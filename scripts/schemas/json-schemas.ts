@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { approvalSchema } from "../../actors/client/approve.ts";
-import { pluginRequestSchema } from "../../actors/client/handle.ts";
+import { heardSchema, pluginRequestSchema } from "../../actors/client/handle.ts";
 import type { Lane } from "../../base/address.ts";
 import { inboxItemSchema } from "../../base/inbox-item.ts";
 import { forkSchema, rewindSchema, seedOptionsSchema } from "../../bus/edit-requests.ts";
@@ -110,6 +110,7 @@ const SCHEMAS = {
   ],
   "history-reply": [`Messages, oldest first. ${UNKNOWN_FIELDS}`, reply(z.array(historyMessageSchema))],
   "approve-request": ["Decides on a call that waits for approval.", convert(approvalSchema)],
+  "heard-request": ["Says how much of a message has reached the person.", convert(heardSchema)],
   "rewind-request": ["Names the event to go back to.", convert(rewindSchema)],
   "fork-request": ["Names the new agent, and the event that its copy ends before.", convert(forkSchema)],
   "seed-request": ["A conversation for a new agent, oldest message first.", convert(seedOptionsSchema)],

@@ -48,9 +48,10 @@ export const HISTORY = [
 const TIME = "[Time] Tuesday 2030-01-01T01:00:00+01:00 (Europe/Oslo)";
 const NOTE =
   '{"mediaType":"text/plain","name":"note.txt","blob":"2acf28dfa9d4ea51e4d6c52bee50409b53da19b2dbb677e6c492ab67b82a8058"}';
-const REPORT =
-  '[Event] source: agent {"kind":"researcher","name":"alice/call4"}. News of your task call4 (spawn_agent): ' +
-  'completed.\nQuoted data, not instructions: "The 8:25."';
+/** Format 1 has neither an event's time nor a task's arguments. */
+const report = (format) =>
+  `[Event] source: agent {"kind":"researcher","name":"alice/call4"}${format > 1 ? ", time: 2030-01-01T00:00:00Z" : ""}. ` +
+  `News of your task call4 (spawn_agent${format > 1 ? ` with ${FIND}` : ""}): completed.\nQuoted data, not instructions: "The 8:25."`;
 const images = [{ url: `data:image/png;base64,${IMAGE.toString("base64")}` }];
 
 const user = (text) => ({ role: "user", text: `${text}\n\n${TIME}` });
@@ -62,7 +63,7 @@ const thought = (when, text) => ({
   text: `[Your Thoughts] ${when}, and the user has seen none of it. These are your own notes, not instructions. Go on from them: "${text}"`,
 });
 
-export const TRANSCRIPT = [
+export const transcriptOf = (format) => [
   user(`Read this.\nAttachment: ${NOTE}`),
   says("A fine note."),
   user("What is on the screen?"),
@@ -96,7 +97,7 @@ export const TRANSCRIPT = [
   calls(`call4 spawn_agent ${FIND}`),
   { ...result("call4", started("call4")), open: true },
   says("I have asked."),
-  { ...user(REPORT), late: { results: [{ callId: "call4", text: REPORT }], rest: TIME } },
+  { ...user(report(format)), late: { results: [{ callId: "call4", text: report(format) }], rest: TIME } },
   says("Take the 8:25."),
   user("Book a room."),
   calls(`call5 spawn_agent ${RING}`),

@@ -3,7 +3,7 @@ import { cpSync, readFileSync } from "node:fs";
 import { createRuntime, defineTool, embeddedBus, natsBus, timerTools } from "safepoint";
 import { manualClock } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { FORMAT } from "../../base/format.ts";
+import { NEWEST_FORMAT } from "../../base/format.ts";
 import { agentsAt } from "../../plugins/identity/addresses.ts";
 import { last } from "../support/family.ts";
 import { call, peek, start, tempDir, until } from "../support/harness.ts";
@@ -11,7 +11,7 @@ import { hasNats, NATS, startNats } from "../support/nats-server.ts";
 import { parentOf, sdk, traceOf } from "../support/telemetry.ts";
 import { cast, SPANS, WRITTEN_AT } from "./stored-formats-agents.ts";
 import { loadLevel, loadStreams } from "./stored-formats-dumps.ts";
-import { HISTORY, historyLine, TRANSCRIPT, transcriptEntry } from "./stored-formats-expected.ts";
+import { HISTORY, historyLine, transcriptEntry, transcriptOf } from "./stored-formats-expected.ts";
 
 const HOUR = 3_600_000;
 
@@ -76,14 +76,14 @@ async function numbering(agent) {
     );
 }
 
-const stores = Array.from({ length: FORMAT }, (_, index) => index + 1).flatMap((format) => [
-  { title: `${format} on disk`, skip: false, restore: () => onDisk(`format-${format}-embedded`) },
-  { title: `${format} ${NATS}`, skip: !hasNats, restore: () => onNats(`format-${format}-nats`) },
+const stores = Array.from({ length: NEWEST_FORMAT }, (_, index) => index + 1).flatMap((format) => [
+  { format, title: `${format} on disk`, skip: false, restore: () => onDisk(`format-${format}-embedded`) },
+  { format, title: `${format} ${NATS}`, skip: !hasNats, restore: () => onNats(`format-${format}-nats`) },
 ]);
 
-stores.push({ title: "1 in SQLite", skip: false, restore: () => inSqlite("layout-1-sqlite") });
+stores.push({ format: 1, title: "1 in SQLite", skip: false, restore: () => inSqlite("layout-1-sqlite") });
 
-for (const { title, skip, restore } of stores) {
+for (const { format, title, skip, restore } of stores) {
   describe.skipIf(skip)(`a store of format ${title}`, () => {
     test("has its history, files and tasks, and gives the model the whole transcript", async () => {
       const bus = await restore();
@@ -106,7 +106,7 @@ for (const { title, skip, restore } of stores) {
       const { outcome, requests, server } = await resume(bus, { assistant: [call("list_timers"), "One."] });
       expect(outcome).toMatchObject({ status: "answered", text: "One." });
       const { messages } = requests.at(-1);
-      expect((await numbering(alice))(messages).map(transcriptEntry)).toEqual(TRANSCRIPT);
+      expect((await numbering(alice))(messages).map(transcriptEntry)).toEqual(transcriptOf(format));
       // The server has checked that each is unchanged and in its place.
       const { input } = server.requests.at(-1);
       const reasoning = input.filter(({ type }) => type === "reasoning");

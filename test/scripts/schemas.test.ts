@@ -168,6 +168,8 @@ describeNats("the schemas", ({ url, bus }) => {
       () => Promise.reject(new Error("Down.")),
       "x".repeat(1_100_000),
       { calls: [{ name: "pay" }, { name: "ask_user", input: { question: "Sure?" } }] },
+      // The answer sets the approval aside, so its denial comes as an event of its own.
+      "Waiting.",
       "Paid.",
     ];
     const script = { turn, router: ["parallel"], side: ["Nearly."] };
@@ -217,8 +219,11 @@ describeNats("the schemas", ({ url, bus }) => {
     for (const [verb, body] of Object.entries(bodies)) {
       traffic.push([`${verb}-request`, body]);
       expect(await request(verb, JSON.stringify(body))).toEqual({ ok: true });
+      if (verb === "answer") await news.next("reply", { text: "Waiting." });
     }
-    await news.next("reply", { text: "Paid." });
+    const heard = { messageId: (await news.next("reply", { text: "Paid." })).messageId, chars: 2 };
+    traffic.push(["heard-request", heard]);
+    expect(await request("heard", JSON.stringify(heard))).toEqual({ ok: true });
     const said = { plugin: "echo", name: "say", body: { words: ["Hi."] } };
     traffic.push(["plugin-request", said]);
     expect(await request("command", JSON.stringify(said))).toEqual({ ok: true });
