@@ -25,10 +25,17 @@ export class ClientCopy {
   }
 
   /** Replaces the client's messages. Text that still streams is left to `update`, which sends it from its start. */
-  start(chat: readonly ChatMessage[]): AgUiEvent {
+  *start(chat: readonly ChatMessage[]): Generator<AgUiEvent> {
     const messages = this.#convert(chat).filter((each) => !isText(each) || !each.isStreaming);
     this.#held = new Map(messages.filter(isStored).map((each) => [each.id, each]));
-    return this.#snapshot(messages);
+    // A client puts the messages that it lacks at the end. So those that should follow them must leave first.
+    const ids = new Set(this.#input.messages?.map(({ id }) => id));
+    const gap = messages.findIndex(
+      ({ id, role }) => !ids.has(id) && role !== "activity" && role !== "reasoning",
+    );
+    if (gap >= 0 && messages.slice(gap).some(({ id }) => ids.has(id)))
+      yield this.#snapshot(messages.slice(0, gap));
+    yield this.#snapshot(messages);
   }
 
   *update(chat: readonly ChatMessage[]): Generator<AgUiEvent> {

@@ -97,7 +97,7 @@ async function* eventsOf(
     const interrupts = state === "running" ? [] : interruptsOf(conversation, run.resumed);
     const isOver = state !== "running";
     const events = [
-      ...(hasStarted ? [] : [client.start(pastOf(conversation, run))]),
+      ...(hasStarted ? [] : client.start(pastOf(conversation, run))),
       ...client.update(
         isOver && interrupts.length === 0 ? conversation.messages.map(leftRunning) : conversation.messages,
       ),

@@ -244,6 +244,14 @@ test("a file reaches the model, and comes back as a URL that only its thread's u
   ]);
 });
 
+test("what a client has missed comes before its new message", async () => {
+  const { client, connect } = await stage(["A.", "B.", "C."]);
+  await client.say("One.");
+  await connect().say("Two.");
+  await client.say("Three.");
+  expect(client.agent.messages.map(({ content }) => content).join(" ")).toBe("One. A. Two. B. Three. C.");
+});
+
 test("a snapshot goes back about `historyLimit` entries", async () => {
   const { client, connect } = await stage(["A.", "B."], { options: { historyLimit: 2 } });
   await client.say("One.");
