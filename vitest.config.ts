@@ -65,6 +65,7 @@ export default defineConfig(({ mode }) => ({
   resolve: {
     alias: {
       "safepoint/ag-ui": source("integrations/ag-ui/index.ts"),
+      "safepoint/ai-sdk/browser": source("integrations/ai-sdk/browser/index.ts"),
       "safepoint/ai-sdk": source("integrations/ai-sdk/index.ts"),
       "safepoint/anthropic": source("models/anthropic/index.ts"),
       "safepoint/chat": source("integrations/chat/index.ts"),

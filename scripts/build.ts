@@ -38,7 +38,8 @@ function importAugmentations(): void {
     readFileSync("package.json", "utf8"),
   ).exports;
   for (const { types } of Object.values(entries)) {
-    if (!types) continue;
+    // A browser's project has no use for the kernel's types.
+    if (!types || types.includes("/browser/")) continue;
     const imports = augmentations.map(
       (path) => `import "./${posix.relative(posix.dirname(types), path)}";\n`,
     );

@@ -1,6 +1,6 @@
 // All that a request can make an agent do. None of it takes a role, a source or metadata from the browser.
 
-import type { AgentHandle, HistoryMessage } from "../../actors/index.ts";
+import type { AgentHandle, Envelope, HistoryMessage } from "../../actors/index.ts";
 import { blobName } from "../../base/attachment.ts";
 import { SafepointError } from "../../base/error.ts";
 import { type FileRef, type Upload, uploadOf } from "./files.ts";
@@ -38,22 +38,30 @@ export async function submit(
 
   const stored = mode === "send" ? undefined : await findEvent(agent, id);
   if (stored ? stored.role !== "user" : RESERVED_ID.test(id)) throw takenId();
-  if (stored && mode === "edit" && isSame(stored, text, attachments)) return { id, from: stored.id };
+  if (stored && mode === "edit" && isSame(stored, text, attachments))
+    return { id, from: stored.id, exists: true };
   const event = { id, content: text, ...(attachments.length > 0 && { attachments }) };
-  if (stored) await rewind(agent, id);
+  if (stored) await rewind(agent, event);
   const [newest] = await agent.history({ limit: 1 });
   const { repeat } = await agent.send(event);
   const earlier = repeat ? await findEvent(agent, id) : undefined;
   if (earlier && earlier.role !== "user") throw takenId();
-  return { id, from: (earlier ?? newest)?.id, replaces: stored?.id };
+  return { id, from: (earlier ?? newest)?.id, exists: earlier !== undefined, replaces: stored?.id };
 }
 
 const takenId = (): Refusal => new Refusal(409, "That message id cannot be used. Send it with another.");
 
-const rewind = (agent: AgentHandle, before: string): Promise<void> =>
-  agent.rewind({ before }).catch((error: unknown) => {
+/** Goes back to the message that this event is to replace, unless the event would be refused. */
+async function rewind(agent: AgentHandle, event: Envelope & { id: string }): Promise<void> {
+  // With a signal that has aborted, `ask` checks the event and sends nothing.
+  const signal = AbortSignal.abort();
+  await agent.ask(event, { signal }).catch((error: unknown) => {
+    if (error !== signal.reason) throw error;
+  });
+  await agent.rewind({ before: event.id }).catch((error: unknown) => {
     throw isInvalid(error) ? new Refusal(409, "That message can no longer be changed.") : error;
   });
+}
 
 const isInvalid = (error: unknown): boolean =>
   error instanceof SafepointError && error.code === "invalid_request";

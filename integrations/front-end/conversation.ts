@@ -11,7 +11,7 @@ import type {
   UserMessage,
 } from "./messages.ts";
 import { type CallNews, cardAfter, isOpen, jsonOrText } from "./tool-card.ts";
-import { turnFailure } from "./wording.ts";
+import { CALL_ENDINGS, turnFailure } from "./wording.ts";
 
 type Update<Type> = Extract<Output | Delta, { type: Type }>;
 type Stamp = { turnId?: string | undefined; answers?: string[] | undefined };
@@ -33,6 +33,8 @@ export class Conversation {
   questions: NonNullable<AgentStatus["questions"]> = [];
   /** There are older messages than these. */
   hasEarlier = false;
+  /** The agent has been deleted, and has had no event since. */
+  isDeleted = false;
   /** The ids of the events that the agent has rejected, which have no message. */
   readonly rejected = new Set<string>();
   #state: AgentState = "idle";
@@ -73,6 +75,10 @@ export class Conversation {
           each.role === "assistant" && each.parts.some((part) => part.type === "tool" && isOpen(part)),
       )
     );
+  }
+
+  get isIdle(): boolean {
+    return this.#state === "idle";
   }
 
   /** The main turn's message, while that turn runs. */
@@ -184,6 +190,7 @@ export class Conversation {
   }
 
   #onInput({ id, event, strategy, rule, question }: Update<"input">): void {
+    this.isDeleted = false;
     const { content, source, task, attachments: files = [], channel } = event;
     if (content !== undefined && source.type === "user" && (!task || question)) {
       const text = typeof content === "string" ? content : JSON.stringify(content);
@@ -265,6 +272,8 @@ export class Conversation {
   #onOutgoing({ message }: Update<"outgoing">): void {
     const { text, title, card, question, attachments, at } = message;
     const id = `outgoing:${message.id}`;
+    // An approval has its card.
+    if (message.id.startsWith("approval-")) return;
     // A later output for the same message only tells of its delivery.
     if (this.#homes.has(id) || (this.hasEarlier && at < (this.#firstAt ?? ""))) return;
     const part = { type: "outgoing", id, text, title, card, question, attachments } as const;
@@ -343,7 +352,8 @@ export class Conversation {
     if (!message || (message.status !== "running" && !(status === "interrupted" && !message.side))) return;
     const parts = message.parts
       .map(endReasoning)
-      .map((part) => (part.type === "text" && part.state === "streaming" ? cutOff(part) : part));
+      .map((part) => (part.type === "text" && part.state === "streaming" ? cutOff(part) : part))
+      .map((part) => (message.side ? endCall(part) : part));
     this.#replace(message, { ...message, status, error, parts });
   }
 
@@ -360,5 +370,9 @@ export class Conversation {
 
 const endReasoning = (part: Part): Part =>
   part.type === "reasoning" && part.state === "streaming" ? { ...part, state: "done" } : part;
+
+/** A side session's calls end with it, also when its worker dies and no output says so. */
+const endCall = (part: Part): Part =>
+  part.type === "tool" && isOpen(part) ? { ...part, ...CALL_ENDINGS.aborted } : part;
 
 const cutOff = (part: TextPart): TextPart => ({ ...part, state: "cut-off" });

@@ -41,16 +41,22 @@ export function replyOf(conversation: Conversation, id: string, decided: readonl
     return { messages, state: "approval" };
 
   const last = messages.at(-1);
-  if (asked ? isUnsettled(asked) : !last || last.status === "running") return { messages, state: "running" };
+  if (asked ? isUnsettled(asked) : !last || last.status === "running" || isRunning)
+    return { messages, state: "running" };
   const end = asked?.fate ?? last?.status;
   if (end === "failed" || end === "expired")
     return { messages, state: "failed", error: last?.error ?? NOT_ANSWERED };
   return { messages, state: end === "stopped" || end === "interrupted" ? "stopped" : "done" };
 }
 
-/** The id to give `replyOf` for a client that reconnects, or nothing if no reply is under way. */
-export const replyUnderWay = (conversation: Conversation): string | undefined =>
+const idUnderWay = (conversation: Conversation): string | undefined =>
   conversation.running?.id ?? conversation.messages.findLast(isUnsettled)?.id;
+
+/** The reply for a client that reconnects, or nothing if none is under way. It has no `id` until its turn writes. */
+export function replyUnderWay(conversation: Conversation): Partial<ReplyRef> | undefined {
+  const id = idUnderWay(conversation);
+  return id === undefined && conversation.isIdle ? undefined : { id, exists: id !== undefined };
+}
 
 /** Which reply to follow. `submit` gives one. */
 export interface ReplyRef {
@@ -60,18 +66,69 @@ export interface ReplyRef {
   from?: number | undefined;
   /** The `seq` of an earlier message with this id, whose rewind may not show yet. */
   replaces?: number | undefined;
+  /** The message has been seen, so it is not still on its way. */
+  exists?: boolean | undefined;
   /** As for `replyOf`. */
   decided?: readonly string[] | undefined;
 }
 
 /** Gives a reply whenever it may have changed, until it is no longer `running`. */
-export async function* followReply(
+export const followReply = (
   agent: AgentHandle,
-  { id, from, replaces, decided }: ReplyRef,
+  ref: Partial<ReplyRef>,
   signal: AbortSignal,
+): AsyncGenerator<Reply> => repliesIn(watch(agent, { signal, from: ref.from, limit: 1 }), ref);
+
+/**
+ * Starts to watch, has `act` say which reply to follow, and returns what follows it as `followReply` does. Reasoning is
+ * never stored, so a watch that began after `act` could miss it. Call the result, unless there is none, to end the watch.
+ */
+export async function openReply(
+  agent: AgentHandle,
+  { limit, act }: { limit?: number; act(conversation: Conversation): Promise<Partial<ReplyRef> | undefined> },
+): Promise<((signal: AbortSignal) => AsyncGenerator<Reply>) | undefined> {
+  const ended = new AbortController();
+  const views = watch(agent, { signal: ended.signal, limit });
+  const end = (): void => {
+    ended.abort();
+    views.return(undefined).catch(() => {});
+  };
+  try {
+    const { value: conversation, done } = await views.next();
+    if (done) throw endedEarly();
+    const ref = await act(conversation);
+    const isOlder = ref?.exists && !conversation.user(ref.id) && !conversation.assistant(ref.id);
+    if (!ref || isOlder) {
+      end();
+      return ref && ((signal) => followReply(agent, ref, signal));
+    }
+    async function* all(): AsyncGenerator<Conversation> {
+      yield conversation;
+      yield* views;
+    }
+    return (signal) => {
+      if (signal.aborted) end();
+      signal.addEventListener("abort", end);
+      return repliesIn(all(), ref);
+    };
+  } catch (error) {
+    end();
+    throw error;
+  }
+}
+
+async function* repliesIn(
+  views: AsyncIterable<Conversation>,
+  { id, replaces, exists = false, decided }: Partial<ReplyRef>,
 ): AsyncGenerator<Reply> {
-  let wasThere = false;
-  for await (const conversation of watch(agent, { signal, from, limit: 1 })) {
+  let wasThere = exists;
+  for await (const conversation of views) {
+    id ??= idUnderWay(conversation);
+    if (id === undefined) {
+      if (!conversation.isIdle) continue;
+      yield { messages: [], state: "done" };
+      return;
+    }
     const first = conversation.user(id) ?? conversation.assistant(id);
     if (first && first.seq === replaces) continue;
     // A rewind or a delete has taken it away.
@@ -81,5 +138,8 @@ export async function* followReply(
     yield reply;
     if (reply.state !== "running") return;
   }
-  throw new SafepointError("closed", "The request or the runtime ended before the reply did.");
+  throw endedEarly();
 }
+
+const endedEarly = (): SafepointError =>
+  new SafepointError("closed", "The request or the runtime ended before the reply did.");

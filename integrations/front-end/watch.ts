@@ -45,6 +45,7 @@ export async function* watch(agent: AgentHandle, options: WatchOptions): AsyncGe
       if (isCaughtUp && (await endsDelete(agent, conversation, update))) {
         conversation.dropFrom(0);
         conversation.hasEarlier = false;
+        conversation.isDeleted = true;
       }
       conversation.apply(update);
       if (["tool", "approval", "progress"].includes(update.type)) due.status = true;

@@ -7,6 +7,7 @@ const PAGES: readonly [file: RegExp, page: string][] = [
   [/^integrations\/xstate\//, "xstate"],
   [/^actors\/plugin\/|^base\/text|^machines\/step/, "plugins"],
   [/^integrations\/ai-sdk\/tools/, "library"],
+  [/^integrations\/ai-sdk\//, "use-chat"],
   [/^models\/anthropic\//, "anthropic"],
   [/^models\/ai-sdk\//, "ai-sdk"],
   [/^(plugins|integrations)\/channels\/|^plugins\/identity\//, "channels"],
