@@ -36,10 +36,11 @@ export type ChartEvent =
       /** Who has sent a cancel that comes ahead of its event. */
       sender?: Pick<AgentEvent, "source" | "parent"> | undefined;
       again?: boolean;
+      byVerdict?: boolean;
       failure?: string;
     }
   | { type: "queue"; event: AgentEvent; awaitVerdict?: boolean; unrouted?: boolean }
-  | { type: "parallel"; event: AgentEvent }
+  | { type: "parallel"; event: AgentEvent; byVerdict?: boolean }
   | { type: "record"; event: AgentEvent; note: Note; data?: Json | undefined }
   // As `queue`, but it wakes nobody yet.
   | { type: "hold"; event: AgentEvent; stage: "queued" | "routing" | "triage"; until: number }

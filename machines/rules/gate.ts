@@ -53,7 +53,8 @@ function takeVerdict(step: Step): Waiting | undefined {
 
 export function interruptOnVerdict(step: Step): void {
   const { verdict, event } = takeVerdict(step) ?? {};
-  if (verdict === "cancel" || verdict === "preempt") step.raise({ type: "cancel", mode: verdict, event });
+  if (verdict === "cancel" || verdict === "preempt")
+    step.raise({ type: "cancel", mode: verdict, event, byVerdict: true });
   // Raised last, so that the cancel closes the held calls before the gate can open for them.
   step.raise({ type: "review" });
 }
@@ -61,7 +62,7 @@ export function interruptOnVerdict(step: Step): void {
 /** Applies a verdict that does not interrupt. */
 export function applyVerdict(step: Step): void {
   const taken = takeVerdict(step);
-  if (taken?.verdict === "parallel") step.raise({ type: "parallel", event: taken.event });
+  if (taken?.verdict === "parallel") step.raise({ type: "parallel", event: taken.event, byVerdict: true });
   if (taken?.verdict === "record") {
     addNote(step, { event: taken.event, note: { type: "recorded" } });
     step.raise({ type: "queue.changed" });

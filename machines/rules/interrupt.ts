@@ -8,7 +8,7 @@ import { updateTask } from "./child.ts";
 import { isUndecided } from "./decisions.ts";
 import { haltWorking } from "./descendants.ts";
 import { applyReadMetadata } from "./metadata.ts";
-import { consumeAll, place } from "./queue.ts";
+import { consumeAll, place, wasTaken } from "./queue.ts";
 import { settle, settleOpen } from "./settlement.ts";
 import { awaitStop } from "./stop.ts";
 import { leaveTurn } from "./turn.ts";
@@ -37,7 +37,7 @@ export function interrupt(step: Step, cancel: Cancel): void {
   if (mode === "halt") consumeAll(step);
   if (mode === "halt") updateTask(step, { state: "stopping", failure });
   if (event && mode === "halt") settle(step, event.id, { status: "answered", text: "" });
-  else if (event) place(step, { event, stage: "queued" });
+  else if (event && !wasTaken(step, cancel)) place(step, { event, stage: "queued" });
   context.steps = 0;
   context.preempted = mode === "preempt";
   step.do("readInbox");
@@ -85,8 +85,8 @@ function stopWork(step: Step, { mode, failure, event, sender = event }: Cancel):
   const outcome: Outcome = failure
     ? { status: "failed", text: failure }
     : { status: "interrupted", text: "" };
-  // A cancel spares the events that the model has not read: it reads them next.
-  settleOpen(step, outcome, ({ turn }) => halts || turn <= context.turn);
+  // A cancel spares the events that the model has not read, and its own: it reads them next.
+  settleOpen(step, outcome, ({ id, turn }) => halts || (turn <= context.turn && id !== event?.id));
   applyReadMetadata(step);
   return wanted;
 }

@@ -74,15 +74,22 @@ function endJobs(step: Step, { id, event, stage }: Waiting): void {
   if (stage === "routing" || stage === "unrouted") step.raise({ type: "review" });
 }
 
+/** A safe point can come between a verdict and the chart's event that carries it out, and take its message. */
+export const wasTaken = (
+  { context }: Step,
+  { event, byVerdict }: { event?: AgentEvent; byVerdict?: boolean },
+): boolean => byVerdict === true && !context.queue.some(({ id }) => id === event?.id);
+
 export function enqueue(step: Step, sent: ChartEventOf<"queue" | "parallel">): void {
   const { awaitVerdict, unrouted } = sent.type === "queue" ? sent : {};
   place(step, { event: sent.event, stage: unrouted ? "unrouted" : awaitVerdict ? "routing" : "queued" });
 }
 
-export function startSideSession(step: Step, { event }: ChartEventOf<"parallel">): void {
+export function startSideSession(step: Step, sent: ChartEventOf<"parallel">): void {
+  if (wasTaken(step, sent)) return;
   const { queue, limits } = step.context;
   const running = queue.filter(({ stage }) => stage === "aside").length;
-  place(step, { event, stage: running < limits.sideSessions ? "aside" : "queued" });
+  place(step, { event: sent.event, stage: running < limits.sideSessions ? "aside" : "queued" });
 }
 
 export function addNote(step: Step, { event, note, data }: Omit<ChartEventOf<"record">, "type">): void {

@@ -208,3 +208,23 @@ test.each([[{ strategy: "record" }], [{ strategy: "queue", waitMs: HOUR }]])(
     expect(told(model).match(/reading \d/g)).toEqual(["reading 3"]);
   },
 );
+
+test.each(["cancel", "preempt", "parallel"])(
+  "a verdict of %s settles its event once, if a full queue is read just before it applies",
+  async (verdict) => {
+    const [turn, first] = [manualStep(), manualStep()];
+    const ask = call("ask_user", { question: "Which?", options: ["Red", "Blue"] });
+    const script = { turn: bySteps(ask, turn), side: ok, router: [first, "record", verdict] };
+    const { agent, news } = await start({ script, messaging: {}, limits: { queueSize: 3 } });
+    await agent.send("Work.");
+    await turn.asked;
+    for (const text of ["One.", "Two."]) await agent.send(text);
+    const { id } = await agent.send("Three.");
+    await until(() => news.of("usage").filter(({ purpose }) => purpose === "router").length === 2);
+    first.answer("preempt");
+    await news.next("verdict", { id });
+    turn.answer("Done.");
+    await news.settled((await agent.send(ALERT)).id);
+    expect(news.of("settled").filter((each) => each.id === id)).toMatchObject([{ status: "answered" }]);
+  },
+);
