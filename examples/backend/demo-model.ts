@@ -34,8 +34,10 @@ export function demoModel(pace: Pace = slowly): Model {
     const last = request.messages.at(-1);
     if (!request.tools.some(({ name }) => name === "research")) return say(FINDING, request);
     if (last?.role !== "user") return say(SUMMARY, request);
-    const topic = /^research\s+(.{1,100})/im.exec(last.text)?.[1];
-    if (!topic) return say(`You wrote “${last.text.slice(0, 200)}”. ${ADVICE}`, request);
+    // The text may hold several messages and the runtime's notes, of which only a topic is ever repeated.
+    const sinceStop = last.text.split(/^\[Halted\]/m).at(-1) ?? "";
+    const topic = /^research +(.{1,100})/im.exec(sinceStop)?.[1];
+    if (!topic) return say(ADVICE, request);
     const questions = ["The history of", "The present state of", "The outlook for"].map(
       (angle) => `${angle} ${topic}`,
     );

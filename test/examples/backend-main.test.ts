@@ -26,11 +26,11 @@ test("with no key and no server it prints links to a scripted model, and keeps c
   expect(first.url).toMatch(/^http:\/\/127\.0\.0\.1:/);
   const acme = client(first.url, first.token);
   await acme.say("a", "Hello.");
-  await acme.call("GET", "/chats/a/events?after=0");
+  await acme.call("GET", "/chat/a/events");
   expect(await first.stop()).toBe(0);
 
   const second = await run(env);
-  expect((await client(second.url, first.token).call("GET", "/chats")).status).toBe(401);
+  expect((await client(second.url, first.token).call("GET", "/session")).status).toBe(401);
   // The reply may follow at any moment.
   const questions = async () =>
     (await client(second.url, second.token).history("a")).filter(({ role }) => role === "user");

@@ -29,19 +29,24 @@ export function client(url, token) {
   const call = (method, path, body) =>
     fetch(`${url}/api${path}`, {
       method,
-      headers: { authorization: `Bearer ${token}` },
-      body: typeof body === "string" ? body : JSON.stringify(body),
+      headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
+      body: JSON.stringify(body),
     });
   const get = async (path) => (await call("GET", path)).json();
-  const history = (chat) => get(`/chats/${chat}/history`);
+  const history = async (chat) =>
+    (await get(`/chat/${chat}/messages`)).messages.map(({ role, parts, metadata: { status } }) => ({
+      role,
+      status,
+      text: parts.map(({ text }) => text).join(""),
+    }));
+  const messageOf = (text) => ({ id: crypto.randomUUID(), role: "user", parts: [{ type: "text", text }] });
   return {
     call,
-    get,
     history,
     link: `${url}/#token=${token}`,
-    say: async (chat, text) => (await call("POST", `/chats/${chat}/messages`, { text })).json(),
-    stop: (chat, target) => call("POST", `/chats/${chat}/stop`, { target }),
-    reply: (chat) => until(async () => (await history(chat)).find(({ role }) => role === "assistant")),
+    chats: async () => (await get("/session")).chats.map(({ id }) => id),
+    say: (id, text) => call("POST", "/chat", { id, message: messageOf(text), stream: false }),
+    reply: (chat) => until(async () => (await history(chat)).find(({ status }) => status === "done")),
   };
 }
 
