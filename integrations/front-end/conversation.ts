@@ -155,6 +155,7 @@ export class Conversation {
         break;
       case "rewind":
         for (const id of update.ids) this.rejected.delete(id);
+        this.#end(this.running, "interrupted");
         this.dropFrom(update.from);
         break;
     }
@@ -213,7 +214,8 @@ export class Conversation {
   #onSettled({ id, status, text, turnId }: Update<"settled">): void {
     if (status === "rejected" && !this.user(id)) this.rejected.add(id);
     this.#setFate(id, status !== "answered" ? FATES[status] : turnId || text ? "answered" : "noted");
-    this.#end(this.assistant(`side:${id}`), status === "answered" ? "done" : "interrupted");
+    const own = this.running?.replyTo === id ? this.running : this.assistant(`side:${id}`);
+    this.#end(own, status === "answered" ? "done" : "interrupted");
   }
 
   #onDelta(delta: Update<"text" | "reasoning">): void {
@@ -304,7 +306,9 @@ export class Conversation {
       this.#main = id;
       this.#isWaking = false;
     }
-    return this.#insert({ id, replyTo, side, status: "running", parts });
+    // A rewind repeats the outputs that still stand, whose turn has ended.
+    const isOver = read.length > 0 && !read.some(isUnsettled);
+    return this.#insert({ id, replyTo, side, status: isOver ? "done" : "running", parts });
   }
 
   /** A message for something that no running turn has said. */

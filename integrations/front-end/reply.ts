@@ -50,7 +50,8 @@ export function replyOf(conversation: Conversation, id: string, decided: readonl
 }
 
 const idUnderWay = (conversation: Conversation): string | undefined =>
-  conversation.running?.id ?? conversation.messages.findLast(isUnsettled)?.id;
+  (conversation.isIdle ? undefined : conversation.running?.id) ??
+  conversation.messages.findLast(isUnsettled)?.id;
 
 /** The reply for a client that reconnects, or nothing if none is under way. It has no `id` until its turn writes. */
 export function replyUnderWay(conversation: Conversation): Partial<ReplyRef> | undefined {
@@ -96,6 +97,8 @@ export async function openReply(
   try {
     const { value: conversation, done } = await views.next();
     if (done) throw endedEarly();
+    // An id that was rejected may be used again.
+    conversation.rejected.clear();
     const ref = await act(conversation);
     const isOlder = ref?.exists && !conversation.user(ref.id) && !conversation.assistant(ref.id);
     if (!ref || isOlder) {

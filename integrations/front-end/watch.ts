@@ -2,8 +2,12 @@ import type { AgentHandle, Delta, HistoryMessage, Output } from "../../actors/in
 import { SafepointError } from "../../base/error.ts";
 import { Conversation } from "./conversation.ts";
 
-/** No output tells that a tool has spawned a sub-agent, so the status is read this often while a call is open. */
-const STATUS_MS = 1000;
+/**
+ * No output tells that a tool has spawned a sub-agent, so the status is read while a call is open. That may be for
+ * days, so the wait after a call's last news doubles from one tick up to `MOST_TICKS`.
+ */
+const TICK_MS = 250;
+const MOST_TICKS = 128;
 const PAGE = 200;
 /** How far back to look for a message from the user to start at. */
 const LONGEST_TURN = 2000;
@@ -30,6 +34,7 @@ export async function* watch(agent: AgentHandle, options: WatchOptions): AsyncGe
   const signal = AbortSignal.any([options.signal, ended.signal]);
   const due = { view: false, status: true, end: false };
   let isCaughtUp = false;
+  let ticks = 0;
   let wake = (): void => {};
   const mark = (what: keyof typeof due): void => {
     due[what] = true;
@@ -48,13 +53,17 @@ export async function* watch(agent: AgentHandle, options: WatchOptions): AsyncGe
         conversation.isDeleted = true;
       }
       conversation.apply(update);
-      if (["tool", "approval", "progress"].includes(update.type)) due.status = true;
+      if (update.type === "tool" || update.type === "approval") due.status = true;
+      if (due.status || update.type === "progress") ticks = 0;
       mark("view");
     }
   }
   const reading = read().finally(() => mark("end"));
   reading.catch(() => {});
-  const timer = setInterval(() => conversation.hasOpenCalls && mark("status"), STATUS_MS).unref();
+  const timer = setInterval(() => {
+    const isDue = ++ticks % MOST_TICKS === 0 || Number.isInteger(Math.log2(ticks));
+    if (isDue && conversation.hasOpenCalls) mark("status");
+  }, TICK_MS).unref();
 
   try {
     for (let isFirst = true; !signal.aborted; ) {

@@ -9,6 +9,8 @@ interface Outgoing {
   message: UiMessage;
   /** The `seq` of the stored message that it is to replace. */
   replaces: number | undefined;
+  /** It may replace a message that has not been loaded yet, so only the server's response can tell. */
+  isUnsure: boolean;
 }
 
 export interface Server {
@@ -69,16 +71,18 @@ export class LiveChat {
   send(
     given: UiMessage,
     post: () => Promise<{ replaces?: number }>,
-    signal?: AbortSignal,
+    { signal, isEdit }: { signal: AbortSignal | undefined; isEdit: boolean },
   ): ReadableStream<UiChunk> {
     const { id } = given;
     const outgoing: Outgoing = {
       message: { ...given, metadata: { ...given.metadata, at: new Date().toISOString(), fate: "sending" } },
       replaces: this.#stored(id)?.metadata.seq,
+      isUnsure: isEdit && !this.connection.messages,
     };
     // An edit that has failed hides all that follows it, until the user moves on.
-    for (const [each, { message, replaces }] of this.#outgoing)
-      if (replaces !== undefined && message.metadata.fate === "unsent") this.#outgoing.delete(each);
+    for (const [each, { message, replaces, isUnsure }] of this.#outgoing)
+      if ((isUnsure || replaces !== undefined) && message.metadata.fate === "unsent")
+        this.#outgoing.delete(each);
     this.#outgoing.set(id, outgoing);
     let failure: string | undefined;
     const fail = (text: string): void => {
@@ -96,6 +100,7 @@ export class LiveChat {
       )
       .then(() => {
         isPosted = true;
+        outgoing.isUnsure &&= failure !== undefined;
         this.#publish();
       });
 
@@ -172,9 +177,9 @@ export class LiveChat {
   }
 
   #publish(): void {
-    for (const [id, { replaces }] of this.#outgoing) {
+    for (const [id, { replaces, isUnsure }] of this.#outgoing) {
       const stored = this.#stored(id);
-      if (stored && stored.metadata.seq !== replaces) this.#outgoing.delete(id);
+      if (stored && !isUnsure && stored.metadata.seq !== replaces) this.#outgoing.delete(id);
     }
     for (const listener of [...this.#replies, ...this.#followers]) listener();
   }

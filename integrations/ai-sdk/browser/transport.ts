@@ -99,7 +99,10 @@ export class AgentTransport {
     // To regenerate a message that seemed to fail is to send it again: it may have been stored after all.
     const fields = chat.isUnsent(message.id) ? { message } : { message, messageId, trigger: options.trigger };
     const post = () => this.#post(chatId, fields, options);
-    if (message.role === "user") return chat.send(message as UiMessage, post, abortSignal);
+    const isEdit =
+      "trigger" in fields && (options.trigger === "regenerate-message" || messageId === message.id);
+    if (message.role === "user")
+      return chat.send(message as UiMessage, post, { signal: abortSignal, isEdit });
     const parts: readonly { state?: string; toolCallId?: string }[] = message.parts;
     const callIds = parts.flatMap(({ state, toolCallId = "" }) =>
       state === "approval-responded" ? toolCallId : [],

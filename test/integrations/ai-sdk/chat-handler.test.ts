@@ -138,9 +138,15 @@ test("an edit that is refused takes nothing back", async () => {
   expect((await agent.history()).map(({ text }) => text)).toEqual(["Hi.", "Hello."]);
 });
 
-test("a message that the agent rejects ends its response", async () => {
-  const { post } = await startChat({ metadata: z.object({ user: z.string() }), errors: [] });
+test("a message that the agent rejects ends its response, and can be sent again", async () => {
+  const { post, agent } = await startChat({
+    script: ["Hello."],
+    metadata: z.object({ user: z.string() }),
+    errors: [],
+  });
   expect(await textIn(post(say("m", "Hi.")))).toBe("The message was refused.");
+  await agent.setMetadata({ user: "Alice" });
+  expect(await textIn(post(say("m", "Hi.")))).toBe("Hello.");
 });
 
 test("the server's own error goes to onError, and not to the browser", async () => {

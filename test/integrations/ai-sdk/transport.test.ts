@@ -195,6 +195,50 @@ test("a send whose response is lost is one message, and one that fails can be se
   expect(turns()).toHaveLength(2);
 });
 
+test("without follow, it still streams a reply and regenerates it", async () => {
+  const { fetch } = await startChat({ script: ["A.", "B."] });
+  const chat = newChat(ai, { transport: new AgentTransport({ api: API, fetch }) });
+  await chat.sendMessage({ text: "One." });
+  await chat.regenerate();
+  expect(lines(chat)).toEqual(["user: One.", "assistant: B."]);
+});
+
+test("an edit of a message that waits ends the reply before it, also after a reload", async () => {
+  const [step, search] = [manualStep(), manualTool("search")];
+  const { fetch, news } = await startChat({ script: [step, "Edited."], tools: [search], router: false });
+  const page = await pageOn(ai, fetch);
+  page.chat.sendMessage({ text: "One." });
+  await step.asked;
+  page.chat.sendMessage({ text: "Two." });
+  await until(() => news.of("input").length === 2);
+  step.answer(call("search"));
+  await until(() => partOf(page.chat, "tool-search"));
+  await page.chat.sendMessage({ text: "Dos.", messageId: page.chat.lastMessage.id });
+  for (const each of [page, await pageOn(ai, fetch)]) {
+    await sees(each.chat).toEqual([
+      "user: One.",
+      "assistant: <tool-search output-error>",
+      "user: Dos.",
+      "assistant: Edited.",
+    ]);
+    await expect.poll(() => [each.fates(), each.state.busy]).toEqual([["stopped", "answered"], false]);
+  }
+  expect((await fetch(`${API}/alice/stream`)).status).toBe(204);
+});
+
+test("a typed reply answers a question", async () => {
+  const script = [call("ask_user", { question: "Which day?" }), "Asked.", "Booked."];
+  const { fetch } = await startChat({ script, messaging: {}, router: false });
+  const page = await pageOn(ai, fetch);
+  await page.chat.sendMessage({ text: "Book." });
+  expect((await until(() => partOf(page.chat, "data-outgoing"))).data.text).toBe("Which day?");
+  await page.chat.sendMessage({ text: "Monday." });
+  await expect
+    .poll(() => lines(page.chat).slice(2))
+    .toEqual(["user: Monday.", "assistant: <data-late-result> Booked."]);
+  await expect.poll(() => [page.fates(), page.state.busy]).toEqual([["answered", "answered"], false]);
+});
+
 test("it says when it is offline, and catches up", async () => {
   const { fetch, agent } = await startChat({ script: ["A."] });
   let isDown = true;
