@@ -25,7 +25,7 @@ export interface Submission {
   mode: "send" | "edit" | "regenerate";
 }
 
-/** Stores the user's message, once. Give what it returns to `followReply`. */
+/** Stores the user's message, once. */
 export async function submit(
   agent: AgentHandle,
   { id, text, files, mode }: Submission,

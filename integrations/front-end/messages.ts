@@ -54,7 +54,7 @@ export interface LateResultPart extends Pick<ToolPart, "id" | "name" | "state" |
 }
 
 /** A message, a card or a question that the agent sent by `messaging`. */
-export interface OutgoingPart
+interface OutgoingPart
   extends Pick<InboxItem, "id" | "text" | "title" | "card" | "question" | "attachments"> {
   readonly type: "outgoing";
 }

@@ -73,16 +73,9 @@ export interface ReplyRef {
   decided?: readonly string[] | undefined;
 }
 
-/** Gives a reply whenever it may have changed, until it is no longer `running`. */
-export const followReply = (
-  agent: AgentHandle,
-  ref: Partial<ReplyRef>,
-  signal: AbortSignal,
-): AsyncGenerator<Reply> => repliesIn(watch(agent, { signal, from: ref.from, limit: 1 }), ref);
-
 /**
- * Starts to watch, has `act` say which reply to follow, and returns what follows it as `followReply` does. Reasoning is
- * never stored, so a watch that began after `act` could miss it. Call the result, unless there is none, to end the watch.
+ * Starts to watch, and has `act` say which reply to follow: reasoning is never stored, so a later watch could miss it.
+ * Returns a function that gives that reply at each change, until it is no longer `running`. Call it, or the watch stays open.
  */
 export async function openReply(
   agent: AgentHandle,
@@ -103,7 +96,7 @@ export async function openReply(
     const isOlder = ref?.exists && !conversation.user(ref.id) && !conversation.assistant(ref.id);
     if (!ref || isOlder) {
       end();
-      return ref && ((signal) => followReply(agent, ref, signal));
+      return ref && ((signal) => repliesIn(watch(agent, { signal, from: ref.from, limit: 1 }), ref));
     }
     async function* all(): AsyncGenerator<Conversation> {
       yield conversation;

@@ -77,7 +77,6 @@ describe.skipIf(!hasBrowser)(`the example's page ${BROWSER}`, () => {
     await click("Stop");
     const stopped = [
       "research tides",
-      "Stopped",
       "Research stopped.",
       "And wind?",
       "Stopped",

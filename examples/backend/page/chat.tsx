@@ -60,8 +60,13 @@ export function Chat({ id, onListChange }: { id: string; onListChange(): void })
           <button type="button" hidden={!state?.hasEarlier} onClick={() => transport.showEarlier(id)}>
             Show earlier messages
           </button>
-          {messages.map((message) => (
-            <Bubbles key={message.id} message={message} retry={() => regenerate({ messageId: message.id })} />
+          {messages.map((message, index) => (
+            <Bubbles
+              key={message.id}
+              message={message}
+              hasReply={messages[index + 1]?.metadata?.replyTo === message.id}
+              retry={() => regenerate({ messageId: message.id })}
+            />
           ))}
           {state?.deleted && <p className="note">This chat was deleted.</p>}
         </div>
@@ -90,8 +95,11 @@ export function Chat({ id, onListChange }: { id: string; onListChange(): void })
   );
 }
 
-function Bubbles({ message: { role, parts, metadata }, retry }: { message: Message; retry(): void }) {
-  const { fate = "", status, error, notes = [] } = metadata ?? {};
+function Bubbles({ message, hasReply, retry }: { message: Message; hasReply: boolean; retry(): void }) {
+  const { role, parts, metadata } = message;
+  const { status, error, notes = [] } = metadata ?? {};
+  // A reply says for itself how it has ended.
+  const fate = (!hasReply && metadata?.fate) || "";
   const text = parts.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n\n");
   const research = parts.filter(isToolUIPart).findLast(({ type }) => type === "tool-research");
   const ending =

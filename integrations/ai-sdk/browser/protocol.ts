@@ -75,7 +75,7 @@ export type UiTool = {
 
 export type UiText = { type: "text" | "reasoning"; id: string; text: string; state: "streaming" | "done" };
 
-export type UiData = {
+type UiData = {
   [Name in keyof ChatData]: { type: `data-${Name}`; id: string; data: ChatData[Name] };
 }[keyof ChatData];
 
