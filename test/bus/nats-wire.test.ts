@@ -41,10 +41,10 @@ describeNats("a plain client", (server) => {
       [3, "reply"],
       [4, "settled"],
     ]);
-    const { messageId } = outputs[2];
+    const { messageId, turnId } = outputs[2];
     expect(deltas).toEqual([
       { type: "state", state: "thinking" },
-      { type: "text", messageId, offset: 0, text: "Hello there." },
+      { type: "text", messageId, turnId, answers: ["a b"], offset: 0, text: "Hello there." },
       { type: "state", state: "idle" },
     ]);
     expect(await request("ask", "Plain text.")).toEqual({ status: "answered", text: "Again." });

@@ -94,7 +94,7 @@ test.each([
   onText("Once upon");
   await shows("Once upon");
   type(key);
-  await shows(/Write\nhalt +from user\ncut off Once upon\n\[idle\] Ctrl-D leaves\n> next$/);
+  await shows(/Write\nhalt +from user\ncut off +Once upon\n\[idle\] Ctrl-D leaves\n> next$/);
   expect(signal.aborted).toBe(true);
 });
 

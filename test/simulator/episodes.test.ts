@@ -105,7 +105,7 @@ describe("an episode", () => {
   test("lets the model name a task by the id that it was shown", async () => {
     const script = [call("look", { name: "red" }), call("cancel_task", { task: "call00001" }), "Done."];
     const { messages } = await play(script, { scenario: lockers({ look: { background: true } }) });
-    expect(JSON.stringify(messages)).toContain("Task call00001 is cancelled.");
+    expect(JSON.stringify(messages)).toContain("You have cancelled task call00001.");
   });
 
   test("ends at its cap on steps or on time, and is scored as it stands", async () => {
