@@ -37,8 +37,8 @@ function callsIn(messages) {
     const late = messages
       .flatMap(({ role, text }) => (role === "user" ? text.split("\n\n") : []))
       .find((block) => block.includes(`your call ${id}`));
-    // The first line of a late result names the call's arguments, which may hold another code.
-    const code = CODE.exec(late?.replace(/.*/, "") ?? result)?.[0];
+    // A late result names the call's arguments, which may hold another code.
+    const code = CODE.exec(late?.replace(/ with \{.*?\}/, "") ?? result)?.[0];
     const stopped = messages.some(({ text }) => new RegExp(`\\[Cancelled\\].*${id}`).test(text));
     const running = !late && !stopped && /background|still waiting/.test(result);
     return { tool: name, parcel: JSON.parse(input).parcel, code, running };
