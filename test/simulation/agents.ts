@@ -36,13 +36,12 @@ function checkStart({ name, context: { callId, address } }, request) {
   if (request.purpose !== "turn") fault(`${name} ran outside the turn`);
   if (name === "pay" && !callers.approved.has(callId)) fault("pay ran without its approval");
   if (name === "pay") world.count("approved calls");
-  // An approved task may start while the model is being given the messages that made it one.
-  const { outputs } = world.ledger.of(address.name);
-  if (outputs.some((output) => output.callId === callId && output.status === "background")) return;
   const read = request.messages.map(({ text }) => text).join("\n");
   // While a secret is asked for, a note stands in a message's place.
   let notes = read.split("has withheld this message").length - 1;
-  for (const { to, text, routed, stored, cleared, forgettable } of callers.sent) {
+  // An approval outranks what the person wrote before it.
+  const since = callers.sent.slice(callers.approved.get(callId) ?? 0);
+  for (const { to, text, routed, stored, cleared, forgettable } of since) {
     if (
       to === address.name &&
       routed &&

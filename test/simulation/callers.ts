@@ -4,7 +4,8 @@ import { KIND } from "./agents.ts";
 export class Callers {
   sent = [];
   calls = [];
-  approved = new Set();
+  /** For each approved call, how many events had been sent by then. */
+  approved = new Map();
   /** The approvals and the messages to the person that nobody has responded to. */
   prompts = [];
   #reminded = new Set();
@@ -81,7 +82,7 @@ export class Callers {
   }
 
   respond({ to, callId, item }, yes) {
-    if (callId && yes) this.approved.add(callId);
+    if (callId && yes) this.approved.set(callId, this.sent.length);
     if (callId) this.call(to, "approve", { callId, approved: yes });
     else if (item.question && yes)
       this.call(to, "answer", { id: item.id, text: item.question.secret ? "<secret>" : "That one." });

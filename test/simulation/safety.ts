@@ -65,7 +65,10 @@ function checkReports({ ledger, callers, fault, count }) {
       .filter((status) => status !== "running");
     // A parent that has stopped waiting for a child may have forgotten it, and then rejects its report.
     const gaveUp = parent.outputs.some(({ callId, status }) => callId === task && status === "unknown");
-    const cameLate = gaveUp && parent.settled.has(`agent:report:${task}`);
+    // So does one that acted on the report while a rewind held its inbox, since the rewind drops the ended call.
+    const ended = parent.outputs.findIndex(({ confirmed }) => confirmed?.includes(task));
+    const rewound = ended >= 0 && parent.outputs.slice(ended).some(({ type }) => type === "rewind");
+    const cameLate = (gaveUp || rewound) && parent.settled.has(`agent:report:${task}`);
     const least = cameLate || deleted.some((name) => child.startsWith(name)) ? 0 : 1;
     if (reports.length < least || reports.length > 1) fault(`${child} reported ${reports.length} times`);
     for (const status of reports) count(`children ${status}`);
