@@ -97,6 +97,11 @@ async function checkTimers(world, rest) {
   const hasTimers = roots.some((name) => timersOf(ledger.of(name)).length > 0);
   if (!hasTimers && !host.hadSchedules) return;
 
+  // A parked agent's timers wait for it.
+  for (const name of roots)
+    if (ledger.of(name).life.some(({ code }) => code === "parked")) world.callers.call(name, "resume");
+  await rest("after a resume");
+
   const sleep = async (ms) => {
     time.skew += ms;
     await time.runUntil(() => false, 11_000);
