@@ -1,28 +1,20 @@
-import { addressSchema, exactAddressOf, keyOf } from "../../base/address.ts";
-import { messageOf, SafepointError } from "../../base/error.ts";
+import { addressSchema } from "../../base/address.ts";
+import { SafepointError } from "../../base/error.ts";
 import { clip } from "../../base/text.ts";
 import type { StoredMessage } from "../../bus/bus.ts";
 import type { DecodedEvent } from "../../bus/envelope.ts";
-import {
-  AGENT_MESSAGE_ID,
-  CHANNEL_MESSAGE_ID,
-  type Decoded,
-  decodeBody,
-  tooLarge,
-} from "../../bus/envelope.ts";
 import { type CancelMode, cancelModeSchema } from "../../machines/context.ts";
 import { type AgentEvent, isFirstParty, isFromWorld, type Route, textOf } from "../../machines/event.ts";
 import { ARGUMENT_CHARS } from "../../machines/markers.ts";
-import { problemWithMetadata } from "../../machines/metadata-check.ts";
 import type { Outcome } from "../../machines/output.ts";
-import { onlySetsMetadata, refusalOf, route } from "../../machines/routing.ts";
+import { onlySetsMetadata, route } from "../../machines/routing.ts";
 import { isQueueFull } from "../../machines/rules/queue.ts";
 import type { ChartEvent } from "../../machines/step.ts";
 import { answeredBy, asAnswer, withheld } from "../../machines/typed-answer.ts";
 import type { Agent } from "../agent/agent.ts";
 import { ensureCreated } from "../agent/agent.ts";
-import { childName } from "../calls/children.ts";
 import { handleCommand, overtakes } from "./commands.ts";
+import { check, decode } from "./decoding.ts";
 import { fitted, isCrowdedOut } from "./excess.ts";
 import type { Preview, Reader } from "./inbox.ts";
 
@@ -240,70 +232,6 @@ function mayOvertake({ plugins, write }: Agent, event: AgentEvent): boolean {
   // The plugin may change its records.
   write();
   return plugins.admitsAtOnce(event);
-}
-
-function decode(agent: Agent, { body, lane, seq, id = `inbox:${seq}` }: StoredMessage): Decoded {
-  const { eventBytes } = agent.limits;
-  const fromAgent = id.startsWith(AGENT_MESSAGE_ID);
-  if (body.length > eventBytes && !fromAgent) return { id, problem: tooLarge(body.length, eventBytes) };
-  return check(agent, decodeBody(body, { lane, id }), { fromChannel: id.startsWith(CHANNEL_MESSAGE_ID) });
-}
-
-function check(agent: Agent, given: Decoded, { fromChannel = false } = {}): Decoded {
-  const decoded = maskSecrets(agent, given);
-  const context = agent.context();
-  const event = "event" in decoded ? decoded.event : undefined;
-  const problem = checkSender(agent, event) ?? (event && refusalOf(event, context));
-  if (problem) return { id: decoded.id, problem };
-  if ("problem" in decoded) return decoded;
-
-  const { id, metadata } = decoded;
-  const refuse = (why: string): Decoded => ({
-    id,
-    problem: agent.secrets.mask(`Bad envelope. metadata: ${why}`),
-  });
-  const patch = fromChannel || isFirstParty(decoded.event) ? metadata : undefined;
-  if (!patch && onlySetsMetadata(decoded.event))
-    return refuse("only the user, a supervisor and the system may set it.");
-  // A sub-agent takes its parent's as it is. A first event must bring what the schema requires.
-  const isFirst = !context.created && decoded.event.content !== undefined;
-  const { metadata: schema } = agent.definition;
-  if (!decoded.event.parent && (patch || (isFirst && schema))) {
-    const why = problemWithMetadata(context, {
-      patch: patch ?? {},
-      bytes: agent.limits.metadataBytes,
-      schema,
-    });
-    if (why) return refuse(why);
-  }
-  return patch === metadata ? decoded : { id, event: decoded.event, hadMetadata: true };
-}
-
-/** Whoever a secret was given to may well repeat it. */
-function maskSecrets({ secrets }: Agent, decoded: Decoded): Decoded {
-  if (!("event" in decoded)) return { ...decoded, problem: secrets.mask(decoded.problem) };
-  const { content, context } = decoded.event;
-  const masked = {
-    ...(content !== undefined && { content: secrets.maskJson(content, { keys: true }) }),
-    ...(context && { context: secrets.maskJson(context, { keys: true }) }),
-  };
-  return { ...decoded, event: { ...decoded.event, ...masked } };
-}
-
-function checkSender(agent: Agent, event: AgentEvent | undefined): string | undefined {
-  const { key, address } = agent;
-  try {
-    // Two spellings of one name would be two agents that their tools cannot tell apart.
-    exactAddressOf(key);
-    if (!event?.parent) return undefined;
-    const parent = addressSchema.parse(event.source);
-    keyOf(parent);
-    return address.name === childName(parent, event.parent.task)
-      ? undefined
-      : "The sender is not this agent's parent.";
-  } catch (error) {
-    return messageOf(error);
-  }
 }
 
 /** A task's news is shown to the model as its result would be: with the call's name and arguments, and no longer. */
