@@ -95,6 +95,15 @@ export async function readOn(
   return { ...past, outputs, through };
 }
 
+/** Where old outputs have expired, a read by count runs on past `end`. */
+export async function outputsBetween(
+  bus: BusConnection,
+  agent: AgentKey,
+  { after, end }: { after: number; end: number },
+): Promise<Output[]> {
+  return (await bus.outputs(agent, { after, limit: end - after })).filter(({ seq }) => seq <= end);
+}
+
 async function* newestFirst(
   bus: BusConnection,
   agent: AgentKey,
@@ -103,7 +112,7 @@ async function* newestFirst(
   yield* unsent.toReversed();
   for (let end = through - unsent.length; end > 0; end -= PAGE) {
     const after = Math.max(0, end - PAGE);
-    const page = (await bus.outputs(agent, { after, limit: end - after })).filter(({ seq }) => seq <= end);
+    const page = await outputsBetween(bus, agent, { after, end });
     if (page.length === 0) return;
     yield* page.reverse();
   }

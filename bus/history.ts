@@ -3,6 +3,7 @@ import type { Address, AgentKey } from "../base/address.ts";
 import { type AgentEvent, isFromUser, textOf } from "../machines/event.ts";
 import type { Output, TurnStamp } from "../machines/output.ts";
 import type { BusConnection } from "./bus.ts";
+import { outputsBetween } from "./conversation.ts";
 
 export const historyOptionsSchema = z.strictObject({
   before: z.coerce.number<number | string>().int().positive().optional(),
@@ -55,7 +56,7 @@ export async function readHistory(
   let end = Math.min(before - 1, await bus.lastOutput(agent));
   while (end > 0 && messages.length < limit) {
     const after = Math.max(0, end - Math.max(2 * (limit - messages.length), 16));
-    const page = (await bus.outputs(agent, { after, limit: end - after })).filter(({ seq }) => seq <= end);
+    const page = await outputsBetween(bus, agent, { after, end });
     if (page.length === 0) break;
     for (const output of page) if (endsApproval(output)) ended.add(output.callId);
     const rewind = page.findLast((output) => output.type === "rewind");
