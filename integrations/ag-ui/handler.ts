@@ -7,6 +7,7 @@ import type { Conversation } from "../front-end/conversation.ts";
 import { FILE_PATH, fileResponse } from "../front-end/files.ts";
 import {
   authorise,
+  decodeChatId,
   eventStream,
   type FrontEndOptions,
   fetchHandler,
@@ -49,7 +50,7 @@ export function agUiHandler(options: AgUiOptions): (request: Request) => Promise
     const { pathname } = new URL(request.url);
     const [, thread, blob] = FILE_PATH.exec(pathname) ?? [];
     if (request.method === "GET" && thread && blob)
-      return fileResponse(await authorise(options, request, decode(thread)), blob, request);
+      return fileResponse(await authorise(options, request, decodeChatId(thread)), blob, request);
     if (request.method !== "POST") throw new Refusal(405, "A run must be a POST.");
 
     const { body: input, request: copy } = await readJson(request, inputSchema, options);
@@ -68,14 +69,6 @@ export function agUiHandler(options: AgUiOptions): (request: Request) => Promise
       failure: (error) => ({ type: "RUN_ERROR", message: refusalOf(error, options).message }),
     });
   });
-}
-
-function decode(threadId: string): string {
-  try {
-    return decodeURIComponent(threadId);
-  } catch {
-    throw new Refusal(400, "That cannot be the id of a chat.");
-  }
 }
 
 async function* eventsOf(

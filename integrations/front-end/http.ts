@@ -89,6 +89,15 @@ export async function authorise(
   return agent as AgentHandle;
 }
 
+/** A chat's id, from its place in a path. */
+export function decodeChatId(segment: string): string {
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    throw new Refusal(400, "The chat's id is not encoded as a part of a URL.");
+  }
+}
+
 export function check<Schema extends z.ZodType>(schema: Schema, value: unknown): z.output<Schema> {
   const { success, data, error } = schema.safeParse(value);
   if (!success) throw new Refusal(400, `Bad request. ${explain(error)}`);

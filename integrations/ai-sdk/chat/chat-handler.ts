@@ -6,6 +6,7 @@ import { FILE_PATH, fileResponse } from "../../front-end/files.ts";
 import {
   authorise,
   check,
+  decodeChatId,
   eventStream,
   type FrontEndOptions,
   fetchHandler,
@@ -98,7 +99,7 @@ async function get(request: Request, options: ChatHandlerOptions): Promise<Respo
   const match = file ?? READ_PATH.exec(pathname);
   if (!match) throw new Refusal(404, "There is nothing at this path.");
   const [, segment = "", what = ""] = match;
-  const agent = await authorise(options, request, check(idSchema, decode(segment)));
+  const agent = await authorise(options, request, check(idSchema, decodeChatId(segment)));
   if (file) return fileResponse(agent, what, request);
 
   const path = `${pathname.slice(0, match.index)}/${segment}`;
@@ -116,14 +117,6 @@ async function get(request: Request, options: ChatHandlerOptions): Promise<Respo
   }
   const follow = await openReply(agent, { act: async (conversation) => replyUnderWay(conversation) });
   return respond(follow, { request, path, options });
-}
-
-function decode(segment: string): string {
-  try {
-    return decodeURIComponent(segment);
-  } catch {
-    throw new Refusal(400, "The chat's id is not encoded as a part of a URL.");
-  }
 }
 
 /** Streams a reply as one assistant message. With none, it tells a client that resumes that nothing runs. */
