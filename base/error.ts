@@ -53,6 +53,13 @@ export class SafepointError extends Error {
   }
 }
 
+/** Whether `thrown` is one of our errors, with one of these codes. */
+export const hasCode = <Code extends ErrorCode>(
+  thrown: unknown,
+  ...codes: Code[]
+): thrown is SafepointError & { code: Code } =>
+  thrown instanceof SafepointError && codes.some((code) => code === thrown.code);
+
 /** The message of anything that was thrown. It never throws itself. */
 export function messageOf(thrown: unknown): string {
   try {

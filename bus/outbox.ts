@@ -1,4 +1,4 @@
-import { SafepointError } from "../base/error.ts";
+import { hasCode, type SafepointError } from "../base/error.ts";
 import type { Outbox, OutboxMessage } from "../machines/journal/commit.ts";
 import type { BusConnection, Lease } from "./bus.ts";
 import { blobsToCome } from "./uploads.ts";
@@ -26,9 +26,7 @@ export async function sendOutbox(
         // After a restart a child may finish before its parent's kind is served again.
         else await bus.publish(each.to, message, { mayWait: !each.spawns });
       } catch (error) {
-        const final =
-          error instanceof SafepointError && ["unknown_kind", "invalid_event"].includes(error.code);
-        if (!final) throw error;
+        if (!hasCode(error, "unknown_kind", "invalid_event")) throw error;
         onUndeliverable(each, error);
       }
     }),

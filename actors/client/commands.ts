@@ -3,7 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import PQueue from "p-queue";
 import { z } from "zod";
 import { type AgentKey, keyOf, kindOf } from "../../base/address.ts";
-import { asSafepointError, SafepointError } from "../../base/error.ts";
+import { asSafepointError, hasCode, SafepointError } from "../../base/error.ts";
 import type { Json } from "../../base/json.ts";
 import { writeJson } from "../../base/json.ts";
 import { secretReference } from "../../base/masking/secrets.ts";
@@ -28,12 +28,9 @@ export async function command(client: Client, agent: AgentKey, body: Command | P
 
 export const partialSchema = z.string().max(20_000);
 
-const isFull = (error: unknown): error is SafepointError =>
-  error instanceof SafepointError && error.code === "bus_full";
-
 /** Passes on the refusal of a halt. If a full store is why, it first has the owners stop what runs. */
 export async function haltUnstored(client: Client, agent: AgentKey, refusal: unknown): Promise<never> {
-  if (!isFull(refusal)) throw refusal;
+  if (!hasCode(refusal, "bus_full")) throw refusal;
   await descendantsOf(client, agent, { halt: true });
   const outcome = "The agent was told to stop its running work, but events that it has not read still wait.";
   throw new SafepointError(refusal.code, `${refusal.message} ${outcome}`, { cause: refusal });
@@ -46,7 +43,7 @@ export async function deleteAgent(client: Client, agent: AgentKey): Promise<void
     try {
       return await deleteTree(client, agent);
     } catch (error) {
-      if (!isFull(error)) throw error;
+      if (!hasCode(error, "bus_full")) throw error;
     }
     const tree = [agent, ...(await descendantsOf(client, agent))];
     await new PQueue({ concurrency: AT_ONCE }).addAll(
@@ -54,7 +51,7 @@ export async function deleteAgent(client: Client, agent: AgentKey): Promise<void
     );
   }
   await deleteTree(client, agent).catch((cause: unknown) => {
-    if (!isFull(cause)) throw cause;
+    if (!hasCode(cause, "bus_full")) throw cause;
     const problem = `The store is still full without the outputs, attachments and events of ${agent}.`;
     throw new SafepointError(
       cause.code,
@@ -114,7 +111,7 @@ async function descendantsOf(client: Client, agent: AgentKey, question: Question
         found.add(child);
     } catch (error) {
       // Its spawn could not be delivered, so it has never run.
-      if (!(error instanceof SafepointError && error.code === "unknown_kind")) throw error;
+      if (!hasCode(error, "unknown_kind")) throw error;
       found.delete(each);
     }
   }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { messageOf, SafepointError } from "../../base/error.ts";
+import { hasCode, messageOf } from "../../base/error.ts";
 import { NEWEST_FORMAT, readRecord } from "../../base/format.ts";
 import type { Command } from "../../bus/command.ts";
 import { type Past, readOn, readPast, unknownEvent } from "../../bus/conversation.ts";
@@ -121,8 +121,7 @@ export class Edits {
     this.#isReading = true;
     jobs.start("edit", async () => {
       this.#read = await read().catch((error: unknown) => {
-        if (error instanceof SafepointError && error.code === "invalid_request")
-          return { refusal: error.message };
+        if (hasCode(error, "invalid_request")) return { refusal: error.message };
         throw error;
       });
       this.#isReading = false;

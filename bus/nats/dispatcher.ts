@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { JsMsg, Msg } from "nats";
 import { type AgentKey, isWildcard, wildcardError } from "../../base/address.ts";
-import { SafepointError } from "../../base/error.ts";
+import { hasCode, SafepointError } from "../../base/error.ts";
 import type { Worker } from "../bus.ts";
 import { decodeCommand } from "../command.ts";
 import { InboxReader } from "./inbox-reader.ts";
@@ -219,9 +219,9 @@ export class Dispatcher {
       return true;
     } catch (error) {
       lease.release();
-      if (error instanceof SafepointError && error.code === "fenced") return false;
+      if (hasCode(error, "fenced")) return false;
       // JetStream will redeliver these. Waiting for room here would keep a delete behind them from being fetched.
-      if (error instanceof SafepointError && error.code === "bus_full") return true;
+      if (hasCode(error, "bus_full")) return true;
       throw error;
     }
   }

@@ -1,6 +1,6 @@
 import PQueue from "p-queue";
 import type { AgentKey } from "../../base/address.ts";
-import { messageOf, SafepointError } from "../../base/error.ts";
+import { hasCode, messageOf, SafepointError } from "../../base/error.ts";
 import { type BusConnection, GAP } from "../../bus/bus.ts";
 import type { Delta, Output } from "../../machines/output.ts";
 import { readCommits } from "../commit.ts";
@@ -193,7 +193,7 @@ export class Roster {
         exists = journal.at(-1)?.listed ?? false;
         summary.load(await readCommits(journal));
       } catch (error) {
-        exists = !(error instanceof SafepointError && error.code === "unknown_kind");
+        exists = !hasCode(error, "unknown_kind");
         summary.change({ problem: messageOf(error) });
       }
       if (!isCurrent()) return;

@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import type { AgentHandle } from "../../actors/index.ts";
-import { SafepointError } from "../../base/error.ts";
+import { hasCode } from "../../base/error.ts";
 import { type Decision, decide } from "../front-end/actions.ts";
 import type { Conversation } from "../front-end/conversation.ts";
 import { check } from "../front-end/http.ts";
@@ -79,7 +79,7 @@ export async function resume(agent: AgentHandle, entries: readonly ResumeEntry[]
   for (const answer of answers.values())
     await answer().catch((error: unknown) => {
       // It has just been answered elsewhere, or has expired.
-      if (!(error instanceof SafepointError && error.code === "invalid_request")) throw error;
+      if (!hasCode(error, "invalid_request")) throw error;
     });
   return [...answers.keys(), ...(await decide(agent, decisions))];
 }

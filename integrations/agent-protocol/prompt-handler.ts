@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { AgentHandle, Strategy } from "../../actors/index.ts";
-import { SafepointError } from "../../base/error.ts";
+import { hasCode } from "../../base/error.ts";
 import type { ServiceHost, ServiceRequest } from "../../bus/nats/service.ts";
 import { underTrace } from "../telemetry/propagation.ts";
 import { answerIn, ProtocolFailure } from "./failure.ts";
@@ -121,17 +121,14 @@ export class PromptHandler {
 
   #explain(error: unknown): ProtocolFailure {
     if (error instanceof ProtocolFailure) return error;
-    if (isInvalid(error)) return new ProtocolFailure("bad_request", error.message);
-    if (error instanceof SafepointError && error.code === "closed") return new ProtocolFailure("closing");
+    if (hasCode(error, "invalid_event")) return new ProtocolFailure("bad_request", error.message);
+    if (hasCode(error, "closed")) return new ProtocolFailure("closing");
     this.#context.report(error);
     return new ProtocolFailure("internal");
   }
 }
 
-const isInvalid = (error: unknown): error is SafepointError =>
-  error instanceof SafepointError && error.code === "invalid_event";
-
 const wasRefused = (error: unknown): boolean =>
-  isInvalid(error) ||
+  hasCode(error, "invalid_event") ||
   (error instanceof ProtocolFailure &&
     (error.reason === "bad_request" || error.reason === "too_many_streams"));

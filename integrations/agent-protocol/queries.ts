@@ -1,5 +1,5 @@
 import type { AgentHandle, Output } from "../../actors/index.ts";
-import { SafepointError } from "../../base/error.ts";
+import { hasCode, SafepointError } from "../../base/error.ts";
 import { explain } from "../../base/validation.ts";
 import { answerSchema } from "../../plugins/messaging/index.ts";
 import { ProtocolFailure } from "./failure.ts";
@@ -140,7 +140,7 @@ export class Queries {
     const done = converse()
       .catch((error: unknown) => {
         // The app or another caller of the same turn was quicker.
-        if (!(error instanceof SafepointError && error.code === "invalid_request")) report(error);
+        if (!hasCode(error, "invalid_request")) report(error);
       })
       .finally(() => {
         stopTimer();

@@ -4,7 +4,7 @@ import type { ActionEvent, CardElement } from "chat";
 import { z } from "zod";
 import type { AgentHandle } from "../../actors/index.ts";
 import { addressSchema } from "../../base/address.ts";
-import { SafepointError } from "../../base/error.ts";
+import { hasCode, SafepointError } from "../../base/error.ts";
 import { describeFailure } from "./failures.ts";
 import { type ChatSender, isAmong } from "./options.ts";
 import { type Session, senderOf, threadOf } from "./session.ts";
@@ -69,7 +69,7 @@ export async function press(session: Session, event: ActionEvent): Promise<void>
   try {
     await (isApproval ? decide : answer)(agent, { id: target.id, choice: Number(number), sender });
   } catch (error) {
-    if (!(error instanceof SafepointError && error.code === "invalid_request")) throw error;
+    if (!hasCode(error, "invalid_request")) throw error;
     await tell(closed);
   }
 }

@@ -1,6 +1,6 @@
 import type { Adapter, Chat, Logger, Message } from "chat";
 import { sleep } from "../../base/clock.ts";
-import { SafepointError } from "../../base/error.ts";
+import { hasCode, SafepointError } from "../../base/error.ts";
 import { importOptional } from "../../base/optional-imports.ts";
 import { readOptions } from "../../base/validation.ts";
 import { type Channel, type ChannelLink, splitOptions } from "../../plugins/channels/index.ts";
@@ -110,8 +110,7 @@ function listen(chat: Chat, session: Session): void {
       await receive(session, { adapter, message, edited });
     } catch (error) {
       // The platform would send it again and again, and Telegram would hold up the chat's later messages.
-      const isPermanent = error instanceof SafepointError && /^invalid_(event|address)$/.test(error.code);
-      if (!isPermanent) throw error;
+      if (!hasCode(error, "invalid_event", "invalid_address")) throw error;
       session.link.report(error);
     }
   }

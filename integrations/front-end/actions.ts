@@ -2,7 +2,7 @@
 
 import type { AgentHandle, Envelope, HistoryMessage } from "../../actors/index.ts";
 import { blobName } from "../../base/attachment.ts";
-import { SafepointError } from "../../base/error.ts";
+import { hasCode } from "../../base/error.ts";
 import { type FileRef, type Upload, uploadOf } from "./files.ts";
 import { type FrontEndOptions, Refusal } from "./http.ts";
 import type { ReplyRef } from "./reply.ts";
@@ -59,12 +59,11 @@ async function rewind(agent: AgentHandle, event: Envelope & { id: string }): Pro
     if (error !== signal.reason) throw error;
   });
   await agent.rewind({ before: event.id }).catch((error: unknown) => {
-    throw isInvalid(error) ? new Refusal(409, "That message can no longer be changed.") : error;
+    throw hasCode(error, "invalid_request")
+      ? new Refusal(409, "That message can no longer be changed.")
+      : error;
   });
 }
-
-const isInvalid = (error: unknown): boolean =>
-  error instanceof SafepointError && error.code === "invalid_request";
 
 async function findEvent(agent: AgentHandle, id: string): Promise<Stored | undefined> {
   for await (const entry of pastOf(agent)) if ("event" in entry && entry.event.id === id) return entry;
@@ -93,7 +92,7 @@ export async function decide(agent: AgentHandle, decisions: readonly Decision[])
     const reason = decision.reason?.slice(0, 2000) || undefined;
     await agent.approve({ callId, approved: decision.approved, reason }).catch((error: unknown) => {
       // Another decision came first, or the call was closed. Its card shows which.
-      if (!isInvalid(error)) throw error;
+      if (!hasCode(error, "invalid_request")) throw error;
     });
     decided.push(callId);
   }

@@ -2,7 +2,7 @@
 
 import type { AgentHandle, Attachment, Envelope } from "../../actors/index.ts";
 import { isImage } from "../../base/attachment.ts";
-import { SafepointError } from "../../base/error.ts";
+import { hasCode } from "../../base/error.ts";
 import { type FrontEndOptions, PRIVATE, Refusal } from "./http.ts";
 
 /** A file as a browser names it. */
@@ -46,8 +46,7 @@ function decode(data: string, isBase64: boolean): Uint8Array {
 
 const open = (agent: AgentHandle, blob: string): Promise<Uint8Array> =>
   agent.open({ blob }).catch((error: unknown) => {
-    const isMissing = error instanceof SafepointError && error.code === "invalid_request";
-    throw isMissing ? new Refusal(404, "This chat has no such file.") : error;
+    throw hasCode(error, "invalid_request") ? new Refusal(404, "This chat has no such file.") : error;
   });
 
 /** Only a plain image is shown in place. Any other file is a download, so none can run a script on the app's origin. */

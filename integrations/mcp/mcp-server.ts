@@ -1,6 +1,6 @@
 import type { Tool } from "../../actors/index.ts";
 import { systemClock } from "../../base/clock.ts";
-import { messageOf, SafepointError } from "../../base/error.ts";
+import { hasCode, messageOf, SafepointError } from "../../base/error.ts";
 import { Log } from "../../base/log.ts";
 import { clip } from "../../base/text.ts";
 import { catalogue, type Run } from "./catalogue.ts";
@@ -93,7 +93,7 @@ export async function mcpServer(options: McpServerOptions): Promise<McpServer> {
     await connection.open();
   } catch (error) {
     await connection.close();
-    if (error instanceof SafepointError && error.code === "invalid_config") throw error;
+    if (hasCode(error, "invalid_config")) throw error;
     throw failure("could not be connected", messageOf(error));
   }
   return {

@@ -5,7 +5,7 @@ import type { Address } from "../../base/address.ts";
 import { addressOf, addressSchema, keyOf, kindSchema, PLAIN_NAME } from "../../base/address.ts";
 import { backoff } from "../../base/backoff.ts";
 import { sleep, within } from "../../base/clock.ts";
-import { asSafepointError, SafepointError } from "../../base/error.ts";
+import { asSafepointError, hasCode, SafepointError } from "../../base/error.ts";
 import { FROM_CHANNEL } from "../../base/from-channel.ts";
 import { clip, quote, toText } from "../../base/text.ts";
 import { functionSchema } from "../../base/validation.ts";
@@ -89,8 +89,7 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
           (error: unknown) => error,
         );
       run.abort();
-      if (start && failure instanceof SafepointError && failure.code === "invalid_config")
-        return start.reject(failure);
+      if (start && hasCode(failure, "invalid_config")) return start.reject(failure);
       hasStarted();
       if (signal.aborted) return;
       report(failure);
@@ -164,7 +163,7 @@ async function send(host: Host, { kind, name }: Address, envelope: Envelope): Pr
   // Room is left for the headers of a NATS message.
   if (Buffer.byteLength(toText({ ...envelope, attachments })) > 0.95 * eventBytes) return sendClipped();
   return agent.send(envelope).catch((error: unknown) => {
-    if (error instanceof SafepointError && error.code === "invalid_event") return sendClipped();
+    if (hasCode(error, "invalid_event")) return sendClipped();
     throw error;
   });
 }
