@@ -1,0 +1,11 @@
+/** What happens on a line, in the order in which it happens. */
+export type LineEvent =
+  /** All of the other party's words since their last `final` ones. */
+  | { type: "words"; text: string; final: boolean }
+  | { type: "key"; key: string }
+  /** The carrier has stopped the utterance, and dropped its rest. `played` is the text that was heard, in any spelling. */
+  | { type: "interrupted"; played: string }
+  /** The carrier has played all the text that it was given. */
+  | { type: "played" }
+  /** The last event. The call may go on, on another line. */
+  | { type: "closed" };
