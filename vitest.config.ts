@@ -68,6 +68,7 @@ export default defineConfig(({ mode }) => ({
       "safepoint/ai-sdk/browser": source("integrations/ai-sdk/browser/index.ts"),
       "safepoint/ai-sdk": source("integrations/ai-sdk/index.ts"),
       "safepoint/anthropic": source("models/anthropic/index.ts"),
+      "safepoint/call": source("integrations/call/index.ts"),
       "safepoint/chat": source("integrations/chat/index.ts"),
       "safepoint/email": source("integrations/email/index.ts"),
       "safepoint/mcp": source("integrations/mcp/index.ts"),

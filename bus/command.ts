@@ -19,7 +19,7 @@ const commandSchema = z.union([
   z.object({ command: z.literal("heard"), messageId: z.string(), chars: z.int() }),
   z.object({ command: z.literal("relay"), child: addressSchema, news: relaySchema }),
   z.object({ command: z.literal("reply"), id: z.string(), text: z.string() }),
-  z.object({ command: z.literal("partial"), text: z.string() }),
+  z.object({ command: z.literal("partial"), text: z.string(), source: z.string().optional() }),
   z.object({ command: z.literal("wake"), at: z.number() }),
 ]);
 /** A command of the kernel's: the body of a message on the `control` lane. Only the runtime writes there. */

@@ -106,7 +106,7 @@ export function addCommands(program: Command, start: Start): void {
     .option("--read-only", "show no controls, and refuse to send, halt or approve")
     .action(async (flags) => start((await import("./commands/inspect.ts")).inspect, flags));
 
-  command("chart", "print the statechart of an agent, or of a tool call", [
+  command("chart", "print the statechart of an agent, a tool call or a phone call", [
     "safepoint chart",
     "safepoint chart --format scxml > agent.scxml",
     "safepoint chart --chart call",
@@ -189,7 +189,7 @@ const withPlace = (command: Command): Command =>
 /** Not read from its schema, which would make `--help` load zod. */
 const STRATEGIES: readonly Strategy[] = ["cancel", "preempt", "queue", "parallel", "record"];
 
-const CHART_NAMES: readonly ChartName[] = ["agent", "call"];
+const CHART_NAMES: readonly ChartName[] = ["agent", "call", "phone"];
 
 const CHART_FORMATS: readonly ChartFormat[] = ["mermaid", "scxml", "stately", "json"];
 

@@ -71,7 +71,7 @@ const remoteSchema = z.object({
   /** What is left of its time, while that stands still because its sub-agent waits for an approval. */
   timeLeft: z.number().optional(),
   /** The sub-agent that does the work. The call is `held` while it waits for its turn to start. */
-  child: addressSchema.extend({ task: z.string() }).optional(),
+  child: addressSchema.extend({ task: z.string(), context: eventSchema.shape.context }).optional(),
   /** The call whose tool awaits this child, and so gets its outcome in the model's place. */
   owner: z.string().optional(),
   outcome: z.object({ ok: z.boolean(), content: z.json() }).optional(),
@@ -170,6 +170,7 @@ const storedRecordSchema = z.object({
   /** Runs in a row that have failed. */
   failures: z.int().optional(),
   outlivesTask: z.boolean().optional(),
+  holdsTask: z.boolean().optional(),
 });
 /** A plugin's record, as the journal has it. */
 export type StoredRecord = z.infer<typeof storedRecordSchema>;

@@ -74,7 +74,8 @@ export type ChartEvent =
   | { type: "tool.spawn"; id: string; remote: Remote; input: string }
   | { type: "task.cancel"; id: string }
   | { type: "approval.needed"; id: string; reason: string; deadline: number }
-  | { type: "plugin.put"; record: StoredRecord }
+  // Without `restarts`, a run that is under way goes on.
+  | { type: "plugin.put"; record: StoredRecord; restarts?: boolean }
   | { type: "plugin.drop"; id: string }
   // From the inbox, beside the strategies.
   | ({ type: "task.news"; content: Json } & TaskNews)

@@ -67,7 +67,13 @@ export function startChild(agent: Agent, { call, metadata }: Effects["startChild
     ...(!isBackground(agent) && { forPerson: true }),
     ...(notifies && { notifies }),
   };
-  const envelope = { source, content: child?.task, metadata, parent: parentOf(agent, call) };
+  const envelope = {
+    source,
+    content: child?.task,
+    context: child?.context,
+    metadata,
+    parent: parentOf(agent, call),
+  };
   if (child) post(agent, { to: child, id: `spawn:${call.id}`, spawns: call.id, call }, envelope);
 }
 
@@ -85,6 +91,13 @@ export const haltDescendant = (agent: Agent, to: Address): void =>
 
 export function report(agent: Agent, { parent, status, content }: Effects["report"]): void {
   post(agent, { to: parent, id: `report:${parent.task}` }, { content, task: { id: parent.task, status } });
+}
+
+export function reportProgress(agent: Agent, text: string): void {
+  const { parent } = agent.context();
+  if (parent?.state !== "working") return;
+  const envelope = { content: checkMessage(agent.secrets.mask(text)), task: parent.task, strategy: "record" };
+  post(agent, { to: parent, id: `progress:${randomUUID()}` }, envelope);
 }
 
 export const peerName = ({ kind, name }: Address): string => `${kind}/${name}`;

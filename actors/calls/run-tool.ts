@@ -122,7 +122,7 @@ export function runTool(
     signal: session,
     work(signal) {
       const run = (): Promise<Executed> =>
-        execute(tool, input, toolContext(agent, { callId: call.id, signal, background }));
+        execute(tool, input, toolContext(agent, { callId: call.id, signal, background, tool }));
       return observer?.tool({ call, signal, session }, run) ?? run();
     },
     done,

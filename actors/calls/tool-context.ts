@@ -12,14 +12,15 @@ import { listTasks } from "../../machines/status.ts";
 import type { Agent } from "../agent/agent.ts";
 import type { PluginCall } from "../plugin/plugin.ts";
 import { Deferral } from "../tools/execute.ts";
-import type { Tasks, ToolContext } from "../tools/tool.ts";
+import type { Tasks, Tool, ToolContext } from "../tools/tool.ts";
 import { sendMessage } from "./agent-messages.ts";
 import { childFor } from "./children.ts";
 
 export function toolContext(
   agent: Agent,
-  { callId, signal, background = false }: { callId: string; signal: AbortSignal; background?: boolean },
+  options: { callId: string; signal: AbortSignal; background?: boolean; tool?: Tool },
 ): ToolContext {
+  const { callId, signal, background = false, tool } = options;
   // A call that runs again counts in the same way, and so finds its children, and repeats no message.
   let spawns = 0;
   let messages = 0;
@@ -34,7 +35,7 @@ export function toolContext(
     signal,
     callId,
     spawn(assignment) {
-      const child = { id: `${callId}-${++spawns}`, owner: callId, checkLive };
+      const child = { id: `${callId}-${++spawns}`, owner: callId, tool, checkLive };
       return agent.runner.children.spawn(agent, { ...child, assignment: agent.secrets.maskJson(assignment) });
     },
     message: (to, content) =>
@@ -48,7 +49,10 @@ export function toolContext(
     defer(options) {
       if (!background)
         throw new SafepointError("invalid_request", "Only a tool with background: true can defer.");
-      if (options && "agent" in options) return new Deferral({ child: childFor(agent, callId, options) });
+      if (options && "agent" in options)
+        return new Deferral({
+          child: childFor(agent, agent.secrets.maskJson(options), { id: callId, tool }),
+        });
       return new Deferral({
         deadline: options && agent.clock.now() + readOptions("defer", z.int().positive(), options.timeoutMs),
       });

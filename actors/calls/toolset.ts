@@ -26,7 +26,8 @@ export async function toolsOf(agent: Agent): Promise<readonly Tool[]> {
   const { subagents = [] } = definition;
   const { parent, calls } = agent.context();
   if (subagents.length > 0) tools.push(spawnAgent(subagents));
-  if (subagents.length > 0 || peers.length > 0 || parent) tools.push(messageAgent(peers.map(peerName)));
+  const hasChildren = subagents.length > 0 || [...own, ...added.flat()].some((tool) => tool.subagents);
+  if (hasChildren || peers.length > 0 || parent) tools.push(messageAgent(peers.map(peerName)));
   for (const tool of added.flat()) {
     if (own.some(({ name }) => name === tool.name)) continue;
     if (tools.some(({ name }) => name === tool.name))

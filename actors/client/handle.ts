@@ -17,6 +17,7 @@ import {
 } from "../../bus/history.ts";
 import { checkOutcome } from "../../machines/data-reply.ts";
 import type { Metadata } from "../../machines/event.ts";
+import { eventSchema } from "../../machines/event.ts";
 import type { Delta, Outcome, Output } from "../../machines/output.ts";
 import type { AgentStatus } from "../../machines/status.ts";
 import type { Limits } from "../limits.ts";
@@ -65,9 +66,10 @@ export interface AgentHandle<Meta = Metadata> {
   setMetadata(patch: { [Key in keyof Meta]?: Meta[Key] | null }): Promise<void>;
   /**
    * Gives all that the user has said or typed so far, for an idle agent with `thinking: "continuous"` to think
-   * about. It is no event: nothing is answered or done until you `send` the whole message.
+   * about. It is no event: nothing is answered or done until you `send` the whole message. Give a third
+   * party's words the `source` that their message will have.
    */
-  partial(text: string): Promise<void>;
+  partial(text: string, options?: { source?: { type: string } }): Promise<void>;
   /**
    * Says that only the first `chars` characters of a message, finished or not, have reached the person. The model then
    * sees no more of it. It interrupts nothing, so call it just before you send what the person said.
@@ -171,8 +173,10 @@ export function createHandle(
       const { status, text } = await ask({ metadata: patch });
       if (status !== "answered") throw new SafepointError("invalid_event", text);
     },
-    async partial(text) {
-      if (readRequest(partialSchema, text).trim()) await command(client, agent, { command: "partial", text });
+    async partial(text, options) {
+      const source = readRequest(eventSchema.shape.source.optional(), options?.source)?.type;
+      if (readRequest(partialSchema, text).trim())
+        await command(client, agent, { command: "partial", text, source });
     },
     heard: async (part) => command(client, agent, { command: "heard", ...readRequest(heardSchema, part) }),
     status: async () => (await client.inspectWhole(agent)).status,

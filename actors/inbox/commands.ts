@@ -59,12 +59,14 @@ export function handleCommand(
     case "heard":
       noteHeard(agent, given);
       break;
-    case "partial":
+    case "partial": {
+      const { text, source = "user" } = given;
       // A sub-agent has no user.
-      if (!thinking.ahead || agent.context().parent || journal.damage) break;
+      if (!thinking.ahead || (source === "user" && agent.context().parent) || journal.damage) break;
       ensureCreated(agent);
-      thinking.ahead.onPartialInput(agent.secrets.mask(given.text));
+      thinking.ahead.onPartialInput(agent.secrets.mask(text), source);
       break;
+    }
     case "reset":
       send({ type: "cancel", mode: "halt" });
       send({ type: "reset" });

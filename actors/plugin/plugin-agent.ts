@@ -1,14 +1,17 @@
 import { randomUUID } from "node:crypto";
 import { SafepointError } from "../../base/error.ts";
 import { writeJson } from "../../base/json.ts";
-import { readOptions } from "../../base/validation.ts";
+import { readOptions, readRequest } from "../../base/validation.ts";
 import type { DecodedEvent } from "../../bus/envelope.ts";
 import { decodeBody } from "../../bus/envelope.ts";
 import { pluginOutputSchema } from "../../machines/output.ts";
 import { statusOf } from "../../machines/status.ts";
 import type { Agent } from "../agent/agent.ts";
+import { reportProgress } from "../calls/agent-messages.ts";
 import { attachFile, openFile } from "../calls/tool-context.ts";
+import { heardSchema } from "../client/handle.ts";
 import { prepareInjection } from "../inbox/admission.ts";
+import { noteHeard } from "../thinking/heard.ts";
 import { runSideSession } from "../thinking/side-session.ts";
 import type { Plugin, PluginAgent, PluginEvent } from "./plugin.ts";
 import { Records } from "./records.ts";
@@ -95,6 +98,8 @@ export function createPluginAgent<Data>(
       const { id, text, urgency, question } = given.message;
       agent.send({ type: "relay", news: { type: "question", id, text, urgency, ...question } });
     }),
+    heard: whileAwake((part) => noteHeard(agent, readRequest(heardSchema, part))),
+    progress: whileAwake((text) => reportProgress(agent, text)),
     commit: whileAwake(() => agent.journal.sync()),
     sideSession: whileAwake(async ({ event, purpose = "plugin", ...session }) => {
       const answer = await runSideSession(agent, {

@@ -125,6 +125,8 @@ export interface Plugin<Data = Json> {
   cleanup?(record: PluginRecord<Data>, agent: PluginAgent<Data>): MaybePromise<void>;
   /** Its records stay when a sub-agent's task ends, and a delete waits for an alarm that is running. */
   readonly outlivesTask?: boolean;
+  /** While it has a record, a sub-agent that is idle does not report: its task is not over. A halt still ends it. */
+  readonly holdsTask?: boolean;
 
   /** Synchronous handlers for the handle's `command()`. Commands are stored, and run in order with the agent's events. */
   readonly commands?: Record<string, Method<[body: Json, agent: PluginAgent<Data>]>>;
@@ -172,6 +174,10 @@ export interface PluginAgent<Data = Json> extends AgentRef {
       | { type: "error"; code: string; message: string }
       | { type: "outgoing"; message: InboxItem },
   ): void;
+  /** As the handle's `heard`, but at once. It returns whether the model has that message. */
+  heard(part: { messageId: string; chars: number }): boolean;
+  /** Tells a sub-agent's parent how its task is going. The parent reads that in its next turn, and is not woken. */
+  progress(text: string): void;
   /** Resolves once all changes so far are in the journal. Await it before a side effect that must not happen twice. */
   commit(): Promise<void>;
   /** Has the model answer an event with read-only tools, leaving no trace but `usage`. It gives nothing if the model must act. */

@@ -74,7 +74,7 @@ export class Records<Data> {
     record: PluginRecord<Data>,
     { endsRun, failures }: { endsRun?: boolean; failures?: number } = {},
   ): void {
-    const { name, outlivesTask, alarm } = this.#plugin;
+    const { name, outlivesTask, holdsTask, alarm } = this.#plugin;
     const { id, at } = readOptions(`a record of the plugin ${name}`, recordSchema, record);
     if (at !== undefined && !alarm)
       throw new SafepointError(
@@ -95,9 +95,8 @@ export class Records<Data> {
         ? { when: "now" as const, due: at }
         : { when: at ?? ("never" as const) };
     const keys = old ? { id: old.id, key: old.key } : this.#newKeys(id);
-    // The chart lets a run go on unless its record is dropped.
-    if (old?.when === "now" && time.when === "now") send({ type: "plugin.drop", id: old.id });
-    send({ type: "plugin.put", record: { ...keys, type: name, data, ...time, outlivesTask, failures } });
+    const stored = { ...keys, type: name, data, ...time, outlivesTask, holdsTask, failures };
+    send({ type: "plugin.put", record: stored, restarts: true });
   }
 
   delete(id: string): void {

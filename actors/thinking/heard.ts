@@ -2,22 +2,23 @@ import type { Entry } from "../../machines/entry.ts";
 import { itemWithHeard, withHeard } from "../../machines/heard.ts";
 import type { Agent } from "../agent/agent.ts";
 
-/** Tells the model that only so much of a message has reached the person. A message that it does not have is ignored. */
+/** Tells the model that only so much of a message has reached the person. Returns whether it has that message. */
 export function noteHeard(
   agent: Agent,
   { messageId: id, chars }: { messageId: string; chars: number },
-): void {
+): boolean {
   const { trajectory, thinking, context } = agent;
   if ([...thinking.drafts].some(({ messageId }) => messageId === id)) {
     thinking.heard.set(id, chars);
-    return;
+    return true;
   }
   const [unread] = context().queue.flatMap((item) => itemWithHeard(item, { id, chars }) ?? []);
   if (unread) agent.send({ type: "record", ...unread });
   else if (trajectory.entries.some((entry) => withHeard(entry, { id, chars })))
     agent.write({ entry: { type: "heard", id, chars } });
-  else return;
+  else return trajectory.entries.some((entry) => "id" in entry && entry.id === id);
   agent.write({ output: { type: "heard", messageId: id, chars } });
+  return true;
 }
 
 /** Adds an entry to the trajectory, with what is already known of how much of it was heard. */

@@ -1,7 +1,6 @@
 import { clip } from "../../base/text.ts";
 import { type AgentContext, type AgentState, isForeground } from "../../machines/context.ts";
 import type { Entry, ThoughtEntry } from "../../machines/entry.ts";
-import { isFromUser } from "../../machines/event.ts";
 import { renderWait } from "../../machines/markers.ts";
 import type { OutputBody } from "../../machines/output.ts";
 import { messagesOfThought } from "../../machines/projection.ts";
@@ -23,8 +22,10 @@ interface Wait {
   stepsLeft: number;
   /** The newest entry when it began. */
   since: Entry | undefined;
-  /** The user's words so far, until the model has been shown them. */
+  /** The message so far, until the model has been shown it. */
   unheard?: string | undefined;
+  /** The type of its source. */
+  source?: string;
 }
 
 /**
@@ -60,12 +61,12 @@ export class ThinkAhead {
     if (awaited) jobs.after("ahead delay", limits.aheadMs, () => this.#start(this.#begin("waiting")));
   }
 
-  /** Takes the start of a message that the user has not finished. */
-  onPartialInput(words: string): void {
+  /** Takes the start of a message that its sender has not finished. */
+  onPartialInput(words: string, source: string): void {
     const { state, context, jobs } = this.#agent;
     if (state() !== "idle" || context().parked) return;
     const wait = this.#begin("listening");
-    wait.unheard = words;
+    Object.assign(wait, { unheard: words, source });
     jobs.after("ahead delay", LAPSE_MS, () => this.drop());
     // To start again at each word would pay for the whole prompt each time, and finish no thought.
     if (!this.isThinking) this.#start(wait);
@@ -83,11 +84,13 @@ export class ThinkAhead {
     this.#wait = undefined;
     if (!wait) return undefined;
     const { trajectory, limits } = this.#agent;
-    const { thought, since } = wait;
+    const { thought, since, source } = wait;
     const later = trajectory.entries.slice(since ? trajectory.entries.lastIndexOf(since) + 1 : 0);
     const halted = later.some((entry) => entry.type === "stop" && entry.mode === "halt");
     const spoken = later.some(
-      (entry) => entry.type === "events" && entry.items.some(({ event }) => isFromUser(event)),
+      (entry) =>
+        entry.type === "events" &&
+        entry.items.some(({ event }) => event.source.type === source && !event.task),
     );
     if (halted || (thought.when === "listening" && !spoken)) return undefined;
     const text = clip(thought.text.trim(), limits.resultChars);
@@ -147,7 +150,11 @@ async function thinkAhead(
   const { tools: offered, instructions } = await buildPrompt(agent, [], signal);
   signal.throwIfAborted();
   const tools = offered.filter(onlyReads);
-  const briefing = renderWait({ tools: tools.map(({ name }) => name), words: wait.unheard });
+  const briefing = renderWait({
+    tools: tools.map(({ name }) => name),
+    words: wait.unheard,
+    source: wait.source,
+  });
   wait.unheard = undefined;
   let messages = [
     ...agent.trajectory.messages(),

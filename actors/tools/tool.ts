@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { PLAIN_NAME } from "../../base/address.ts";
+import { kindSchema, PLAIN_NAME } from "../../base/address.ts";
 import type { Attachment } from "../../base/attachment.ts";
 import type { Json } from "../../base/json.ts";
 import { type InputOf, type InputSchema, parametersOf } from "../../base/schema/input-schema.ts";
@@ -29,6 +29,8 @@ export interface ToolOptions<Input extends InputSchema> {
   background?: boolean;
   /** Its calls wait at the gate until a person approves them, for days if need be. */
   needsApproval?: boolean | Decision<InputOf<Input>>;
+  /** Kinds that it may spawn beside the definition's `subagents`. The model cannot spawn them by itself. */
+  subagents?: readonly string[];
   /** Default: `limits.toolMs`, or `limits.taskMs` in the background. */
   timeoutMs?: number;
   /**
@@ -91,9 +93,11 @@ export interface ToolContext<Meta = Metadata> extends AgentRef<Meta> {
 }
 
 export interface Assignment {
-  /** One of the kinds in the definition's `subagents`. */
+  /** One of the kinds in the `subagents` of the definition or the tool. */
   agent: string;
   task: string;
+  /** The `context` of the event that brings the task. The sub-agent's model and plugins see it. */
+  context?: Record<string, Json>;
 }
 
 /** The agent's own tasks: those that run, and the last few that ended. */
@@ -122,6 +126,7 @@ const optionsSchema = z.strictObject({
   readOnly: z.boolean().optional(),
   idempotent: z.boolean().optional(),
   background: z.boolean().optional(),
+  subagents: z.array(kindSchema).optional(),
   timeoutMs: z.int().positive().optional(),
   run: functionSchema,
   cancel: functionSchema.optional(),

@@ -39,6 +39,7 @@ export function reportToParent(step: Step): void {
   }
   reportWork(step);
   if (parent?.state !== "working" || !parent.report || hasWork(context) || context.ahead.length > 0) return;
+  if (context.chores.some(({ holdsTask }) => holdsTask)) return;
   if ("content" in parent.report) report(step, parent, "completed", parent.report.content);
   else if (parent.corrections >= CORRECTIONS) {
     report(step, parent, "failed", `Its report was not valid. ${parent.report.problem}`);

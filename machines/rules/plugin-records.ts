@@ -5,16 +5,16 @@ import { type ChartEventOf, type Step, upsert } from "../step.ts";
 
 export const isRunning = ({ when }: StoredRecord): boolean => when === "now";
 
-function put(step: Step, record: StoredRecord): void {
+function put(step: Step, record: StoredRecord, restarts = false): void {
   const before = step.context.chores.find(({ id }) => id === record.id);
   step.context.chores = upsert(step.context.chores, record);
   // A new run aborts the one that is under way.
-  const goesOn = before && isRunning(before) && before.ending === record.ending;
+  const goesOn = !restarts && before && isRunning(before) && before.ending === record.ending;
   if (isRunning(record) && !goesOn) step.do("runRecord", { id: record.id });
 }
 
-export function putRecord(step: Step, { record }: ChartEventOf<"plugin.put">): void {
-  put(step, record);
+export function putRecord(step: Step, { record, restarts }: ChartEventOf<"plugin.put">): void {
+  put(step, record, restarts);
   step.raise({ type: "review" });
 }
 

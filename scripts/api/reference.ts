@@ -11,6 +11,8 @@ const PAGES: readonly [file: RegExp, page: string][] = [
   [/^models\/anthropic\//, "anthropic"],
   [/^models\/ai-sdk\//, "ai-sdk"],
   [/^(plugins|integrations)\/channels\/|^plugins\/identity\//, "channels"],
+  [/^integrations\/call\/twilio\//, "twilio-calls"],
+  [/^(integrations|machines)\/call\//, "calls"],
   [/^integrations\/chat\//, "chat-apps"],
   [/^integrations\/email\//, "email"],
   [/^integrations\/mcp\//, "mcp"],

@@ -68,7 +68,7 @@ export const transcriptOf = (format) => [
   says("A fine note."),
   user("What is on the screen?"),
   thought(
-    "You thought this while the user's message was still arriving. Go by the message as it now stands. It changed nothing",
+    "You thought this while a message was still arriving. Go by the message as it now stands. It changed nothing",
     "They mean the screen.",
   ),
   {

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { agentChart, toolCallChart } from "safepoint";
+import { callChart } from "safepoint/call";
 import { render } from "state-machine-cat";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { createMachine } from "xstate";
@@ -19,7 +20,7 @@ const transitionsIn = ({ config }) =>
     ),
   );
 
-const both = [agentChart, toolCallChart].map((chart) => ({
+const both = [agentChart, toolCallChart, callChart].map((chart) => ({
   id: chart.id,
   chart,
   outline: outlineOf(chart),

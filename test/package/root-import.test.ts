@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { sharedBuild } from "../support/shared-build.ts";
 
 const OPTIONAL_FOLDERS =
-  /^(cli|inspector|simulator|sandbox|integrations\/(ag-ui|ai-sdk|chat|email|mcp|sandbox))\//;
+  /^(cli|inspector|simulator|sandbox|integrations\/(ag-ui|ai-sdk|call|chat|email|mcp|sandbox))\//;
 
 /** What importing a built file loads. Hooks see only `import`, so what is required is read from the cache. */
 async function loadedBy(file) {

@@ -1,0 +1,5 @@
+export { callChart } from "../../machines/call/chart.ts";
+export type { LineEvent } from "../../machines/call/line-event.ts";
+export type { CallOutcome, CallRef, Carrier, CarrierLink, Line } from "./carrier.ts";
+export type { PhoneOptions } from "./options.ts";
+export { createPhone, type Phone } from "./phone.ts";

@@ -1,0 +1,70 @@
+// A call's start and its end, on the agent's side.
+
+import type { AlarmResult } from "../../actors/index.ts";
+import { messageOf } from "../../base/error.ts";
+import { announce, type Call, type CallAgent, callOf, RECORD, updateCall } from "./call-record.ts";
+import type { Carrier } from "./carrier.ts";
+import { REASONS, renderEnd } from "./wording.ts";
+
+/** Carriers give up sooner, and say so. This is for when that word is lost. */
+const RINGING_MS = 120_000;
+/** How long the summary waits for the line to say how much of the last reply was heard. */
+const LAST_REPORT_MS = 1000;
+
+/** An agent has one call at a time. A second finds its line refused. */
+export function openCall(
+  agent: CallAgent,
+  { limitMs, ...about }: Pick<Call, "direction" | "number" | "id"> & { limitMs: number },
+): void {
+  if (callOf(agent)) return;
+  const now = agent.now();
+  const times = { until: now + Math.min(RINGING_MS, limitMs), deadline: now + limitMs };
+  const stage = about.direction === "outbound" ? "new" : "ringing";
+  const data: Call = { ...about, ...times, stage, messages: {}, actions: {} };
+  agent.records.put({ id: RECORD, data, at: stage === "new" ? now : data.until });
+}
+
+export function endCall(agent: CallAgent, reason: string): void {
+  const call = callOf(agent);
+  if (!call || call.stage === "ending") return;
+  updateCall(agent, { stage: "ending", reason, until: agent.now() + (call.line ? LAST_REPORT_MS : 0) });
+  announce(agent, { name: "ended", data: { id: call.id } });
+}
+
+/** The journal has `ringing` first, so no crash makes it dial twice. */
+async function dial(agent: CallAgent, call: Call, carrier: Carrier, signal: AbortSignal): Promise<void> {
+  updateCall(agent, { stage: "ringing" });
+  await agent.commit();
+  if (signal.aborted) return;
+  const limitMs = call.deadline - agent.now();
+  try {
+    const id = await carrier.dial({ to: call.number, reference: agent.address.name, limitMs });
+    // It was halted meanwhile, and that could not hang up without the id.
+    if (signal.aborted) await carrier.hangUp(id);
+    else updateCall(agent, { id });
+  } catch (error) {
+    if (!signal.aborted) endCall(agent, `It could not be placed: ${messageOf(error)}`);
+  }
+}
+
+/** Runs when the call is new, and when its stage runs out. */
+export async function advance(
+  agent: CallAgent,
+  carrier: Carrier,
+  signal: AbortSignal,
+): Promise<AlarmResult<Call>> {
+  const before = callOf(agent);
+  if (before?.stage === "new") await dial(agent, before, carrier, signal);
+  else if (before && before.until <= agent.now()) {
+    const lapsed = before.stage === "ringing" ? REASONS["no-answer"] : REASONS.lost;
+    endCall(agent, before.until < before.deadline ? lapsed : REASONS.limit);
+  }
+  const call = signal.aborted ? undefined : callOf(agent);
+  if (!call || before?.stage !== "ending") return { next: call?.until ?? "keep" };
+  // Nobody is left to hear the answer to an open question, and it would hold the summary up for a day.
+  for (const { id, agent: asker } of agent.status().questions ?? [])
+    if (!asker)
+      agent.send({ task: { id, status: "cancelled" }, content: "The call has ended.", strategy: "record" });
+  const content = renderEnd(call.reason ?? "");
+  return { next: "delete", event: { source: { type: "system" }, content, strategy: "preempt" } };
+}

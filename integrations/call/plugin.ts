@@ -1,0 +1,92 @@
+import { z } from "zod";
+import { type Plugin, type PluginHost, SafepointError } from "../../actors/index.ts";
+import { isSpeakable } from "../../machines/call/words.ts";
+import {
+  announce,
+  type Call,
+  type CallAgent,
+  callOf,
+  callSchema,
+  RECORD,
+  updateCall,
+} from "./call-record.ts";
+import type { CarrierLink } from "./carrier.ts";
+import { commandsFor } from "./commands.ts";
+import { advance, endCall, openCall } from "./lifetime.ts";
+import { lineTools } from "./line-tools.ts";
+import type { Settings } from "./options.ts";
+import { CHECKPOINTS, PLUGIN } from "./protocol.ts";
+import { Session } from "./session.ts";
+import { REASONS, renderInstructions } from "./wording.ts";
+
+const assignmentSchema = z.object({ phoneCall: z.object({ to: z.string() }) });
+
+function linkFor(host: PluginHost, { answer }: Settings): CarrierLink {
+  const agentOf = (name: string) => host.agent(host.kind, name);
+  return {
+    signal: host.signal,
+    report: host.report,
+    async incoming({ id, from, to }) {
+      const taken = await answer?.({ id, from, to });
+      if (!taken) return undefined;
+      const { name = id, metadata } = taken;
+      if (metadata) await agentOf(name).setMetadata(metadata);
+      await agentOf(name).command(PLUGIN, "incoming", { id, from });
+      return name;
+    },
+    connected: (call, line) => new Session(host, call, line).hear,
+    ended: ({ id, reference }, outcome) => agentOf(reference).command(PLUGIN, "ended", { id, outcome }),
+  };
+}
+
+/** A message counts as unheard until a line says otherwise. */
+function noteMessage(
+  output: { messageId: string; text: string; turnId?: string | undefined },
+  agent: CallAgent,
+): void {
+  const { messageId, text, turnId } = output;
+  if (!isSpeakable(text) || turnId?.startsWith("side:")) return;
+  updateCall(agent, { messages: { ...callOf(agent)?.messages, [messageId]: text.trimEnd().length } });
+}
+
+export function phonePlugin(settings: Settings): Plugin<Call> {
+  const { carrier, kind, limitMs, transferTo = {} } = settings;
+  const targetsOf = async ({ address, root, metadata }: CallAgent) =>
+    typeof transferTo === "function" ? transferTo({ address, root, metadata }) : transferTo;
+  return {
+    name: PLUGIN,
+    schema: callSchema,
+    holdsTask: true,
+    start(host) {
+      if (host.kind !== kind) {
+        const problem = `This phone's plugin is for the kind ${kind}, and not ${host.kind}. Give createPhone that kind.`;
+        throw new SafepointError("invalid_config", problem);
+      }
+      host.onServing(async () => carrier.listen(linkFor(host, settings)));
+    },
+    // The model speaks only to an open line, or after the call.
+    beforeModel: (agent, signal) => agent.until(() => (callOf(agent)?.stage ?? "live") === "live", signal),
+    prompt: async (agent) => ({ system: renderInstructions(Object.keys(await targetsOf(agent))) }),
+    tools: async (agent) => lineTools(agent, await targetsOf(agent)),
+    commands: commandsFor(limitMs),
+    on: {
+      input({ event, strategy }, agent) {
+        const to = event.parent?.depth && assignmentSchema.safeParse(event.context).data?.phoneCall.to;
+        if (to) openCall(agent, { direction: "outbound", number: to, limitMs });
+        // A halt.
+        else if (strategy === "cancel" && event.content === undefined) agent.records.delete(RECORD);
+      },
+      message: noteMessage,
+      reply: noteMessage,
+      discarded: noteMessage,
+      turnEnded({ status }, agent) {
+        if (status === "failed") endCall(agent, REASONS.modelFailed);
+      },
+    },
+    alarm: (_, agent, signal) => advance(agent, carrier, signal),
+    async cleanup({ data: { id } }, agent) {
+      announce(agent, { name: "ended", data: { id } });
+      if (id) await Promise.all([carrier.hangUp(id), agent.shared.set(CHECKPOINTS, id, undefined)]);
+    },
+  };
+}
