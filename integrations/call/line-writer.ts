@@ -17,8 +17,8 @@ export class LineWriter {
     this.#callId = callId;
   }
 
-  store(checkpoint: Json): void {
-    this.#checkpoint = checkpoint;
+  store(checkpoint: object): void {
+    this.#checkpoint = checkpoint as Json;
     this.#schedule();
   }
 

@@ -60,7 +60,7 @@ export class Session {
     this.#line = line;
     this.#agent = host.agent(host.kind, call.reference);
     this.#writer = new LineWriter(host, call.id);
-    this.#chart.on("*", (effect) => this.#perform(effect));
+    this.#chart.on("*", (effect) => this.#effects[effect.type](effect as never));
     this.#chart.subscribe({ error: (error) => this.#fail(error) });
     this.#run().catch((error: unknown) => this.#fail(error));
   }
@@ -110,31 +110,18 @@ export class Session {
     return { type, id, text: /\d/.test(text) ? [...text].join(" ") : text, complete: true, from: 0 };
   }
 
-  #perform(effect: CallEffect): void {
-    const line = this.#line;
-    switch (effect.type) {
-      case "store":
-        return this.#writer.store({ ...effect.checkpoint, after: this.#turn } as unknown as Json);
-      case "say":
-        return this.#writer.send(() => line.say(effect.text, effect));
-      case "press":
-        return line.press(effect.keys);
-      case "turn":
-        return this.#giveTurn(effect);
-      case "record":
-        return this.#command("filler", { text: hideReadBack(effect.text, this.#secrets) });
-      case "partial":
-        return this.#passOnPartial(effect.text);
-      case "heard":
-        return this.#watch(this.#agent.heard({ messageId: effect.messageId, chars: effect.chars }));
-      case "done":
-        return this.#command("done", { id: effect.id });
-      case "close":
-        return this.#close(effect);
-      case "timer":
-        return this.#setTimer({ type: effect.event }, effect.ms);
-    }
-  }
+  readonly #effects: { [Type in CallEffect["type"]]: (effect: EffectOf<Type>) => void } = {
+    store: ({ checkpoint }) => this.#writer.store({ ...checkpoint, after: this.#turn }),
+    say: ({ text, last }) => this.#writer.send(() => this.#line.say(text, { last })),
+    press: ({ keys }) => this.#line.press(keys),
+    turn: (effect) => this.#giveTurn(effect),
+    record: ({ text }) => this.#command("filler", { text: hideReadBack(text, this.#secrets) }),
+    partial: ({ text }) => this.#passOnPartial(text),
+    heard: ({ messageId, chars }) => this.#watch(this.#agent.heard({ messageId, chars })),
+    done: ({ id }) => this.#command("done", { id }),
+    close: (effect) => this.#close(effect),
+    timer: ({ event, ms }) => this.#setTimer({ type: event }, ms),
+  };
 
   #giveTurn({ cause, said }: EffectOf<"turn">): void {
     const after = this.#turn;

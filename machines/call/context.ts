@@ -71,7 +71,8 @@ export type CallEffect =
   /** Cuts the agent's messages to what was `said`, and then preempts it. That aborts no tool. */
   | { type: "turn"; cause: TurnCause; said: Said[] }
   /** Words that wake nobody: a filler, or the start of a sentence. */
-  | { type: "record" | "partial"; text: string }
+  | { type: "record"; text: string }
+  | { type: "partial"; text: string }
   | { type: "heard"; messageId: string; chars: number }
   | { type: "done"; id: string }
   /** The line has closed, or this action is to close it. */
