@@ -12,6 +12,9 @@ const INSTALL = "test/package/install.test.ts";
 /** The unit project's files, less one that is slow throughout. Any other belongs to the integration project. */
 const UNIT = /^test\/(base|machines|actors|plugins|models)\/(?!interleaving\.test)/;
 
+/** Integration files that need a process of their own: they take over its timers, or count what it holds. */
+const ISOLATED = ["test/simulation/interleaving.test.ts", "test/actors/faults.test.ts"];
+
 const files = readdirSync(source("test"), { recursive: true, encoding: "utf8" })
   .map((path) => `test/${path.replaceAll(sep, "/")}`)
   .filter((path) => path.endsWith(".test.ts") && path !== INSTALL);
@@ -20,6 +23,8 @@ const unitFiles = files.filter((path) => UNIT.test(path));
 const splitFiles = unitFiles.filter((path) =>
   /support\/buses\.ts"|tags: "integration"/.test(readFileSync(source(path), "utf8")),
 );
+
+const integrationFiles = [...files.filter((path) => !UNIT.test(path)), ...splitFiles];
 
 const project = (test: ViteUserConfig["test"]) => ({
   extends: true as const,
@@ -30,9 +35,9 @@ const project = (test: ViteUserConfig["test"]) => ({
 const SUITES: Record<string, ViteUserConfig["test"]> = {
   test: {
     projects: [
-      // A worker imports the package once for all of its files, since that costs more than most files' tests.
-      project({ name: "unit", include: unitFiles, isolate: false }),
-      project({ name: "integration", include: [...files.filter((path) => !UNIT.test(path)), ...splitFiles] }),
+      project({ name: "unit", include: unitFiles }),
+      project({ name: "integration", include: integrationFiles, exclude: ISOLATED }),
+      project({ name: "integration-isolated", include: ISOLATED, isolate: true }),
     ],
   },
   // Apart from the rest, since it needs the registry.
@@ -52,11 +57,15 @@ const SUITES: Record<string, ViteUserConfig["test"]> = {
 
 /** With no record of durations Vitest starts the largest files first, and one of these would run alone at the end. */
 const SLOW =
-  /\/(cluster\/(workers|storage)|chaos\/chaos|sandbox\/(desktop|login)|machines\/every-transition|cli\/(commands|serve))\.test/;
+  /\/(cluster\/(workers|storage)|chaos\/chaos|sandbox\/(desktop|login)|machines\/(every-transition|random-walk)|cli\/(commands|serve))\.test/;
+
+/** A worker ends when the next file is another project's, so each project's files stay together. */
+const ORDER = ["integration-isolated", "integration", "unit"];
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
-    const rank = ({ moduleId }: TestSpecification): number => Number(!SLOW.test(moduleId));
+    const rank = ({ project, moduleId }: TestSpecification): number =>
+      2 * ORDER.indexOf(project.name) + Number(!SLOW.test(moduleId));
     return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
   }
 }
@@ -81,6 +90,10 @@ export default defineConfig(({ mode }) => ({
   test: {
     ...SUITES[mode],
     tags: [{ name: "integration", description: "It needs a disk or another program, or it is slow." }],
+    // A worker imports the package once for all of its files, since that costs more than most files' tests.
+    isolate: false,
+    // With the default of 16 MB, the tests that compute much spend a tenth of their time collecting garbage.
+    execArgv: ["--max-semi-space-size=64"],
     globalSetup: "test/support/global-setup.ts",
     // Most of the slow tests wait for real servers, so they overlap well even on two cores.
     maxWorkers: Math.max(3, availableParallelism() - 1),

@@ -196,15 +196,16 @@ const empty = {
  * Shortest paths cover the states. Each of them, followed by each event on offer there, covers the transitions.
  * The start of a path is a path too, so a check at the end of each is a check after every step.
  */
-const paths = getShortestPaths(agentChart, {
-  input: limits,
-  events: numbered,
-  serializeState: abstract,
-  limit: 20_000,
-}).flatMap(({ state, steps }) => {
-  const start = steps.slice(1).reduce((path, { event }) => extend(path, event), empty);
-  return numbered(state).map((last) => extend(start, last));
-});
+const findPaths = () =>
+  getShortestPaths(agentChart, {
+    input: limits,
+    events: numbered,
+    serializeState: abstract,
+    limit: 20_000,
+  }).flatMap(({ state, steps }) => {
+    const start = steps.slice(1).reduce((path, { event }) => extend(path, event), empty);
+    return numbered(state).map((last) => extend(start, last));
+  });
 
 /** The real actor, with real jobs. The test is the model, the tools, the clock and the inbox. */
 function world(taken) {
@@ -322,7 +323,10 @@ function expected(snapshot) {
   };
 }
 
+let paths;
+
 async function replayAll() {
+  paths ??= findPaths();
   const taken = new Set();
   for (const { events, snapshot } of paths) {
     const real = world(taken);

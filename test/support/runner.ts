@@ -13,13 +13,13 @@ export default class ProjectRunner extends TestRunner {
 
   async importFile(path, source) {
     if (source !== "collect") return super.importFile(path, source);
-    // Unit files share their modules, so one that mocks a module gets fresh ones, and leaves none behind.
+    // Files share their modules, so one that mocks a module gets fresh ones, and leaves none behind.
     this.#mocksModules = readFileSync(path, "utf8").includes("vi.mock(");
     if (this.#mocksModules) vi.resetModules();
     await super.importFile(path, source);
     if (!inject("splitFiles").includes(path)) return;
     const { tasks } = TestRunner.getCurrentSuite();
-    const own = tasks.filter((task) => isIntegration(task) === (this.config.name === "integration"));
+    const own = tasks.filter((task) => isIntegration(task) === (this.config.name !== "unit"));
     tasks.splice(0, tasks.length, ...own);
   }
 
@@ -31,6 +31,7 @@ export default class ProjectRunner extends TestRunner {
 
   onAfterRunFiles() {
     if (this.#mocksModules) vi.resetModules();
+    vi.unstubAllEnvs().unstubAllGlobals().useRealTimers();
     return super.onAfterRunFiles();
   }
 }
