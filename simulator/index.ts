@@ -31,3 +31,9 @@ export {
 } from "./scripted-model.ts";
 export { type StrictServer, type StrictServerOptions, strictServer } from "./strict-server.ts";
 export { checkTranscript } from "./transcript-rules.ts";
+export type { SimulatedCall, SimulatedCallEvent } from "./twilio/api.ts";
+export {
+  type SimulatedTwilio,
+  type SimulatedTwilioOptions,
+  simulatedTwilio,
+} from "./twilio/simulated-twilio.ts";

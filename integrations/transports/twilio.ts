@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { explain, readOptions } from "../../base/validation.ts";
-import { type Transport, TransportError } from "../../plugins/messaging/index.ts";
-import { baseUrlSchema, post, type ServiceError, tokenSchema } from "./http.ts";
+import { readOptions } from "../../base/validation.ts";
+import type { Transport } from "../../plugins/messaging/index.ts";
 import { phoneNumberSchema } from "./phone-number.ts";
-import { compose, escaped } from "./text.ts";
+import { compose } from "./text.ts";
+import { type Account, accountSchema, type Creation, create, settingSchema, sid, xml } from "./twilio-api.ts";
 
 interface TwilioOptions {
   accountSid: string;
@@ -34,23 +34,12 @@ export interface VoiceOptions extends TwilioOptions {
   name?: string | undefined;
 }
 
-const sid = (prefix: string) =>
-  z.string().regex(new RegExp(`^${prefix}[\\da-fA-F]{32}$`), `Expected ${prefix} and 32 hexadecimal digits`);
-
-const accountSchema = z.strictObject({
-  accountSid: sid("AC"),
-  authToken: tokenSchema,
-  apiKeySid: sid("SK").optional(),
-  baseUrl: baseUrlSchema.default("https://api.twilio.com"),
-});
-
 const senderSchema = z.union(
   [phoneNumberSchema, sid("MG"), z.string().regex(/^(\d{3,8}|(?=.*[a-z])[a-z\d &+_-]{1,11})$/i)],
   "Expected a phone number with + and its country code, a short code, a sender id of up to 11 characters, or a Messaging Service's SID",
 );
 const smsSchema = accountSchema.extend({ from: senderSchema, name: z.string().min(1).default("sms") });
 
-const settingSchema = z.string().regex(/^[\w.-]{1,100}$/, "Expected letters, digits, dots and hyphens");
 const voiceSchema = accountSchema.extend({
   from: phoneNumberSchema,
   language: settingSchema.optional(),
@@ -58,42 +47,9 @@ const voiceSchema = accountSchema.extend({
   name: z.string().min(1).default("voice"),
 });
 
-const UNAVAILABLE = 20503;
-const serviceError: z.ZodType<ServiceError> = z.union([
-  z.object({ code: z.number(), message: z.string() }).transform(
-    ({ code, message }): ServiceError => ({
-      reason: `${message} (error ${code})`,
-      outcome: code === UNAVAILABLE ? "retry" : undefined,
-    }),
-  ),
-  z.object({ status: z.enum(["failed", "undelivered"]) }).transform(({ status }) => ({ reason: status })),
-]);
-const receipt = z.object({ sid: z.string() });
-
-/** Creates a message or a call. Twilio answers once it is queued, so the outcome is never `delivered`. */
-async function create(
-  { accountSid, authToken, apiKeySid = accountSid, baseUrl }: z.infer<typeof accountSchema>,
-  request: {
-    resource: "Messages" | "Calls";
-    fields: Record<string, string>;
-    address: string;
-    signal: AbortSignal;
-  },
-): Promise<"sent"> {
-  const { resource, fields, address, signal } = request;
-  const to = phoneNumberSchema.safeParse(address);
-  if (!to.success) throw new TransportError("refused", `${explain(to.error)}.`);
-  const login = Buffer.from(`${apiKeySid}:${authToken}`).toString("base64");
-  await post(
-    { name: "Twilio", secrets: [login, authToken], serviceError },
-    {
-      url: `${baseUrl}/2010-04-01/Accounts/${accountSid}/${resource}.json`,
-      headers: { authorization: `Basic ${login}` },
-      body: new URLSearchParams({ To: to.data, ...fields }),
-      signal,
-      receipt,
-    },
-  );
+/** Twilio answers once a message or a call is queued, so the outcome is never `delivered`. */
+async function send(account: Account, request: Creation): Promise<"sent"> {
+  await create(account, request);
   return "sent";
 }
 
@@ -108,13 +64,10 @@ export function smsTransport(options: SmsOptions): Transport {
     name,
     async send(message, to) {
       const fields = { [sender]: from, Body: compose(message, message.attachments, SMS_LIMIT) };
-      return create(account, { resource: "Messages", fields, ...to });
+      return send(account, { resource: "Messages", fields, ...to });
     },
   };
 }
-
-/** Text for an XML element, which cannot hold control characters even when they are escaped. */
-const xml = (text: string): string => escaped(text.replace(/(?!\n)[\p{Cc}\uFFFE\uFFFF]/gu, " "));
 
 // The whole document may have 4,000 characters.
 const SPEECH_LIMIT = { max: 3000, size: (text: string) => Buffer.byteLength(xml(text)) };
@@ -134,7 +87,7 @@ export function voiceTransport(options: VoiceOptions): Transport {
       }));
       const speech = xml(compose(message, files, SPEECH_LIMIT));
       const fields = { From: from, Twiml: `<Response><Say${settings}>${speech}</Say></Response>` };
-      return create(account, { resource: "Calls", fields, ...to });
+      return send(account, { resource: "Calls", fields, ...to });
     },
   };
 }
