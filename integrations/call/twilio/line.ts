@@ -31,8 +31,7 @@ export class RelayLine implements Line {
   readonly #socket: WebSocket;
   readonly #context: Context;
   #listener: ((event: LineEvent) => void) | undefined;
-  /** At first, whatever an earlier connection may have left playing. */
-  #utterance: Utterance | undefined = new Utterance();
+  #utterance: Utterance | undefined;
   /** After `ending` or `released` nothing is sent, but frames that are on their way still count. */
   #state: "open" | "ending" | "released" | "refused" | "closed" = "open";
 
@@ -54,7 +53,8 @@ export class RelayLine implements Line {
 
   say(text: string, { last }: { last: boolean }): void {
     if (this.#state !== "open" || (text === "" && !last)) return;
-    this.#utterance ??= new Utterance();
+    // The runtime may have stopped waiting for the end of the last one.
+    if (!this.#utterance || (this.#utterance.isComplete && text !== "")) this.#utterance = new Utterance();
     const utterance = this.#utterance;
     utterance.add(text, last);
     this.#send({ type: "text", token: withoutTags(text), last });
@@ -127,8 +127,9 @@ export class RelayLine implements Line {
   #connect(isReconnect: boolean): void {
     const { link, call } = this.#context;
     const { id, reference, transfer } = call;
-    if (link.signal.aborted) return;
-    this.#listener ??= link.connected({ id, reference, ...(transfer && !isReconnect && { transfer }) }, this);
+    if (this.#listener || link.signal.aborted) return;
+    if (isReconnect) this.#utterance = new Utterance({ isInherited: true });
+    this.#listener = link.connected({ id, reference, ...(transfer && !isReconnect && { transfer }) }, this);
   }
 
   #receive(frame: Frame | string): void {

@@ -2,13 +2,23 @@ const letters = (text: string): string => text.replace(/[^\p{L}\p{N}]/gu, "").to
 
 /** Works out from Twilio's reports how much of one utterance has been played. */
 export class Utterance {
-  /** The letters of the text that was sent. An utterance that another connection sent has none. */
+  /** The letters of the text that was sent. An inherited utterance has none. */
   #sent = "";
   #isComplete = true;
-  #isDrained = true;
+  /** Whether the speech has caught up with the text. */
+  #isDrained: boolean;
   #hasStarted = false;
   /** The parts that Twilio has reported as played: each a clause or a sentence, or the start of one. */
   readonly #parts: string[] = [];
+
+  /** An inherited one is whatever an earlier connection may have left playing. */
+  constructor({ isInherited = false } = {}) {
+    this.#isDrained = !isInherited;
+  }
+
+  get isComplete(): boolean {
+    return this.#isComplete;
+  }
 
   /** Whether all of it has been sent and played. */
   get isPlayed(): boolean {

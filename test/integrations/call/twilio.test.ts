@@ -269,6 +269,19 @@ describe("a lost connection", () => {
     expect([events, worker.last.events]).toEqual([[{ type: "closed" }], [{ type: "played" }]]);
   });
 
+  it("does not end an utterance that is completed on the new line", async () => {
+    const { worker, call, line, pass } = await inCall();
+    line.say("One two.", { last: false });
+    await pass(WORD_MS);
+    call.drop();
+    await call.flush();
+    worker.last.line.say("", { last: true });
+    await call.flush();
+    expect(worker.last.events).toEqual([]);
+    await pass(WORD_MS);
+    expect(worker.last.events).toEqual([{ type: "played" }]);
+  });
+
   it("gets a new session when Twilio gives up, but not for ever", async () => {
     const { worker, balancer, call, pass } = await inCall();
     for (let drops = 0; drops < 6; drops++) {
@@ -500,6 +513,16 @@ describe("a WebSocket", () => {
     line.say("", { last: true });
     await send();
     expect(events).toEqual([{ type: "played" }, { type: "played" }]);
+  });
+
+  it("leaves an utterance whose end was never reported out of the next", async () => {
+    const { worker, send } = await connect();
+    const { line, events } = worker.last;
+    line.say("Old text.", { last: true });
+    await send(ON, info("tokensPlayed", "Old text."));
+    line.say("New text.", { last: true });
+    await send({ type: "interrupt", utteranceUntilInterrupt: "New" });
+    expect(events).toEqual([{ type: "interrupted", played: "New" }]);
   });
 
   it("does not take the end of earlier speech for the end of the next", async () => {
