@@ -1,72 +1,97 @@
-// npm run example:phone. The runtime is real; the model is scripted, and the phone is a stand-in.
+// npm run example:phone. The runtime and the Twilio adapter are real. Twilio itself is a stand-in on loopback.
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { createInterface } from "node:readline";
-import { createRuntime, defineAgent, defineTool, memoryBus } from "safepoint";
-import { scriptedModel } from "safepoint/simulator";
-import { z } from "zod";
-import { PretendPhone } from "./pretend-phone.ts";
+import { createRuntime, memoryBus, modelFromEnv } from "safepoint";
+import { twilioCarrier } from "safepoint/call";
+import { type SimulatedCall, simulatedTwilio } from "safepoint/simulator";
+import { BANK, defineAgents, mount } from "./agents.ts";
+import { playBank } from "./bank.ts";
+import { demoModel } from "./demo-model.ts";
+import { readOptions, refuse } from "./options.ts";
+import { Answers, PARTY_HELP, playParty, print, showCall } from "./terminal.ts";
 
-const phone = new PretendPhone();
+const REQUEST = `My card is blocked. I am Alex Doe. Call my bank on ${BANK}, and have it unblocked.`;
 
-const initiatePhoneCall = defineTool({
-  name: "initiate_phone_call",
-  description: "Start a call. Its progress and its end arrive as events.",
-  input: z.object({ number: z.string(), goal: z.string() }),
-  background: true,
-  async run(_, { callId, address, defer }) {
-    await phone.dial(callId, runtime.agent(address.kind, address.name));
-    return defer();
-  },
-  cancel: (_, { callId }) => phone.hangUp(callId),
-});
+const { cases, playsBank, usesRealModel, wordsPerMinute } = await readOptions().catch(refuse);
+const model = usesRealModel ? await modelFromEnv().catch(refuse) : demoModel();
 
-const enterCode = defineTool({
-  name: "enter_code",
-  description: "Key a secret into a call.",
-  input: z.object({ call: z.string(), secret: z.string().describe("A reference from ask_user.") }),
-  run: ({ call, secret }, { reveal }) => phone.press(call, reveal(secret)),
-});
+const twilio = await simulatedTwilio({ wordsPerMinute });
+const server = createServer().listen(0, "127.0.0.1");
+await once(server, "listening");
+const publicUrl = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+const carrier = twilioCarrier({ ...twilio.account, publicUrl });
+mount(carrier, server);
+const runtime = await createRuntime({ agents: defineAgents(carrier, model), bus: memoryBus() });
+const assistant = runtime.agent("assistant", "alex");
 
-const model = scriptedModel(({ messages }) => {
-  const said = messages.at(-1)?.text ?? "";
-  const use = (name: string, input: object) => ({ calls: [{ name, input }] });
-  const call = messages.find((message) => message.role === "assistant")?.calls[0]?.id;
-  const [secret] = /secret:\w+/.exec(said) ?? [];
-  const [summary] = /The call has ended[^"]*/.exec(said) ?? [];
-  if (!call) return use("initiate_phone_call", { number: "+15550100", goal: said });
-  if (summary) return use("reply_to_user", { text: summary });
-  if (secret) return use("enter_code", { call, secret });
-  if (!said.includes("one-time code")) return "Waiting.";
-  return use("ask_user", {
-    question: "The bank is on the line. What is the code?",
-    secret: true,
-    urgency: "urgent",
-    within: "5m",
-  });
-});
-
-const assistant = defineAgent({
-  name: "assistant",
-  model,
-  tools: [initiatePhoneCall, enterCode],
-  messaging: {},
-});
-const runtime = await createRuntime({ agents: [assistant], bus: memoryBus() });
-const agent = runtime.agent("assistant", "me");
 const terminal = createInterface({ input: process.stdin });
-const typed = terminal[Symbol.asyncIterator]();
+const lines = terminal[Symbol.asyncIterator]();
+const answers = new Answers(playsBank ? "\nAnswer with /user." : "");
 
-const outputs = agent.outputs();
-console.log("A scripted model calls a pretend bank. Any six digits will do as the code.");
-await agent.send("Call my bank, and have my card unblocked.");
-for await (const news of outputs) {
-  if (news.type === "tool")
-    console.log(`  ${news.name}: ${news.status}${news.status === "started" ? ` ${news.text}` : ""}`);
-  if (news.type !== "outgoing" || news.message.state !== "sent") continue;
-  const { id, text, question } = news.message;
-  console.log(text);
-  const code = question && (await typed.next()).value;
-  if (!code) break;
-  await agent.answer({ id, text: code });
+/** With no more input the user has left. A halt at the root hangs up. */
+async function askUser(question: string): Promise<string> {
+  const answer = await answers.ask(question);
+  if (answer !== undefined) return answer.trim();
+  print("The input has ended, so the assistant is halted.");
+  await assistant.interrupt();
+  return new Promise(() => {});
 }
+
+async function answerQuestion(id: string, question: string): Promise<void> {
+  let text = "";
+  while (!text) text = await askUser(question);
+  await assistant.answer({ id, text }).catch((error: Error) => print(error.message));
+}
+
+async function takeTransfer(leg: SimulatedCall): Promise<void> {
+  const picksUp = /^y/i.test(await askUser("Your phone rings. Pick up? (yes, no)"));
+  if (!picksUp) return leg.refuse("no-answer");
+  await leg.answer();
+  if (leg.status !== "in-progress") return print("It has stopped ringing.");
+  await askUser("You are talking with the bank, and the agent hears none of it. Enter hangs up.");
+  await leg.hangUp();
+}
+
+async function takeCall(call: SimulatedCall): Promise<void> {
+  showCall(call);
+  await call.answer();
+  if (playsBank) return playParty(call, lines, answers);
+  void playBank(call, cases);
+  for await (const line of lines) answers.add(line);
+  answers.add(undefined);
+}
+
+async function takeCalls(): Promise<void> {
+  // `nextCall` rejects when the stand-in closes.
+  const call = await twilio.nextCall().catch(() => undefined);
+  if (call) await Promise.all([call.parent ? takeTransfer(call) : takeCall(call), takeCalls()]);
+}
+
+print("No real call is made: the carrier is a stand-in.");
+print(usesRealModel ? `Model: ${model.about?.name}.` : "The model is a script that looks for a few words.");
+print(playsBank ? PARTY_HELP : "The bank is a script. You are the user, and any six digits do as a code.");
+print(`\nUser: ${REQUEST}`);
+void takeCalls();
+
+const outputs = assistant.outputs();
+await assistant.send(REQUEST);
+const tasks = new Set<string>();
+for await (const news of outputs) {
+  if (news.type === "reply") print(`Assistant: ${news.text}`);
+  if (news.type === "error") print(`Error: ${news.message}`);
+  if (news.type === "outgoing" && news.message.state === "sent") {
+    const { id, text, question } = news.message;
+    if (question) void answerQuestion(id, text);
+    else print(`Message: ${text}`);
+  }
+  if (news.type === "tool" && news.status === "background") tasks.add(news.callId);
+  if (news.type === "tool" && ["ok", "error", "aborted"].includes(news.status)) tasks.delete(news.callId);
+  if (news.type === "settled" && tasks.size === 0) break;
+}
+
 terminal.close();
 await runtime.close();
+await twilio.close();
+server.close().closeAllConnections();
