@@ -59,7 +59,7 @@ describe("the transcript is what was heard", () => {
     const request = await step.asked;
     request.onText("I am calling. ");
     await wait(WORD_MS);
-    request.onRestart();
+    request.onRetry();
     request.onText("I am calling. Again. ");
     await wait(5000);
     expect(line.heard).toEqual(["I am calling.", "As I was saying."]);
