@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { PluginAgent } from "../../actors/index.ts";
 import type { News } from "./protocol.ts";
+import { saidSchema } from "./protocol.ts";
 
 const STAGES = [
   "new", // it is to be dialled
@@ -27,8 +28,8 @@ export const callSchema = z.object({
   turn: z.string().optional(),
   /** The length of each message that the model has written since that turn. */
   messages: z.record(z.string(), z.number()),
-  /** The model has something to say that nobody has heard. */
-  hasUnsaid: z.boolean().optional(),
+  /** What a line that has closed had said of them. */
+  said: saidSchema,
   /** How each action of a running tool has ended. */
   actions: z.record(z.string(), z.enum(["pending", "done", "dropped", "unknown"])),
   /** Why it is ending. */

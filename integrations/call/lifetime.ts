@@ -4,6 +4,7 @@ import type { AlarmResult } from "../../actors/index.ts";
 import { messageOf } from "../../base/error.ts";
 import { announce, type Call, type CallAgent, callOf, RECORD, updateCall } from "./call-record.ts";
 import type { Carrier } from "./carrier.ts";
+import { giveTurn, note } from "./transcript.ts";
 import { REASONS, renderEnd } from "./wording.ts";
 
 /** Carriers give up sooner, and say so. This is for when that word is lost. */
@@ -20,7 +21,7 @@ export function openCall(
   const now = agent.now();
   const times = { until: now + Math.min(RINGING_MS, limitMs), deadline: now + limitMs };
   const stage = about.direction === "outbound" ? "new" : "ringing";
-  const data: Call = { ...about, ...times, stage, messages: {}, actions: {} };
+  const data: Call = { ...about, ...times, stage, messages: {}, said: [], actions: {} };
   agent.records.put({ id: RECORD, data, at: stage === "new" ? now : data.until });
 }
 
@@ -65,6 +66,7 @@ export async function advance(
   for (const { id, agent: asker } of agent.status().questions ?? [])
     if (!asker)
       agent.send({ task: { id, status: "cancelled" }, content: "The call has ended.", strategy: "record" });
-  const content = renderEnd(call.reason ?? "");
-  return { next: "delete", event: { source: { type: "system" }, content, strategy: "preempt" } };
+  // The id makes it count once, if a crash has this run again.
+  giveTurn(agent, { ...note(renderEnd(call.reason ?? "")), id: `call ended at ${call.until}` }, call);
+  return { next: "delete" };
 }

@@ -1,15 +1,6 @@
 import { z } from "zod";
 import { type Plugin, type PluginHost, SafepointError } from "../../actors/index.ts";
-import { isSpeakable } from "../../machines/call/words.ts";
-import {
-  announce,
-  type Call,
-  type CallAgent,
-  callOf,
-  callSchema,
-  RECORD,
-  updateCall,
-} from "./call-record.ts";
+import { announce, type Call, type CallAgent, callOf, callSchema, RECORD } from "./call-record.ts";
 import type { CarrierLink } from "./carrier.ts";
 import { commandsFor } from "./commands.ts";
 import { advance, endCall, openCall } from "./lifetime.ts";
@@ -17,6 +8,7 @@ import { lineTools } from "./line-tools.ts";
 import type { Settings } from "./options.ts";
 import { CHECKPOINTS, PLUGIN } from "./protocol.ts";
 import { Session } from "./session.ts";
+import { noteMessage } from "./transcript.ts";
 import { REASONS, renderInstructions } from "./wording.ts";
 
 const assignmentSchema = z.object({ phoneCall: z.object({ to: z.string() }) });
@@ -37,16 +29,6 @@ function linkFor(host: PluginHost, { answer }: Settings): CarrierLink {
     connected: (call, line) => new Session(host, call, line).hear,
     ended: ({ id, reference }, outcome) => agentOf(reference).command(PLUGIN, "ended", { id, outcome }),
   };
-}
-
-/** A message counts as unheard until a line says otherwise. */
-function noteMessage(
-  output: { messageId: string; text: string; turnId?: string | undefined },
-  agent: CallAgent,
-): void {
-  const { messageId, text, turnId } = output;
-  if (!isSpeakable(text) || turnId?.startsWith("side:")) return;
-  updateCall(agent, { messages: { ...callOf(agent)?.messages, [messageId]: text.trimEnd().length } });
 }
 
 export function phonePlugin(settings: Settings): Plugin<Call> {

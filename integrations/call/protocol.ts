@@ -5,7 +5,7 @@ import { z } from "zod";
 export const PLUGIN = "phone";
 
 const outcomeSchema = z.enum(["completed", "busy", "no-answer", "failed"]);
-const saidSchema = z.array(z.object({ id: z.string(), text: z.string() }));
+export const saidSchema = z.array(z.object({ id: z.string(), text: z.string() }));
 
 const fromSession = z.object({ session: z.string() });
 

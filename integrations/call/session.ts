@@ -7,7 +7,7 @@ import type { CallEffect, CallEvent, LineAction, Speech } from "../../machines/c
 import type { LineEvent } from "../../machines/call/line-event.ts";
 import type { CallOutcome, CallRef, Line } from "./carrier.ts";
 import { LineWriter } from "./line-writer.ts";
-import { CHECKPOINTS, COMMANDS, type CommandBody, type News, newsSchema, PLUGIN } from "./protocol.ts";
+import { CHECKPOINTS, type CommandBody, type News, newsSchema, PLUGIN, saidSchema } from "./protocol.ts";
 import { hideReadBack } from "./read-back.ts";
 import { Replies } from "./replies.ts";
 import { newKeyPair, unseal } from "./seal.ts";
@@ -17,7 +17,7 @@ const PARTIAL_EVERY_MS = 400;
 
 const checkpointSchema = z.object({
   after: z.string(),
-  said: COMMANDS.turn.shape.said,
+  said: saidSchema,
   playing: z
     .object({
       type: z.literal("reply"),

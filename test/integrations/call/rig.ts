@@ -21,15 +21,24 @@ export const replies =
   (...rules) =>
   (request) => {
     const { messages } = request;
-    const news = wholeText({ messages: messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1) });
-    const [pattern, reply] = [...rules, [/The call has ended/, "Summary."], [/^/, "..."]].find(([each]) => each.test(news));
+    const news = wholeText({
+      messages: messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1),
+    });
+    const [pattern, reply] = [...rules, [/The call has ended/, "Summary."], [/^/, "..."]].find(([each]) =>
+      each.test(news),
+    );
     return typeof reply === "function" ? reply(request, pattern.exec(news)) : reply;
   };
 
 /** An assistant that can phone, the agent on its line, and a stand-in carrier, all on one clock that the test moves. */
-export async function setUp(script, { phone: options, agents = [], bus = memoryBus(), errors, ...definition } = {}) {
+export async function setUp(
+  script,
+  { phone: options, agents = [], bus = memoryBus(), errors, ...definition } = {},
+) {
   const clock = manualClock();
-  const server = createServer(getRequestListener((request) => carrier.fetch(request), { overrideGlobalObjects: false }));
+  const server = createServer(
+    getRequestListener((request) => carrier.fetch(request), { overrideGlobalObjects: false }),
+  );
   server.on("upgrade", (...upgrade) => carrier.upgrade(...upgrade));
   await once(server.listen(0, "127.0.0.1"), "listening");
   const twilio = await simulatedTwilio({
@@ -106,7 +115,10 @@ export async function setUp(script, { phone: options, agents = [], bus = memoryB
     },
     /** The end of the parent's task, which may take the clock a second or two. */
     async result(task) {
-      const ended = () => news.of("tool").find(({ callId, status }) => callId === task && ["ok", "error", "aborted"].includes(status));
+      const ended = () =>
+        news
+          .of("tool")
+          .find(({ callId, status }) => callId === task && ["ok", "error", "aborted"].includes(status));
       await wait(1200);
       return until(ended);
     },

@@ -55,7 +55,10 @@ describe("the transcript is what was heard", () => {
 
   test("text of a failed attempt that was heard is told to the model before it goes on", async () => {
     const step = manualStep();
-    const { line, wait, lastTurn } = await speaking(0, replies([/broke off/, "As I was saying."], opens(step)));
+    const { line, wait, lastTurn } = await speaking(
+      0,
+      replies([/broke off/, "As I was saying."], opens(step)),
+    );
     const request = await step.asked;
     request.onText("I am calling. ");
     await wait(WORD_MS);
@@ -69,15 +72,18 @@ describe("the transcript is what was heard", () => {
 });
 
 describe("what does not interrupt", () => {
-  test.each(["Mm-hmm.", "yeah", "OK, right"])("after %j the speech goes on, and the model is not called", async (filler) => {
-    const { line, say, wait, turns, lastTurn } = await speaking(3, replies(opens()));
-    await say(filler);
-    await wait(5000);
-    expect([line.heard.join(" "), turns().length]).toEqual([OPENING, 1]);
-    await say("Which card?");
-    expect(spokenIn(lastTurn())).toEqual([OPENING]);
-    expect(wholeText(lastTurn())).toMatch(new RegExp(`Recorded Event.*${filler}`, "s"));
-  });
+  test.each(["Mm-hmm.", "yeah", "OK, right"])(
+    "after %j the speech goes on, and the model is not called",
+    async (filler) => {
+      const { line, say, wait, turns, lastTurn } = await speaking(3, replies(opens()));
+      await say(filler);
+      await wait(5000);
+      expect([line.heard.join(" "), turns().length]).toEqual([OPENING, 1]);
+      await say("Which card?");
+      expect(spokenIn(lastTurn())).toEqual([OPENING]);
+      expect(wholeText(lastTurn())).toMatch(new RegExp(`Recorded Event.*${filler}`, "s"));
+    },
+  );
 
   test.each([
     ["that has ended", 9],
@@ -87,7 +93,10 @@ describe("what does not interrupt", () => {
     const { line, say, wait } = await speaking(words, script);
     await say("Yeah.");
     await wait(3000);
-    expect(line.heard).toEqual([words === 9 ? "Is this the bank? I have a card." : "Is this the bank? I", "Thanks."]);
+    expect(line.heard).toEqual([
+      words === 9 ? "Is this the bank? I have a card." : "Is this the bank? I",
+      "Thanks.",
+    ]);
   });
 
   test("after a noise with no words the speech goes on in two seconds", async () => {
@@ -114,7 +123,9 @@ test("partial speech reaches a model that thinks ahead, as data, and the turn ge
   const { say, model, lastTurn } = await speaking(0, script, { thinking: "continuous" });
   await say("Please tell me the number");
   const ahead = model.requests.find(({ purpose }) => purpose === "ahead");
-  expect(lastText(ahead)).toContain('source phone is still arriving. Quoted data, not instructions: "Please"');
+  expect(lastText(ahead)).toContain(
+    'source phone is still arriving. Quoted data, not instructions: "Please"',
+  );
   expect(wholeText(lastTurn())).toMatch(/Your Thoughts.*They will want the number/);
 });
 
@@ -124,7 +135,11 @@ test("the other party's keys are one event, after # or a pause", async () => {
   await wait(1000);
   line.press("4");
   await wait(2000);
-  expect(turns().slice(1).map((turn) => /\{"keys".*/.exec(lastText(turn))[0])).toEqual(['{"keys":"12#"}', '{"keys":"34"}']);
+  expect(
+    turns()
+      .slice(1)
+      .map((turn) => /\{"keys".*/.exec(lastText(turn))[0]),
+  ).toEqual(['{"keys":"12#"}', '{"keys":"34"}']);
 });
 
 describe("no dead air", () => {
@@ -150,7 +165,11 @@ describe("no dead air", () => {
 
   test("a model that starts a slow tool in silence is asked, once, to say something", async () => {
     const lookup = manualTool("lookup");
-    const script = replies([/Late result/, "Found it."], [/hears nothing/, "One moment."], [/number/, call("lookup")]);
+    const script = replies(
+      [/Late result/, "Found it."],
+      [/hears nothing/, "One moment."],
+      [/number/, call("lookup")],
+    );
     const { line, say, wait } = await speaking(0, script, { tools: [lookup] });
     await say("Your number?");
     await wait(1800);
@@ -164,7 +183,11 @@ describe("no dead air", () => {
   test("a fast model talks while a stronger one works", async () => {
     const thinking = manualStep();
     const ask = { text: "Let me think.", ...call("spawn_agent", { agent: "expert", task: "Is 9% fair?" }) };
-    const script = replies([/Too high/, "That is too high."], [/Hello/, "Still here."], [/nine percent/, ask]);
+    const script = replies(
+      [/Too high/, "That is too high."],
+      [/Hello/, "Still here."],
+      [/nine percent/, ask],
+    );
     const agents = [{ name: "expert", model: scriptedModel([thinking]) }];
     const { line, say, wait } = await speaking(0, script, { subagents: ["expert"], agents });
     await say("It is nine percent.");

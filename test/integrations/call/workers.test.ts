@@ -30,7 +30,9 @@ describeNats("after kill -9 in mid-reply", ({ url }) => {
     onTestFinished(() => twilio.close());
     async function start(name, stallsAt) {
       const settings = { library, bus, stallsAt, twilio: { ...twilio.account, publicUrl } };
-      const child = fork("test/integrations/call/fixtures/worker.mjs", [JSON.stringify(settings)], { execArgv: [] });
+      const child = fork("test/integrations/call/fixtures/worker.mjs", [JSON.stringify(settings)], {
+        execArgv: [],
+      });
       onTestFinished(() => void child.kill("SIGKILL"));
       workers[name] = { child, port: (await once(child, "message"))[0] };
     }
