@@ -1,4 +1,5 @@
 import type { Json, PluginHost } from "../../actors/index.ts";
+import type { Checkpoint } from "../../machines/call/context.ts";
 import { CHECKPOINTS } from "./protocol.ts";
 
 /**
@@ -17,8 +18,8 @@ export class LineWriter {
     this.#callId = callId;
   }
 
-  store(checkpoint: object): void {
-    this.#checkpoint = checkpoint as Json;
+  store(checkpoint: Checkpoint & { after: string | undefined }): void {
+    this.#checkpoint = JSON.parse(JSON.stringify(checkpoint));
     this.#schedule();
   }
 

@@ -25,6 +25,7 @@ const checkpointSchema = z.object({
       text: z.string(),
       complete: z.boolean(),
       from: z.int(),
+      played: z.int().optional(),
     })
     .nullable(),
 });

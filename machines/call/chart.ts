@@ -52,6 +52,7 @@ export const callChart = setup({
     addReply: rule(speech.addReply),
     addAction: rule(speech.addAction),
     startSpeech: rule(speech.startSpeech),
+    noteProgress: rule(speech.noteProgress),
     pauseSpeech: rule(speech.pauseSpeech),
     finishSpeech: rule(speech.finishSpeech),
     pressKeys: rule(speech.pressKeys),
@@ -105,6 +106,7 @@ export const callChart = setup({
     },
     speaking: {
       on: {
+        progress: { actions: "noteProgress" },
         interrupted: { target: "paused", actions: "pauseSpeech" },
         played: { guard: "isComplete", target: "quiet", actions: "finishSpeech" },
         // These words have not stopped the carrier.

@@ -10,6 +10,8 @@ export interface Speech {
   complete: boolean;
   /** How much of it was heard before an interruption. */
   from: number;
+  /** How much of it the carrier has reported as heard, while it plays. */
+  played?: number | undefined;
 }
 
 /** What a tool does on the line. It waits for the speech before it. */

@@ -8,6 +8,8 @@ export type LineEvent =
    * It may lack what was heard on an earlier line.
    */
   | { type: "interrupted"; played: string }
+  /** The same text, while the utterance plays on. A line need not report it, but a reconnect is more exact for it. */
+  | { type: "progress"; played: string }
   /** The utterance is complete, and the carrier has played all of it. */
   | { type: "played" }
   /** The last event. The call may go on, on another line. */

@@ -91,19 +91,29 @@ export function finishSpeech(step: CallStep): void {
   if (playing?.type === "secret" && !isSuperseded) step.do({ type: "done", id: playing.id });
 }
 
+/** After a reconnect, a report lacks what the earlier line was told. */
+const charsHeard = ({ text, from, played = from }: Speech, report: string): number =>
+  Math.max(played, from + charsPlayed(text.slice(from), report));
+
+export function noteProgress(step: CallStep, { played }: CallEventOf<"progress">): void {
+  const { playing } = step.context;
+  step.context.playing = playing && { ...playing, played: charsHeard(playing, played) };
+  store(step);
+}
+
 /** The carrier has stopped. The rest of the speech waits, in case nobody meant to interrupt. */
 export function pauseSpeech(step: CallStep, { played }: CallEventOf<"interrupted">): void {
   const { context } = step;
   const { playing, isSuperseded } = context;
   if (!playing) return;
-  const chars = playing.from + charsPlayed(playing.text.slice(playing.from), played);
+  const chars = charsHeard(playing, played);
   if (playing.complete && !isSpeakable(playing.text.slice(chars))) {
     finishSpeech(step);
     return;
   }
   context.playing = null;
   if (!isSuperseded) {
-    context.waiting = [{ ...playing, from: chars }, ...context.waiting];
+    context.waiting = [{ ...playing, from: chars, played: undefined }, ...context.waiting];
     context.unanswered = "";
     noteSaid(step, playing, chars);
   } else if (playing.type === "reply") step.do({ type: "heard", messageId: playing.id, chars });

@@ -28,6 +28,7 @@ function possible({ value, context }) {
   return [
     ...[words("No", false), words("No"), words("Mm-hmm")],
     ...["", "One", "4", "One two"].map((played) => ({ type: "interrupted", played })),
+    { type: "progress", played: "One" },
     ...["played", "timeout", "keys.timeout", "closed"].map((type) => ({ type })),
     ...(context.keys ? [] : [{ type: "key", key: "1" }]),
     ...["idle", "tool-running"].map((state) => ({ type: "agent", state })),

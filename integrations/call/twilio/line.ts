@@ -160,8 +160,10 @@ export class RelayLine implements Line {
   #informed(name: unknown, value: unknown): void {
     const utterance = this.#utterance;
     if (!utterance || typeof value !== "string") return;
-    if (name === "tokensPlayed") utterance.partPlayed(value);
-    else if (name === "agentSpeaking" && value === "on") utterance.started();
+    if (name === "tokensPlayed") {
+      utterance.partPlayed(value);
+      this.#listener?.({ type: "progress", played: asWritten(utterance.heard()) });
+    } else if (name === "agentSpeaking" && value === "on") utterance.started();
     else if (name === "agentSpeaking" && value === "off") {
       utterance.stopped();
       this.#settle(utterance);
@@ -183,7 +185,7 @@ export class RelayLine implements Line {
   #closed(code: number): void {
     const isOver = code === CLOSE.normal && (this.#state === "open" || this.#state === "ending");
     this.#state = "closed";
-    if (isOver && this.#utterance?.isKnown) this.#guarded(() => this.#interrupted(""));
+    if (isOver) this.#guarded(() => this.#interrupted(""));
     this.#utterance = undefined;
     this.#listener?.({ type: "closed" });
   }

@@ -25,11 +25,6 @@ export class Utterance {
     return this.#isComplete && this.#isDrained;
   }
 
-  /** Whether this connection has seen any sign of it. */
-  get isKnown(): boolean {
-    return this.#hasStarted || this.#sent !== "" || this.#parts.length > 0;
-  }
-
   add(text: string, last: boolean): void {
     const added = letters(text);
     this.#sent += added;

@@ -40,7 +40,7 @@ test.each(conversations.map((each, index) => [index, each]))(
       let text = "";
       if (delay) await sleep(rig.clock, delay, signal);
       for (const mark of words) {
-        const word = `w${++count}${mark} `;
+        const word = `x${++count}${mark} `;
         text += word;
         onText(word);
         if (msPerWord) await sleep(rig.clock, msPerWord, signal);

@@ -53,6 +53,14 @@ describe("the transcript is what was heard", () => {
     expect(lastText(lastTurn())).toContain("The other party hung up.");
   });
 
+  test("a barge-in just after a reconnect counts the sentences that the first line played", async () => {
+    const { line, say, wait, lastTurn } = await speaking(2, replies(opens("Good day. I am calling today.")));
+    line.drop();
+    await wait(0);
+    await say("Pardon?");
+    expect([line.heard, spokenIn(lastTurn())]).toEqual([["Good day."], ["Good day."]]);
+  });
+
   test("text of a failed attempt that was heard is told to the model before it goes on", async () => {
     const step = manualStep();
     const { line, wait, lastTurn } = await speaking(

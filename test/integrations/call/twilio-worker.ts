@@ -23,7 +23,8 @@ export async function startWorker(options: Omit<TwilioCarrierOptions, "publicUrl
     connected(call, line) {
       const events: LineEvent[] = [];
       lines.push({ call, line, events });
-      return (event) => void events.push(event);
+      // The tests of whole calls cover progress.
+      return (event) => void (event.type === "progress" || events.push(event));
     },
     ended: async (call, outcome) => void ended.push({ ...call, outcome }),
     report: (error) => void reports.push(messageOf(error)),
