@@ -41,4 +41,5 @@ export type { Messaging, Person } from "./plugins/messaging/index.ts";
 export { type OutgoingMessage, type Transport, TransportError } from "./plugins/messaging/index.ts";
 export type { Schedule } from "./plugins/schedules/index.ts";
 export { timerTools } from "./plugins/timers/index.ts";
+export type { UsageRecord } from "./plugins/usage/index.ts";
 export { createRuntime, defineAgent } from "./runtime.ts";

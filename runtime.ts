@@ -28,6 +28,7 @@ import {
 import { schedulesPlugin, schedulesSchema } from "./plugins/schedules/index.ts";
 import { subscriptionsPlugin } from "./plugins/subscriptions/index.ts";
 import { timers } from "./plugins/timers/index.ts";
+import { usagePlugin } from "./plugins/usage/index.ts";
 import { callerOf, startOrReplace } from "./reload.ts";
 
 declare module "./actors/index.ts" {
@@ -57,7 +58,10 @@ const PLUGIN_KEYS = {
  * Every kind gets all of them, since an agent may hold records from an earlier definition. A plugin whose key is
  * absent has only the members that deal with such records, so it costs an agent nothing.
  */
-function builtInPlugins(definition: AgentDefinition, channels: readonly Channel[]): Plugin<unknown>[] {
+function builtInPlugins(
+  definition: AgentDefinition,
+  { channels = [], onUsage }: RuntimeOptions,
+): Plugin<unknown>[] {
   const declaration = new Declaration(definition);
   return [
     hooksPlugin(definition),
@@ -68,6 +72,7 @@ function builtInPlugins(definition: AgentDefinition, channels: readonly Channel[
     ...identityPlugins(definition, declaration),
     ...messagingPlugins(definition),
     subscriptionsPlugin(definition, channels),
+    ...(onUsage ? [usagePlugin(onUsage)] : []),
     ...channels.flatMap(({ plugins = [] }) => plugins),
   ];
 }
@@ -89,6 +94,7 @@ const optionsSchema = runtimeOptionsSchema.extend({
   channels: channelsSchema.optional(),
   telemetry: z.strictObject({ content: z.boolean().optional() }).optional(),
   replace: z.boolean().optional(),
+  onUsage: functionSchema.optional(),
 });
 
 /**
@@ -112,7 +118,7 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
         {
           log,
           telemetry,
-          pluginsFor: (definition) => builtInPlugins(definition, channels),
+          pluginsFor: (definition) => builtInPlugins(definition, options),
           extendHandle: withMessaging,
           requests: MESSAGING_REQUESTS,
           startServices: (host) => channels.map((channel) => runChannel(channel, host)),

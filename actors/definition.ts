@@ -56,7 +56,7 @@ export interface AgentDefinition<Meta = Metadata> {
   readonly metadata?: StandardSchemaV1<Meta, unknown>;
   /** Default: none. A sub-agent has its own kind's. */
   readonly budget?: PerAgent<Budget, Meta>;
-  /** Whom it works for. Tenants share a busy model fairly. Default: the agent at the top of its tree. */
+  /** Whom it works for. Tenants share a busy model fairly, and may share a budget. Default: the agent at the top of its tree. */
   readonly tenant?: PerAgent<string, Meta>;
   /** Features of your own, or of a library. */
   readonly plugins?: readonly Plugin<unknown>[];

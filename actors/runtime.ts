@@ -3,13 +3,14 @@ import type { InspectionEvent } from "xstate";
 import { z } from "zod";
 import { type Address, addressOf, keyOf } from "../base/address.ts";
 import type { Clock } from "../base/clock.ts";
-import { clockSchema, systemClock } from "../base/clock.ts";
+import { clockSchema, systemClock, within } from "../base/clock.ts";
 import { SafepointError } from "../base/error.ts";
 import { type Log, type Logger, loggerSchema } from "../base/log.ts";
 import { KnownSecrets } from "../base/masking/known-secrets.ts";
 import { functionSchema } from "../base/validation.ts";
 import type { Bus } from "../bus/bus.ts";
 import { busSchema } from "../bus/bus.ts";
+import { TenantBudgets } from "../bus/tenant-budgets.ts";
 import type { Metadata } from "../machines/event.ts";
 import type { Kind } from "./agent/agent.ts";
 import { Client } from "./client/client.ts";
@@ -78,6 +79,9 @@ type RuntimeHost = Omit<PluginHost, "kind" | "create" | "activeAgents" | "onServ
 /** After `retire`, a runtime has handed its agents over, and goes on as a client. */
 export type StartedRuntime = Runtime & { retire(): Promise<void> };
 
+/** How long a close waits for a store that cannot take the last charges to budgets. */
+const CHARGES_MS = 5000;
+
 /** It takes options and definitions that have been checked. */
 export async function startRuntime(options: RuntimeOptions, extensions: Extensions): Promise<StartedRuntime> {
   const { agents = [], clock = systemClock } = options;
@@ -113,6 +117,7 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
     inspect,
     telemetry,
     report,
+    budgets: new TenantBudgets(bus, { clock, report }),
     crashLoopGuard: new CrashLoopGuard(),
     idleCache: new IdleCache(),
     knownSecrets: new KnownSecrets(),
@@ -177,7 +182,7 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
   async function shutDown(): Promise<void> {
     await retire();
     client.close();
-    await client.settled();
+    await Promise.all([client.settled(), within(CHARGES_MS, worker.budgets.settled())]);
     // Lets the requests that the close has cut short send their answers.
     await new Promise(setImmediate);
     await bus.close();

@@ -89,6 +89,8 @@ export interface BusConnection {
   putBlob(agent: AgentKey, bytes: Uint8Array, options?: { waits: boolean }): Promise<string>;
   getBlob(agent: AgentKey, name: string): Promise<Uint8Array | undefined>;
   readonly shared: SharedValues;
+  /** Changes a shared value atomically, and resolves with the new one. If another writer comes first, `change` runs again. */
+  updateShared(group: string, key: string, change: (value: Json | undefined) => Json): Promise<Json>;
   /** As `shared`, for what matters only while its writer runs. A bus within one process forgets these when that ends. */
   readonly notes: SharedValues;
   readonly groups: Groups;

@@ -138,7 +138,7 @@ export const RULES = {
   reset: rule(forget.reset, { effects: ["append", "publish"] }),
   rewind: ruleOn("rewind", forget.rewind, { effects: ["append", "publish"] }),
   startDeleting: ruleOn("delete", owner.startDeleting, { effects: ["runRecord", "notify"] }),
-  eraseWhenStopped: rule(owner.eraseWhenStopped, { effects: ["erase"] }),
+  eraseWhenStopped: rule(owner.eraseWhenStopped, { effects: ["runRecord", "erase"] }),
   finishDeleting: ruleOn("erased", owner.finishDeleting, { effects: ["forget", "publish"] }),
   deferTask: ruleOn("tool.deferred", remote.deferTask, {
     effects: ["startGrace", "endGrace", "stopRemote", "publish"],

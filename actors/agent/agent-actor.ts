@@ -59,6 +59,7 @@ export class AgentActor implements Agent {
   readonly limits: Limits;
   readonly clock: Clock;
   readonly bus: BusConnection;
+  readonly budgets: Agent["budgets"];
   readonly report: Kind["report"];
   readonly key: AgentKey;
   readonly address: Address;
@@ -90,6 +91,7 @@ export class AgentActor implements Agent {
     this.limits = limits;
     this.clock = clock;
     this.bus = bus;
+    this.budgets = kind.budgets;
     this.report = kind.report;
     this.key = lease.agent;
     this.address = addressOf(lease.agent);

@@ -6,6 +6,7 @@ import type { Jobs } from "../../base/jobs.ts";
 import type { KnownSecrets } from "../../base/masking/known-secrets.ts";
 import type { Secrets } from "../../base/masking/secrets.ts";
 import type { BusConnection } from "../../bus/bus.ts";
+import type { TenantBudgets } from "../../bus/tenant-budgets.ts";
 import type { AgentContext, AgentState } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
 import type { Metadata } from "../../machines/event.ts";
@@ -38,6 +39,7 @@ export interface Kind {
   readonly limits: Limits;
   readonly clock: Clock;
   readonly bus: BusConnection;
+  readonly budgets: TenantBudgets;
   readonly knownSecrets: KnownSecrets;
   readonly telemetry: Pick<Telemetry, "observe">;
   readonly inspect?: ((event: InspectionEvent) => void) | undefined;
@@ -48,7 +50,7 @@ export interface Kind {
 export type Change = { entry: Entry } | { output: OutputBody } | { message: OutboxMessage };
 
 /** One loaded agent, as the kernel's own code sees it. A plugin gets a `PluginAgent`. */
-export interface Agent extends Pick<Kind, "definition" | "limits" | "clock" | "bus" | "report"> {
+export interface Agent extends Pick<Kind, "definition" | "limits" | "clock" | "bus" | "budgets" | "report"> {
   readonly key: AgentKey;
   readonly address: Address;
   readonly trajectory: Trajectory;

@@ -57,11 +57,6 @@ export const toolCleanUp = (agent: Agent): Plugin<null> => ({
     await jobs.withTimeout({ ms: limits.hookMs, signal }, (own) => until(isAlone, own)).catch(() => {});
     // Calls and children that are still stopping may yet write to it.
     await until(() => context().stop === null, signal);
-    // The start of the delete cleaned up only the records that were there, and not running.
-    for (const { type, id, key = id, when } of context().chores) {
-      const plugin = agent.plugins.named(type);
-      if (plugin?.cleanup && when !== "now") agent.plugins.viewFor(plugin).records.delete(key);
-    }
     const tools = await toolsOf(agent);
     signal.throwIfAborted();
     const cleaners = [...new Set(tools.map(({ onDelete }) => onDelete))];

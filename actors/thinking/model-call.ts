@@ -45,8 +45,9 @@ export async function callModel(agent: Agent, request: Request): Promise<Generat
     definition.budget && resolveOption(definition, "budget", ref),
     definition.tenant ? resolveOption(definition, "tenant", ref) : peerName(ref().root),
   ]);
+  const charge = budget?.scope === "tenant" ? await agent.budgets.check(tenant, budget) : undefined;
   signal.throwIfAborted();
-  if (budget) checkBudget(agent.restored.spent, budget, clock.now());
+  if (budget && !charge) checkBudget(agent.restored.spent, budget, clock.now());
 
   const name = model.about?.name;
   const earlier = agent.trajectory.lastReply?.refusedTools;
@@ -57,7 +58,7 @@ export async function callModel(agent: Agent, request: Request): Promise<Generat
   );
   const stream = new TextStream(agent, request);
   const estimateInput = (): number => tokensIn(instructions) + toolTokens + tokensOf(messages);
-  const meter = new UsageMeter(agent, { purpose, model: name, estimateInput });
+  const meter = new UsageMeter(agent, { purpose, model: name, estimateInput, charge });
   const notice = new WaitNotice(agent, model);
   // The others are of use only at once.
   const waits = purpose === "turn" || purpose === "side" || purpose === "summary";
@@ -81,7 +82,7 @@ export async function callModel(agent: Agent, request: Request): Promise<Generat
   };
 
   async function count(others: readonly Message[]): Promise<Usage | undefined> {
-    const extra = new UsageMeter(agent, { purpose, model: name, estimateInput });
+    const extra = new UsageMeter(agent, { purpose, model: name, estimateInput, charge });
     const quiet = { onText() {}, onRetry() {}, onUsage: extra.note.bind(extra) };
     const reply = await observed
       .generate({ ...sent, ...quiet, messages: others, maxTokens: 16 })

@@ -7,22 +7,25 @@ const countsSchema = usageSchema.partial();
 
 type Report = Parameters<Required<ModelRequest>["onUsage"]>[0];
 
+interface MeteredCall {
+  purpose: ModelRequest["purpose"];
+  model: string | undefined;
+  estimateInput(): number;
+  /** Charges a budget that is shared. */
+  charge: ((tokens: number) => void) | undefined;
+}
+
 /** Counts one model call: each attempt that has cost something gives a `usage` output, and is charged to the budget. */
 export class UsageMeter {
   readonly #agent: Agent;
-  readonly #purpose: ModelRequest["purpose"];
-  readonly #estimateInput: () => number;
+  readonly #call: MeteredCall;
   /** The model that has the current attempt. */
   model: string | undefined;
   #counts: Partial<Usage> = {};
 
-  constructor(
-    agent: Agent,
-    call: { purpose: ModelRequest["purpose"]; model: string | undefined; estimateInput(): number },
-  ) {
+  constructor(agent: Agent, call: MeteredCall) {
     this.#agent = agent;
-    this.#purpose = call.purpose;
-    this.#estimateInput = call.estimateInput;
+    this.#call = call;
     this.model = call.model;
   }
 
@@ -41,13 +44,14 @@ export class UsageMeter {
     if (isFree && how === "retried") return;
     const isCounted =
       counts.inputTokens !== undefined && counts.outputTokens !== undefined && how !== "stopped";
-    const inputTokens = counts.inputTokens ?? (isFree ? 0 : this.#estimateInput());
+    const inputTokens = counts.inputTokens ?? (isFree ? 0 : this.#call.estimateInput());
     const outputTokens = isCounted ? (counts.outputTokens ?? 0) : Math.max(counts.outputTokens ?? 0, written);
     spend(this.#agent.restored.spent, inputTokens + outputTokens);
+    this.#call.charge?.(inputTokens + outputTokens);
     this.#agent.write({
       output: {
         type: "usage",
-        purpose: this.#purpose,
+        purpose: this.#call.purpose,
         ...(typeof this.model === "string" && { model: this.model }),
         ...counts,
         ...(!isCounted && !isFree && how !== "finished" && { inputTokens, outputTokens, estimated: true }),

@@ -122,13 +122,16 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
     }
   }
 
-  const shared = sharedValues(streams, () => provisionShared(streams, { replicas }));
+  const { update: updateShared, ...shared } = sharedValues(streams, () =>
+    provisionShared(streams, { replicas }),
+  );
   return {
     publish: (agent, message, fromOutbox) => (fromOutbox ? agentsPost : post).send(agent, message),
     messages: (agent, after) => new InboxReader(streams, agent).read(after),
     schedule: (agent, message, at) => scheduleMessage(patient, agent, { message, at }),
     list: (kind) => listAgents(streams, kind),
     shared,
+    updateShared,
     notes: shared,
     groups,
     kinds: () => listKinds(streams),

@@ -1,14 +1,18 @@
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { FORMAT, readRecord } from "../../base/format.ts";
-import type { SharedValues } from "../bus.ts";
+import type { BusConnection, SharedValues } from "../bus.ts";
 import { sharedSchema } from "../format.ts";
+import type { StoredMsg } from "./streams.ts";
 import { decodeJson, encodeJson, type Place, type Streams } from "./streams.ts";
 
 /** A subject can hold only some characters, and only so many. */
 const token = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 32);
 
 /** The newest message of each subject, in one stream for all kinds. `prepare` makes that, at the first use. */
-export function sharedValues(streams: Streams, prepare: () => Promise<unknown>): SharedValues {
+export function sharedValues(
+  streams: Streams,
+  prepare: () => Promise<unknown>,
+): SharedValues & { update: BusConnection["updateShared"] } {
   let prepared: Promise<unknown> | undefined;
 
   async function placeOf(group: string, key?: string): Promise<Place> {
@@ -21,10 +25,9 @@ export function sharedValues(streams: Streams, prepare: () => Promise<unknown>):
     return { store: "shared", agent, subject: streams.layout.own("shared", agent) };
   }
 
-  async function read(place: Place) {
-    const message = await streams.last(place);
-    return message && readRecord(sharedSchema, decodeJson(message.data)).value;
-  }
+  const valueIn = (message: StoredMsg | undefined) =>
+    message && readRecord(sharedSchema, decodeJson(message.data)).value;
+  const read = async (place: Place) => valueIn(await streams.last(place));
 
   return {
     get: async (group, key) => read(await placeOf(group, key)),
@@ -33,6 +36,17 @@ export function sharedValues(streams: Streams, prepare: () => Promise<unknown>):
       if (value !== undefined) return void (await streams.publish(place, encodeJson({ v: FORMAT, value })));
       const message = await streams.last(place);
       if (message) await streams.remove(place, message.seq, { overwrite: true });
+    },
+    async update(group, key, change) {
+      const place = await placeOf(group, key);
+      for (;;) {
+        const last = await streams.last(place);
+        const value = change(valueIn(last));
+        // A retry has the same id, so a write whose receipt was lost is not made twice.
+        const fence = { after: last?.seq ?? 0, id: randomUUID() };
+        const store = () => streams.publishAfter(place, encodeJson({ v: FORMAT, value }), fence);
+        if (await streams.persist(`store a message on ${place.subject}`, store)) return value;
+      }
     },
     async values(group) {
       const all = await placeOf(group);

@@ -77,6 +77,11 @@ export function startDeleting(step: Step, { id }: ChartEventOf<"delete">): void 
 export function eraseWhenStopped(step: Step): void {
   const { deleting, stop, chores } = step.context;
   if (!deleting || stop || chores.some(isRunning)) return;
+  // These were running when the delete began, or have been put since.
+  if (chores.some(({ ending }) => !ending)) {
+    endRecords(step, ({ ending }) => !ending);
+    return;
+  }
   // With the calls gone, a late result is ignored.
   eraseCalls(step);
   step.do("erase", { id: deleting });
