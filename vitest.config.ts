@@ -55,18 +55,34 @@ const SUITES: Record<string, ViteUserConfig["test"]> = {
   },
 };
 
-/** With no record of durations Vitest starts the largest files first, and one of these would run alone at the end. */
-const SLOW =
-  /\/(cluster\/(workers|storage)|chaos\/chaos|sandbox\/(desktop|login)|machines\/(every-transition|random-walk)|cli\/(commands|serve))\.test/;
-
 /** A worker ends when the next file is another project's, so each project's files stay together. */
-const ORDER = ["integration-isolated", "integration", "unit"];
+const PROJECTS = ["integration-isolated", "integration", "unit"];
+
+/**
+ * With no record of durations Vitest starts the largest files first, and one of these would run alone at the end.
+ * Those that mostly wait (cluster, chaos) are spread out, so that each runs beside some that compute.
+ */
+const SLOW = [
+  "cluster/workers",
+  "machines/every-transition",
+  "sandbox/desktop",
+  "sandbox/login",
+  "cli/commands",
+  "chaos/chaos",
+  "cli/serve",
+  "cli/eval",
+  "cluster/storage",
+  "machines/random-walk",
+];
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
-    const rank = ({ project, moduleId }: TestSpecification): number =>
-      2 * ORDER.indexOf(project.name) + Number(!SLOW.test(moduleId));
-    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+    const projectOf = ({ project }: TestSpecification): number => PROJECTS.indexOf(project.name);
+    const rank = ({ moduleId }: TestSpecification): number => {
+      const index = SLOW.findIndex((name) => moduleId.endsWith(`/${name}.test.ts`));
+      return index === -1 ? SLOW.length : index;
+    };
+    return (await super.sort(files)).sort((a, b) => projectOf(a) - projectOf(b) || rank(a) - rank(b));
   }
 }
 

@@ -6,11 +6,12 @@ import { ClassicLevel } from "classic-level";
 import { createRuntime, embeddedBus } from "safepoint";
 import { scriptedModel } from "safepoint/simulator";
 import { expect, onTestFinished, test } from "vitest";
+import { compiled } from "../support/compiled.ts";
 import { call, manualStep, manualTool, peek, start, tempDir, until } from "../support/harness.ts";
 
 test("a conversation survives a kill, and a second process on the folder is told why it cannot start", async () => {
   const dir = tempDir();
-  const child = spawn(process.execPath, ["--import", "tsx", "test/fixtures/embedded-worker.ts", dir]);
+  const child = spawn(process.execPath, [await compiled("test/fixtures/embedded-worker.ts"), dir]);
   onTestFinished(() => void child.kill("SIGKILL"));
   await once(child.stdout, "data");
   const bus = embeddedBus({ dir });

@@ -1,6 +1,7 @@
 import { execFile, spawnSync } from "node:child_process";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
+import { compiled } from "../support/compiled.ts";
 import { tempDir } from "../support/harness.ts";
 
 const MISSING = "needs unshare, and the right to mount a tmpfs in a namespace";
@@ -16,7 +17,7 @@ describe.skipIf(!canMount)(`on a full disk${canMount ? "" : ` (${MISSING})`}`, (
     ["a migration fails, and loses nothing", "migrate"],
   ])("%s", { timeout: 120_000 }, async ([, scenario], { signal }) => {
     const dir = tempDir();
-    const node = [process.execPath, "--import", "tsx", "test/fixtures/full-disk.ts", scenario, dir];
+    const node = [process.execPath, await compiled("test/fixtures/full-disk.ts"), scenario, dir];
     const { stdout } = await promisify(execFile)("unshare", [...MOUNT, dir, ...node], { signal });
     expect(stdout).toBe("passed\n");
   });

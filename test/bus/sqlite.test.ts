@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { sqliteDatabase } from "../../bus/local/sqlite/sqlite-database.ts";
+import { compiled } from "../support/compiled.ts";
 import { tempDir } from "../support/harness.ts";
 import { dumpEmbedded, loadLevel } from "./stored-formats-dumps.ts";
 
@@ -25,9 +26,10 @@ function edit(path, change) {
 const flip = (where) => (path) => edit(path, (bytes) => (bytes[where(bytes)] ^= 0x80));
 const halve = (path) => fs.truncateSync(path, fs.statSync(path).size >> 1);
 
-function startWriter(dir, from, writes) {
-  const script = ["test/fixtures/store-writer.ts", join(dir, "store"), from, writes];
-  const child = spawn(process.execPath, ["--import", "tsx", ...script], {
+const WRITER = "test/fixtures/store-writer.ts";
+
+async function startWriter(dir, from, writes) {
+  const child = spawn(process.execPath, [await compiled(WRITER), join(dir, "store"), from, writes], {
     stdio: ["ignore", "pipe", "inherit"],
   });
   onTestFinished(() => void child.kill("SIGKILL"));
@@ -36,7 +38,7 @@ function startWriter(dir, from, writes) {
 
 /** Kills a writer once it has reached `last`, and gives the last write that it acknowledged. */
 async function crash(dir, { from = 1, last, writes = 1e6 }) {
-  const child = startWriter(dir, from, writes);
+  const child = await startWriter(dir, from, writes);
   const exited = once(child, "exit");
   let acknowledged = 0;
   for await (const line of createInterface(child.stdout)) {
@@ -100,14 +102,7 @@ test("a second opening in one process is refused, and leaves the first its lock"
   const dir = tempDir();
   const db = await open(dir);
   await expect(open(dir)).rejects.toMatchObject({ code: "bus_locked" });
-  const other = spawn(process.execPath, [
-    "--import",
-    "tsx",
-    "test/fixtures/store-writer.ts",
-    join(dir, "store"),
-    1,
-    1,
-  ]);
+  const other = spawn(process.execPath, [await compiled(WRITER), join(dir, "store"), 1, 1]);
   onTestFinished(() => void other.kill("SIGKILL"));
   const [said] = await Promise.race([once(other.stdout, "data"), once(other.stderr, "data")]);
   expect(String(said)).not.toBe("1\n");
@@ -172,7 +167,7 @@ describe("a LevelDB store", () => {
     const line = (_, index) => `${JSON.stringify([`key ${1e5 + index}`, "x".repeat(2000)])}\n`;
     const records = Array.from({ length: 15_000 }, line).join("");
     const dir = await released(records);
-    const child = startWriter(dir, 1, 0);
+    const child = await startWriter(dir, 1, 0);
     const copied = () => fs.statSync(join(dir, "store/data.sqlite"), { throwIfNoEntry: false })?.size;
     await expect.poll(copied, { interval: 1, timeout: SLOW.timeout }).toBeGreaterThan(1e6);
     child.kill("SIGKILL");

@@ -5,6 +5,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
+import { compiled } from "./compiled.ts";
 import { tempDir, until } from "./harness.ts";
 import { needs, withSandbox } from "./sandbox.ts";
 
@@ -119,14 +120,9 @@ export function familyOf(pid) {
 }
 
 /** A worker in a process of its own. `said()` is what it has printed so far. */
-export function startWorker(job) {
-  const script = "test/integrations/sandbox/fixtures/desktop-worker.ts";
-  const worker = spawn(process.execPath, [
-    "--import",
-    "tsx",
-    script,
-    JSON.stringify({ store: tempDir(), ...job }),
-  ]);
+export async function startWorker(job) {
+  const script = await compiled("test/integrations/sandbox/fixtures/desktop-worker.ts");
+  const worker = spawn(process.execPath, [script, JSON.stringify({ store: tempDir(), ...job })]);
   onTestFinished(() => void worker.kill("SIGKILL"));
   let said = "";
   for (const stream of [worker.stdout, worker.stderr]) stream.on("data", (piece) => (said += piece));
@@ -137,7 +133,7 @@ export const LINK = /http\S+#\S+/;
 
 /** Resolves once the worker's agent has opened `url`, and sent its person the link for a login. */
 export async function startLoginWorker(options, url = "/workspace/") {
-  const worker = startWorker({ options, url, login: true });
+  const worker = await startWorker({ options, url, login: true });
   const [link] = await until(() => LINK.exec(worker.said()));
   return Object.assign(worker, { link });
 }

@@ -261,7 +261,7 @@ describe.skipIf(!there)(title, () => {
   test("is taken over by another worker, which exits by itself and takes its browser with it", async () => {
     const { open, site, options } = await withSite();
     await open("/enter");
-    const worker = startWorker({ options, url: `${site.url}/account` });
+    const worker = await startWorker({ options, url: `${site.url}/account` });
     expect([await once(worker, "close"), worker.said()]).toEqual([
       [0, null],
       expect.stringContaining('"Account"'),

@@ -17,6 +17,7 @@ import { embeddedBus } from "safepoint";
 import { openWorkspace, sandboxTools } from "safepoint/sandbox";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { bubblewrap } from "../../../sandbox/isolation/bubblewrap.ts";
+import { compiled } from "../../support/compiled.ts";
 import { bySteps, family, spawn as spawnAgent } from "../../support/family.ts";
 import { call, tempDir, until } from "../../support/harness.ts";
 import { auditOf, needs, processesWith, uniqueSeconds, withSandbox } from "../../support/sandbox.ts";
@@ -203,13 +204,9 @@ describe.skipIf(!there)(title, () => {
   test("dies with its worker, even if the command has stalled its supervisor and ignores signals", async () => {
     const seconds = uniqueSeconds();
     const COMMAND = `kill -STOP -1; trap '' TERM HUP; setsid sleep ${seconds} & sleep ${seconds}`;
-    const worker = spawn(
-      process.execPath,
-      ["--import", "tsx", "test/integrations/sandbox/fixtures/worker.ts"],
-      {
-        env: { ...process.env, DIR: tempDir(), COMMAND },
-      },
-    );
+    const worker = spawn(process.execPath, [await compiled("test/integrations/sandbox/fixtures/worker.ts")], {
+      env: { ...process.env, DIR: tempDir(), COMMAND },
+    });
     onTestFinished(() => void worker.kill("SIGKILL"));
     await until(() => processesWith(`sleep\0${seconds}`).length === 2);
     worker.kill("SIGKILL");
