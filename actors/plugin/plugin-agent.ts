@@ -100,6 +100,7 @@ export function createPluginAgent<Data>(
     }),
     heard: whileAwake((part) => noteHeard(agent, readRequest(heardSchema, part))),
     progress: whileAwake((text) => reportProgress(agent, text)),
+    cancelTask: whileAwake((id) => agent.send({ type: "task.cancel", id })),
     commit: whileAwake(() => agent.journal.sync()),
     sideSession: whileAwake(async ({ event, purpose = "plugin", ...session }) => {
       const answer = await runSideSession(agent, {

@@ -178,6 +178,8 @@ export interface PluginAgent<Data = Json> extends AgentRef {
   heard(part: { messageId: string; chars: number }): boolean;
   /** Tells a sub-agent's parent how its task is going. The parent reads that in its next turn, and is not woken. */
   progress(text: string): void;
+  /** As the tool `cancel_task`. It also withdraws a task's question, or its request for approval. */
+  cancelTask(id: string): void;
   /** Resolves once all changes so far are in the journal. Await it before a side effect that must not happen twice. */
   commit(): Promise<void>;
   /** Has the model answer an event with read-only tools, leaving no trace but `usage`. It gives nothing if the model must act. */

@@ -32,6 +32,8 @@ export const callSchema = z.object({
   said: saidSchema,
   /** How each action of a running tool has ended. */
   actions: z.record(z.string(), z.enum(["pending", "done", "dropped", "unknown"])),
+  /** How many of the line's heartbeats in a row have found the model down. */
+  outageBeats: z.int(),
   /** Why it is ending. */
   reason: z.string().optional(),
 });

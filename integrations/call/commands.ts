@@ -4,12 +4,15 @@ import type { Json, PluginEvent } from "../../actors/index.ts";
 import { readRequest } from "../../base/validation.ts";
 import { announce, type Call, type CallAgent, callOf, updateCall } from "./call-record.ts";
 import { endCall, openCall } from "./lifetime.ts";
-import { COMMANDS, type CommandBody, type CommandName } from "./protocol.ts";
+import { COMMANDS, type CommandBody, type CommandName, HEARTBEAT_MS } from "./protocol.ts";
 import { giveTurn, note } from "./transcript.ts";
 import { OPENINGS, REASONS, RESUME, renderTransferEnd, SILENCE } from "./wording.ts";
 
-/** How long the carrier has to connect again. */
-const RECONNECT_MS = 60_000;
+/** How long a call goes on with no word from a line, or with no model. */
+const PATIENCE_MS = 60_000;
+
+const lostAt = (agent: CallAgent, { deadline }: Call): number =>
+  Math.min(deadline, agent.now() + PATIENCE_MS);
 
 const fromParty = ({ number }: Call, content: Json): PluginEvent => ({
   source: { type: "phone", number },
@@ -27,11 +30,11 @@ function connected(agent: CallAgent, body: CommandBody<"connected">): void {
     announce(agent, { name: "ended", data: { id } });
     return;
   }
-  const { stage, direction, deadline } = call;
+  const { stage, direction } = call;
   // A checkpoint from before the newest turn has been applied, and nothing was said since.
   const said = body.after === call.turn ? body.said : [];
   const changes = { id, turn, line: { session, publicKey }, actions: endActions(call, "unknown") };
-  updateCall(agent, { ...changes, stage: "live", until: deadline });
+  updateCall(agent, { ...changes, stage: "live", until: lostAt(agent, call) });
   announce(agent, { name: "connected", data: { session } });
   const isFirst = call.turn === undefined;
   const news = isFirst
@@ -50,15 +53,23 @@ function takeTurn(agent: CallAgent, { turn, said, cause }: CommandBody<"turn">, 
   giveTurn(agent, { ...event, id: turn }, { said });
 }
 
+function heartbeat(agent: CallAgent, _: unknown, call: Call): void {
+  if (call.stage !== "live") return;
+  // The turn would wait out an outage for an hour, and the other party would hear nothing.
+  const outageBeats = agent.status().waitingForModel ? call.outageBeats + 1 : 0;
+  if (outageBeats * HEARTBEAT_MS >= PATIENCE_MS) endCall(agent, REASONS.outage);
+  else updateCall(agent, { outageBeats, until: lostAt(agent, call) });
+}
+
 function closed(agent: CallAgent, { said, action }: CommandBody<"closed">, call: Call): void {
   const actions = { ...endActions(call, "dropped"), ...(action && { [action.id]: "done" as const }) };
   updateCall(agent, { said, line: undefined, actions });
   if (call.stage === "ending") updateCall(agent, { until: agent.now() });
   else if (action?.type === "hang-up") endCall(agent, REASONS.hungUp);
   else if (action) {
-    updateCall(agent, { stage: "transferred" });
+    updateCall(agent, { stage: "transferred", until: call.deadline });
     agent.progress("The call is being transferred.");
-  } else updateCall(agent, { stage: "away", until: Math.min(call.deadline, agent.now() + RECONNECT_MS) });
+  } else updateCall(agent, { stage: "away", until: lostAt(agent, call) });
 }
 
 function ended(agent: CallAgent, { id, outcome }: CommandBody<"ended">): void {
@@ -75,7 +86,7 @@ const checked =
     run(agent, readRequest(COMMANDS[name], body) as CommandBody<Name>);
 
 /** A session whose line has been replaced may not know that yet. */
-const ofLine = <Name extends "turn" | "filler" | "done">(
+const ofLine = <Name extends "turn" | "heartbeat" | "filler" | "done">(
   name: Name,
   run: (agent: CallAgent, body: CommandBody<Name>, call: Call) => void,
 ): Handler =>
@@ -91,6 +102,7 @@ export const commandsFor = (limitMs: number): Record<CommandName, Handler> => ({
   connected: checked("connected", connected),
   ended: checked("ended", ended),
   turn: ofLine("turn", takeTurn),
+  heartbeat: ofLine("heartbeat", heartbeat),
   closed: checked("closed", (agent, body) => {
     const call = callOf(agent);
     if (call?.line?.session === body.session) closed(agent, body, call);

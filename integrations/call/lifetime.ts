@@ -21,7 +21,7 @@ export function openCall(
   const now = agent.now();
   const times = { until: now + Math.min(RINGING_MS, limitMs), deadline: now + limitMs };
   const stage = about.direction === "outbound" ? "new" : "ringing";
-  const data: Call = { ...about, ...times, stage, messages: {}, said: [], actions: {} };
+  const data: Call = { ...about, ...times, stage, messages: {}, said: [], actions: {}, outageBeats: 0 };
   agent.records.put({ id: RECORD, data, at: stage === "new" ? now : data.until });
 }
 
@@ -62,11 +62,11 @@ export async function advance(
   }
   const call = signal.aborted ? undefined : callOf(agent);
   if (!call || before?.stage !== "ending") return { next: call?.until ?? "keep" };
-  // Nobody is left to hear the answer to an open question, and it would hold the summary up for a day.
-  for (const { id, agent: asker } of agent.status().questions ?? [])
-    if (!asker)
-      agent.send({ task: { id, status: "cancelled" }, content: "The call has ended.", strategy: "record" });
   // The id makes it count once, if a crash has this run again.
   giveTurn(agent, { ...note(renderEnd(call.reason ?? "")), id: `call ended at ${call.until}` }, call);
+  // Nobody is left to hear the outcome of a question or an approval, and either would hold the summary up for days.
+  const { questions = [], calls } = agent.status();
+  for (const { id, agent: asker } of [...questions, ...calls.filter(({ approval }) => approval)])
+    if (!asker) agent.cancelTask(id);
   return { next: "delete" };
 }

@@ -13,7 +13,7 @@ import { REASONS, renderInstructions } from "./wording.ts";
 
 const assignmentSchema = z.object({ phoneCall: z.object({ to: z.string() }) });
 
-function linkFor(host: PluginHost, { answer }: Settings): CarrierLink {
+function linkFor(host: PluginHost, plugin: Plugin<Call>, { answer }: Settings): CarrierLink {
   const agentOf = (name: string) => host.agent(host.kind, name);
   return {
     signal: host.signal,
@@ -21,9 +21,12 @@ function linkFor(host: PluginHost, { answer }: Settings): CarrierLink {
     async incoming({ id, from, to }) {
       const taken = await answer?.({ id, from, to });
       if (!taken) return undefined;
-      const { name = id, metadata } = taken;
-      if (metadata) await agentOf(name).setMetadata(metadata);
-      await agentOf(name).command(PLUGIN, "incoming", { id, from });
+      const name = taken.name ?? id;
+      const agent = agentOf(name);
+      const [isBusy, { parked }] = await Promise.all([agent.query(plugin, "isBusy", id), agent.status()]);
+      if (isBusy || parked) return undefined;
+      if (taken.metadata) await agent.setMetadata(taken.metadata);
+      await agent.command(PLUGIN, "incoming", { id, from });
       return name;
     },
     connected: (call, line) => new Session(host, call, line).hear,
@@ -32,10 +35,10 @@ function linkFor(host: PluginHost, { answer }: Settings): CarrierLink {
 }
 
 export function phonePlugin(settings: Settings): Plugin<Call> {
-  const { carrier, kind, limitMs, transferTo = {} } = settings;
+  const { carrier, kind, limitMs, transferTo } = settings;
   const targetsOf = async ({ address, root, metadata }: CallAgent) =>
-    typeof transferTo === "function" ? transferTo({ address, root, metadata }) : transferTo;
-  return {
+    (typeof transferTo === "function" ? await transferTo({ address, root, metadata }) : transferTo) ?? {};
+  const plugin: Plugin<Call> = {
     name: PLUGIN,
     schema: callSchema,
     holdsTask: true,
@@ -44,19 +47,24 @@ export function phonePlugin(settings: Settings): Plugin<Call> {
         const problem = `This phone's plugin is for the kind ${kind}, and not ${host.kind}. Give createPhone that kind.`;
         throw new SafepointError("invalid_config", problem);
       }
-      host.onServing(async () => carrier.listen(linkFor(host, settings)));
+      host.onServing(async () => carrier.listen(linkFor(host, plugin, settings)));
     },
     // The model speaks only to an open line, or after the call.
     beforeModel: (agent, signal) => agent.until(() => (callOf(agent)?.stage ?? "live") === "live", signal),
     prompt: async (agent) => ({ system: renderInstructions(Object.keys(await targetsOf(agent))) }),
     tools: async (agent) => lineTools(agent, await targetsOf(agent)),
     commands: commandsFor(limitMs),
+    // A carrier may tell of the same call twice.
+    queries: { isBusy: (id, records) => records.some(({ data }) => data.id !== id) },
     on: {
       input({ event, strategy }, agent) {
         const to = event.parent?.depth && assignmentSchema.safeParse(event.context).data?.phoneCall.to;
         if (to) openCall(agent, { direction: "outbound", number: to, limitMs });
         // A halt.
         else if (strategy === "cancel" && event.content === undefined) agent.records.delete(RECORD);
+      },
+      error({ code }, agent) {
+        if (code === "parked") agent.records.delete(RECORD);
       },
       message: noteMessage,
       reply: noteMessage,
@@ -71,4 +79,5 @@ export function phonePlugin(settings: Settings): Plugin<Call> {
       if (id) await Promise.all([carrier.hangUp(id), agent.shared.set(CHECKPOINTS, id, undefined)]);
     },
   };
+  return plugin;
 }

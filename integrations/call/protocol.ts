@@ -4,6 +4,9 @@ import { z } from "zod";
 
 export const PLUGIN = "phone";
 
+/** How often a session says that its line is open. If its worker dies, nothing else may say that it is not. */
+export const HEARTBEAT_MS = 15_000;
+
 const outcomeSchema = z.enum(["completed", "busy", "no-answer", "failed"]);
 export const saidSchema = z.array(z.object({ id: z.string(), text: z.string() }));
 
@@ -30,6 +33,7 @@ export const COMMANDS = {
       z.object({ type: z.enum(["silence", "resume"]) }),
     ]),
   }),
+  heartbeat: fromSession,
   filler: fromSession.extend({ text: z.string() }),
   done: fromSession.extend({ id: z.string() }),
   closed: fromSession.extend({

@@ -3,11 +3,19 @@ import { createActor } from "xstate";
 import { z } from "zod";
 import type { AgentHandle, Json, PluginHost } from "../../actors/index.ts";
 import { callChart } from "../../machines/call/chart.ts";
-import type { CallEffect, CallEvent, LineAction, Speech } from "../../machines/call/context.ts";
+import type { CallEffect, LineAction, Speech } from "../../machines/call/context.ts";
 import type { LineEvent } from "../../machines/call/line-event.ts";
 import type { CallOutcome, CallRef, Line } from "./carrier.ts";
 import { LineWriter } from "./line-writer.ts";
-import { CHECKPOINTS, type CommandBody, type News, newsSchema, PLUGIN, saidSchema } from "./protocol.ts";
+import {
+  CHECKPOINTS,
+  type CommandBody,
+  HEARTBEAT_MS,
+  type News,
+  newsSchema,
+  PLUGIN,
+  saidSchema,
+} from "./protocol.ts";
 import { hideReadBack } from "./read-back.ts";
 import { Replies } from "./replies.ts";
 import { newKeyPair, unseal } from "./seal.ts";
@@ -30,7 +38,7 @@ const checkpointSchema = z.object({
     .nullable(),
 });
 
-type SessionCommand = "connected" | "turn" | "filler" | "done" | "closed";
+type SessionCommand = "connected" | "turn" | "heartbeat" | "filler" | "done" | "closed";
 type EffectOf<Type extends CallEffect["type"]> = Extract<CallEffect, { type: Type }>;
 
 /** Runs `callChart` for one line, on the worker that has its connection. The agent may run on any other. */
@@ -78,6 +86,7 @@ export class Session {
     const { after, ...checkpoint } = checkpointSchema.safeParse(stored).data ?? { said: [], playing: null };
     this.#turn = after;
     this.#chart.start().send({ type: "connected", checkpoint });
+    this.#beatLater();
     const early = this.#early ?? [];
     this.#early = undefined;
     for (const event of early) this.#chart.send(event);
@@ -120,8 +129,8 @@ export class Session {
     partial: ({ text }) => this.#passOnPartial(text),
     heard: ({ messageId, chars }) => this.#watch(this.#agent.heard({ messageId, chars })),
     done: ({ id }) => this.#command("done", { id }),
-    close: (effect) => this.#close(effect),
-    timer: ({ event, ms }) => this.#setTimer({ type: event }, ms),
+    close: (effect) => this.#watch(this.#close(effect)),
+    timer: ({ event, ms }) => this.#setTimer(event, ms, () => this.#chart.send({ type: event })),
   };
 
   #giveTurn({ cause, said }: EffectOf<"turn">): void {
@@ -146,21 +155,28 @@ export class Session {
     this.#watch(this.#agent.partial(text, { source: { type: "phone" } }));
   }
 
-  #close({ said, action }: EffectOf<"close">): void {
+  async #close({ said, action }: EffectOf<"close">): Promise<void> {
     for (const cancel of this.#timers.values()) cancel();
     this.#following.abort();
+    await this.#writer.settled();
+    this.#command("closed", { said, action: action && { id: action.id, type: action.type } });
+    // The agent must learn of it before the carrier tells what came of it, and also if this worker dies.
+    await this.#writer.settled();
     if (action?.type === "transfer") this.#line.transfer(action.text);
     else if (action) this.#line.hangUp();
-    const closed = { said, action: action && { id: action.id, type: action.type } };
-    this.#watch(this.#writer.settled().then(() => this.#command("closed", closed)));
   }
 
-  #setTimer(event: CallEvent, ms: number): void {
-    this.#timers.get(event.type)?.();
-    this.#timers.set(
-      event.type,
-      this.#host.clock.after(ms, () => this.#chart.send(event)),
-    );
+  #beatLater(): void {
+    this.#setTimer("heartbeat", HEARTBEAT_MS, () => {
+      if (this.#host.signal.aborted) return;
+      this.#command("heartbeat", {});
+      this.#beatLater();
+    });
+  }
+
+  #setTimer(name: string, ms: number, fire: () => void): void {
+    this.#timers.get(name)?.();
+    this.#timers.set(name, this.#host.clock.after(ms, fire));
   }
 
   #command<Name extends SessionCommand>(name: Name, body: Omit<CommandBody<Name>, "session">): void {

@@ -44,6 +44,7 @@ export const REASONS = {
   hungUp: "You hung up.",
   limit: "It reached its time limit.",
   lost: "The line was lost.",
+  outage: "Your model could not be reached, so the runtime hung up.",
   modelFailed: "Your turn failed, so the runtime hung up.",
 };
 

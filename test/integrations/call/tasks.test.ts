@@ -260,11 +260,7 @@ describe("an inbound call", () => {
     const second = await rig.twilio.call();
     await rig.say(first, "Your hours?");
     await rig.wait(2000);
-    expect([first.heard, second.heard, second.status]).toEqual([
-      ["Hello.", "Nine to five."],
-      [],
-      "completed",
-    ]);
+    expect([first.heard, second.heard, second.status]).toEqual([["Hello.", "Nine to five."], [], "busy"]);
     await first.hangUp();
     await rig.wait(1200);
     await news.next("reply", { text: "Summary." });
