@@ -93,8 +93,8 @@ export async function startOrReplace(
     await closeAll([...replaced.splice(0), entry]);
   };
   try {
-    const { agent, list } = await starting;
-    return { agent, list, close };
+    const { agent, list, find } = await starting;
+    return { agent, list, find, close };
   } catch (error) {
     await close();
     throw error;
@@ -140,5 +140,6 @@ function refuseDuringBuild(): never {
 const DURING_BUILD: Runtime = {
   agent: refuseDuringBuild,
   list: async () => refuseDuringBuild(),
+  find: async () => refuseDuringBuild(),
   close: async () => {},
 };

@@ -10,6 +10,7 @@ import { KnownSecrets } from "../base/masking/known-secrets.ts";
 import { functionSchema } from "../base/validation.ts";
 import type { Bus } from "../bus/bus.ts";
 import { busSchema } from "../bus/bus.ts";
+import { type FindOptions, type FoundAgents, findAgents } from "../bus/find.ts";
 import { TenantBudgets } from "../bus/tenant-budgets.ts";
 import type { Metadata } from "../machines/event.ts";
 import type { Kind } from "./agent/agent.ts";
@@ -47,6 +48,13 @@ export interface Runtime {
   agent<Meta = Metadata>(kind: string | DefinedAgent<Meta>, name: string): AgentHandle<Meta>;
   /** The agents of a kind that have had an event and are not deleted, by name. */
   list(options: { kind: string }): Promise<Address[]>;
+  /**
+   * A page of the agents that match. It needs no worker, and wakes no agent.
+   *
+   * @example
+   * const { agents, next } = await runtime.find({ kind: "assistant", need: "approval" });
+   */
+  find(options?: FindOptions): Promise<FoundAgents>;
   /** Stops taking work, lets running tools finish within `limits.closeMs`, and hands its agents over. */
   close(): Promise<void>;
 }
@@ -127,7 +135,7 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
   setMaxListeners(0, closing.signal);
   const handleOf = (address: Address): AgentHandle =>
     extensions.extendHandle(createHandle(client, address, { limits: limitsOf(address.kind), handleOf }));
-  const directory: Omit<Runtime, "close"> = {
+  const directory: Pick<Runtime, "agent" | "list"> = {
     agent: <Meta>(kind: string | DefinedAgent<Meta>, name: string) =>
       handleOf({ kind: Object(kind).name ?? kind, name }) as AgentHandle<Meta>,
     async list({ kind }) {
@@ -205,7 +213,8 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
   }
 
   let closed: Promise<void> | undefined;
-  return { ...directory, retire, close: () => (closed ??= shutDown()) };
+  const find: Runtime["find"] = async (search) => findAgents(client.bus, search);
+  return { ...directory, find, retire, close: () => (closed ??= shutDown()) };
 }
 
 function refuseRepeats(what: string, all: readonly { name: string }[]): void {

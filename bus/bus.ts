@@ -6,6 +6,7 @@ import type { Json } from "../base/json.ts";
 import type { TraceHeaders } from "../base/trace.ts";
 import type { JournalEntry } from "../machines/journal/commit.ts";
 import type { Delta, Output } from "../machines/output.ts";
+import type { Catalog } from "./catalog.ts";
 
 /** Where agents' events, journals and outputs live: `memoryBus()`, `embeddedBus()` or `natsBus()`. */
 export interface Bus {
@@ -66,6 +67,7 @@ export interface BusConnection {
   schedule(agent: AgentKey, message: BusMessage, at: number): Promise<void>;
   /** The agents of a kind whose newest entry is `listed`, in any order. */
   list(kind: string): Promise<AgentKey[]>;
+  readonly catalog: Catalog;
   /** The kinds that a worker has ever served, in any order. */
   kinds(): Promise<string[]>;
   /** As `listen`, for every agent of every kind. */

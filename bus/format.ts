@@ -3,6 +3,7 @@ import { LANES } from "../base/address.ts";
 import { FORMAT, laterFormatOf, readRecord } from "../base/format.ts";
 import { traceSchema } from "../base/trace.ts";
 import type { JournalEntry } from "../machines/journal/commit.ts";
+import { overviewSchema } from "../machines/needs.ts";
 import type { BusMessage } from "./bus.ts";
 
 export const journalEntrySchema = z.object({
@@ -11,6 +12,7 @@ export const journalEntrySchema = z.object({
   resting: z.boolean(),
   snapshot: z.boolean(),
   listed: z.boolean(),
+  overview: overviewSchema.optional().catch(undefined),
   data: z.unknown(),
 });
 

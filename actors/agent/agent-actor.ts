@@ -127,6 +127,7 @@ export class AgentActor implements Agent {
       restored,
       observer: this.observer,
       current: () => ({ state: this.state(), context: this.context(), cursor: inbox.cursor }),
+      waitsForModel: () => this.thinking.modelWaits.size > 0,
       cursor: () => inbox.cursor,
       isBusy: () => this.thinking.ahead?.isThinking || this.plugins.isAdmitting || this.edits.isReading,
       mask: (text) => this.secrets.mask(text),

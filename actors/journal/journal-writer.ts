@@ -9,6 +9,7 @@ import type { Entry } from "../../machines/entry.ts";
 import type { Outbox, OutboxMessage } from "../../machines/journal/commit.ts";
 import { checkReadable } from "../../machines/journal/commit.ts";
 import { eventBytesIn, type RestoredState } from "../../machines/journal/replay.ts";
+import { overviewOf } from "../../machines/needs.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import { diff } from "../../machines/patch.ts";
 import type { Change } from "../agent/agent.ts";
@@ -23,6 +24,7 @@ interface Options extends OutboxOptions {
   observer: AgentObserver | undefined;
   /** The agent as it is now. It is never called in the middle of a transition. */
   current(): { state: AgentState; context: StoredContext; cursor: number };
+  waitsForModel(): boolean;
   /** It has a job that its context does not show, and so may not rest. */
   isBusy(): boolean;
   /** A snapshot is due once the events since the last take this much, so that loading reads no more. */
@@ -208,7 +210,7 @@ export class JournalWriter {
   }
 
   async #commit({ updates, mail, erase }: Outbox): Promise<void> {
-    const { lease, restored, observer, current } = this.#options;
+    const { lease, restored, observer, current, waitsForModel } = this.#options;
     const { trajectory, seen, children, spent, fingerprints } = restored;
     const { state, context, cursor } = current();
     const outputs = updates.filter(isOutput);
@@ -256,7 +258,8 @@ export class JournalWriter {
           children: [...children],
         }
       : commit;
-    await lease.append({ cursor, resting: this.#resting, snapshot, listed: context.created, data });
+    const overview = overviewOf({ ...restored, state, context }, !idle && waitsForModel());
+    await lease.append({ cursor, resting: this.#resting, snapshot, listed: context.created, overview, data });
     if (!this.#stopped) for (const resolve of waiters) resolve();
   }
 }

@@ -22,6 +22,7 @@ export class WaitNotice {
   start({ code, message: cause }: SafepointError, until: number): void {
     const { write, clock, thinking, report } = this.#agent;
     const message = `Waiting for the model. ${cause}`;
+    if (thinking.modelWaits.size === 0) write();
     thinking.modelWaits.set(this, { code, message, retryAt: isoTime(until) });
     this.#told ??= new Set();
     if (!this.#told.has(code)) write({ output: { type: "error", code, message, waiting: true } });
@@ -32,6 +33,8 @@ export class WaitNotice {
   }
 
   end(): void {
-    if (this.#told) this.#agent.thinking.modelWaits.delete(this);
+    const { thinking, journal, write } = this.#agent;
+    // `find` goes by the journal.
+    if (thinking.modelWaits.delete(this) && !journal.hasRested) write();
   }
 }

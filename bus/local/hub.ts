@@ -4,6 +4,7 @@ import { SafepointError } from "../../base/error.ts";
 import { fairLimit } from "../../base/fair-queue.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import type { BusConnection, BusMessage, BusObserver, Host, Lease, Listener, Owner, Worker } from "../bus.ts";
+import { changeMarks, knownMarks, type Mark } from "../catalog.ts";
 import { Alarms } from "./alarms.ts";
 import { memoryValues } from "./memory-values.ts";
 import { RecentMessages } from "./recent-messages.ts";
@@ -52,6 +53,7 @@ export class Hub {
     const alarms = new Alarms(store, host, (agent, message, key) =>
       this.#deliver(agent, message, { isAlarm: true, waits: false }).then(() => store.removeAlarm(key)),
     );
+    const { catalog } = store;
     const served = new Map<string, Worker>();
     return {
       publish: (agent, message, options) =>
@@ -64,6 +66,13 @@ export class Hub {
         for (const each of this.#alarms) each.expect(at);
       },
       list: (kind) => this.#known(`${kind}.*`, true).then(() => store.list(kind)),
+      catalog: {
+        ...catalog,
+        keys: (list, range) => {
+          this.#checkKind(range.prefix, true);
+          return catalog.keys(list, range);
+        },
+      },
       kinds: () => store.kinds(),
       observe: (observer) => {
         this.#observers.add(observer);
@@ -116,6 +125,10 @@ export class Hub {
   }
 
   async #known(agent: AgentKey, orFormer = false): Promise<void> {
+    this.#checkKind(agent, orFormer);
+  }
+
+  #checkKind(agent: AgentKey, orFormer: boolean): void {
     if (this.#workers.has(kindOf(agent)) || (orFormer && this.#formerKinds.includes(kindOf(agent)))) return;
     const kinds = [...this.#workers.keys()].join(", ") || "none";
     const problem = `No agent is defined with the name "${kindOf(agent)}". The kinds on this bus are: ${kinds}.`;
@@ -170,6 +183,7 @@ export class Hub {
     let resting = false;
     let cursor = 0;
     let listed = false;
+    let marks: readonly Mark[] | undefined = [];
     let trimmed: Promise<void> | undefined;
     return {
       agent,
@@ -188,6 +202,7 @@ export class Hub {
         recent.start(input);
         const head = entries.at(-1);
         listed = head?.listed ?? false;
+        if (head) marks = knownMarks(head);
         if (head && !head.resting) kept.add(head.cursor);
         this.#owners.get(agent)?.notify(input, "input");
         this.#owners.get(agent)?.notify(interrupt, "interrupt");
@@ -206,7 +221,9 @@ export class Hub {
           spent.push(read);
           kept.delete(read);
         }
-        await store.append(agent, entry, { seq: ++seq, spent, wasListed: listed });
+        const changes = changeMarks(marks, entry);
+        await store.append(agent, entry, { seq: ++seq, spent, wasListed: listed, marks: changes });
+        marks = changes.marks;
         ({ resting, cursor, listed } = entry);
       },
       emit: async (updates) => {

@@ -7,8 +7,10 @@ import type { Json } from "../../base/json.ts";
 import type { JournalEntry } from "../../machines/journal/commit.ts";
 import type { Output } from "../../machines/output.ts";
 import type { BusMessage, Host, JournalTail, SharedValues, StoredMessage } from "../bus.ts";
+import type { Catalog, MarkChanges } from "../catalog.ts";
 import { decodeCommand } from "../command.ts";
 import { packMessage, parseEntry, sharedSchema, unpackMessage } from "../format.ts";
+import { completeKind, localCatalog, markOperations } from "./catalog.ts";
 import type { Database, Operation } from "./database.ts";
 import { type Bounds, PAGE, readKeys, readPages } from "./paging.ts";
 import { Writer } from "./writer.ts";
@@ -49,6 +51,7 @@ function isCommand({ lane, body }: BusMessage): boolean {
  * While the database cannot write, an agent's own writes wait, and those that bring new work reject.
  */
 export class Store {
+  readonly catalog: Catalog;
   readonly #db: Database;
   readonly #writer: Writer;
   readonly #retainOutputs: number;
@@ -69,6 +72,14 @@ export class Store {
     this.#db = db;
     this.#writer = new Writer(db, host);
     this.#retainOutputs = retainOutputs;
+    this.catalog = localCatalog(db, {
+      write: (operations) => this.#write("catalog", operations, { sync: false, waits: false }),
+      busyAgents: (kind) => this.busyAgents(kind),
+      async newest(agent) {
+        const { records } = await db.read({ ...range("journal", agent), reverse: true, limit: 1 });
+        return records[0] ? parseEntry(records[0][1]) : { listed: false };
+      },
+    });
   }
 
   /** A write has failed, and the host knows. */
@@ -79,7 +90,7 @@ export class Store {
   async addKind(kind: string): Promise<void> {
     const key = `kinds ${kind}`;
     if (await this.#db.get(key)) return;
-    await this.#write(key, [put(key, { v: FORMAT })], { sync: false, waits: false });
+    await this.#write(key, [completeKind(kind)], { sync: false, waits: false });
   }
 
   async kinds(): Promise<string[]> {
@@ -175,10 +186,10 @@ export class Store {
   async append(
     agent: AgentKey,
     entry: JournalEntry,
-    at: { seq: number; spent: number[]; wasListed: boolean },
+    at: { seq: number; spent: number[]; wasListed: boolean; marks: MarkChanges },
   ): Promise<void> {
     const key = keyFor("journal", agent, at.seq);
-    const operations = [put(key, { v: FORMAT, ...entry })];
+    const operations = [put(key, { v: FORMAT, ...entry }), ...markOperations(agent, at.marks)];
     for (const seq of at.spent) {
       operations.push({ key: keyFor("inbox", agent, seq) }, { key: keyFor("interrupts", agent, seq) });
     }

@@ -1,6 +1,7 @@
 import type { AgentKey } from "../../base/address.ts";
 import { blobName } from "../../base/attachment.ts";
 import { FORMAT } from "../../base/format.ts";
+import type { Mark } from "../catalog.ts";
 import { encodeJson, type Place, type Streams } from "./streams.ts";
 
 // Blobs are chunks on subjects of their agent, and not objects in NATS's object store. That store removes
@@ -60,15 +61,19 @@ export async function removeBlobs(
     if (!kept?.has(name)) await streams.remove(all, seq, { overwrite: true });
 }
 
-/**
- * Records among an agent's blobs that it is listed. Its journal's subject cannot show that, since it outlives a
- * delete.
- */
-export async function markListed(streams: Streams, agent: AgentKey): Promise<void> {
-  await streams.publish(chunk(streams, agent, "listed"), encodeJson({ v: FORMAT }));
+/** `marked` is for a kind, and says that its older agents have their marks. */
+type AnyMark = Mark | "listed" | "marked";
+
+/** A subject that says something of an agent, by being there. Its journal's cannot, since that outlives a delete. */
+export const markOf = (streams: Streams, agent: AgentKey, mark: AnyMark): Place =>
+  chunk(streams, agent, mark);
+
+export async function setMarks(streams: Streams, agent: AgentKey, marks: readonly AnyMark[]): Promise<void> {
+  for (const mark of marks) await streams.publish(markOf(streams, agent, mark), encodeJson({ v: FORMAT }));
 }
 
-export async function listAgents(streams: Streams, kind: string): Promise<AgentKey[]> {
-  const subjects = await streams.subjects(chunk(streams, `${kind}.*`, "listed"));
-  return subjects.map((subject): AgentKey => `${kind}.${subject.split(".").at(-2)}`);
+export async function listMarked(streams: Streams, kind: string, mark: AnyMark): Promise<AgentKey[]> {
+  const subjects = await streams.subjects(markOf(streams, `${kind}.*`, mark));
+  const start = streams.layout.own("blob", `${kind}.`).length - kind.length - 1;
+  return subjects.map((subject) => subject.slice(start, -mark.length - 1) as AgentKey);
 }

@@ -5,7 +5,8 @@ import { systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/error.ts";
 import { type BusConnection, GAP, type Host, type Listener, type Worker } from "../bus.ts";
 import { deliverAlarms, scheduleMessage } from "./alarms.ts";
-import { getBlob, listAgents, putBlob } from "./blobs.ts";
+import { getBlob, listMarked, putBlob } from "./blobs.ts";
+import { natsCatalog } from "./catalog.ts";
 import { briefly, checkServer, dial } from "./dial.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { explainFailure } from "./errors.ts";
@@ -129,7 +130,8 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
     publish: (agent, message, fromOutbox) => (fromOutbox ? agentsPost : post).send(agent, message),
     messages: (agent, after) => new InboxReader(streams, agent).read(after),
     schedule: (agent, message, at) => scheduleMessage(patient, agent, { message, at }),
-    list: (kind) => listAgents(streams, kind),
+    list: (kind) => listMarked(streams, kind, "listed"),
+    catalog: natsCatalog(streams),
     shared,
     updateShared,
     notes: shared,

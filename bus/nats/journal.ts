@@ -5,7 +5,7 @@ import { SafepointError } from "../../base/error.ts";
 import { FORMAT, laterFormatOf } from "../../base/format.ts";
 import type { JournalEntry } from "../../machines/journal/commit.ts";
 import { journalEntrySchema, unreadableEntry } from "../format.ts";
-import { getBlob, markListed, putBlob, removeBlobs } from "./blobs.ts";
+import { getBlob, putBlob, removeBlobs, setMarks } from "./blobs.ts";
 import { tryAgain } from "./errors.ts";
 import { decodeJson, encodeJson, type Place, type StoredMsg, type Streams } from "./streams.ts";
 
@@ -29,7 +29,8 @@ const recordSchema = journalEntrySchema.extend({
 type JournalRecord = z.infer<typeof recordSchema> & { later?: number | undefined };
 
 /** The end of an agent's journal. */
-export interface Head extends Pick<JournalRecord, "cursor" | "resting" | "listed" | "base" | "worker"> {
+export interface Head
+  extends Pick<JournalRecord, "cursor" | "resting" | "listed" | "overview" | "base" | "worker"> {
   seq: number;
   inbox?: string;
   /** The last owner has claimed the agent, and written nothing more. */
@@ -41,9 +42,9 @@ export interface Head extends Pick<JournalRecord, "cursor" | "resting" | "listed
 const EMPTY: Head = { seq: 0, base: 0, cursor: 0, resting: true, listed: false, isClaim: false };
 
 function headAt(seq: number, record: JournalRecord): Head {
-  const { cursor, resting, listed, snapshot, base, inbox, worker, data, blob } = record;
+  const { cursor, resting, listed, overview, snapshot, base, inbox, worker, data, blob } = record;
   const isClaim = data === undefined && blob === undefined;
-  return { seq, cursor, resting, listed, inbox, worker, isClaim, base: snapshot ? seq : base };
+  return { seq, cursor, resting, listed, overview, inbox, worker, isClaim, base: snapshot ? seq : base };
 }
 
 /** Whether an inbox message is done with. The one at the cursor is not until the agent rests. */
@@ -114,12 +115,13 @@ export class Journal {
         if (this.#isOurs(message)) entries.push(unreadableEntry(decodeJson(message.data)));
         continue;
       }
-      const { cursor, resting, snapshot, listed, blob, later } = record;
+      const { cursor, resting, snapshot, listed, overview, blob, later } = record;
       const spilt = blob === undefined ? undefined : await getBlob(this.#streams, this.#place.agent, blob);
       if (blob !== undefined && !spilt) isWhole = false;
       const stored = spilt ? (decodeJson(spilt) ?? null) : record.data;
       const data: unknown = later ? { ...Object(stored), v: later } : stored;
-      if (data !== undefined) entries.push({ cursor, resting, snapshot, listed, data });
+      if (data !== undefined)
+        entries.push({ cursor, resting, snapshot, listed, ...(overview && { overview }), data });
     }
     return { entries, isWhole };
   }
@@ -161,7 +163,7 @@ export class Journal {
   async append(head: Head & { inbox: string }, entry: JournalEntry): Promise<Head> {
     const streams = this.#streams;
     const { agent } = this.#place;
-    if (entry.listed && !head.listed) await markListed(streams, agent);
+    if (entry.listed && !head.listed) await setMarks(streams, agent, ["listed"]);
     const nonce = randomUUID();
     const record: JournalRecord = {
       v: FORMAT,

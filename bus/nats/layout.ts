@@ -20,6 +20,9 @@ type Topic = string;
 
 export const CONSUMER = "workers";
 
+/** The description of a stream of blobs whose agents have had their marks from the start. */
+export const MARKED = "Attachments, and marks for finding agents.";
+
 /** How long a silent owner keeps an agent. */
 export const ACK_WAIT_MS = 3000;
 
@@ -104,7 +107,11 @@ export class Layout {
       outputs: config("outputs", this.wire("output", all)),
       // No alarm carries Nats-Msg-Id, so a work queue is safe here.
       alarms: { ...config("alarms", this.own("alarm", all)), retention: RetentionPolicy.Workqueue },
-      blobs: { ...config("blobs", `${this.own("blob", all)}.>`), max_msgs_per_subject: 1 },
+      blobs: {
+        ...config("blobs", `${this.own("blob", all)}.>`),
+        max_msgs_per_subject: 1,
+        description: MARKED,
+      },
     };
   }
 }

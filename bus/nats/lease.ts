@@ -5,7 +5,8 @@ import { SafepointError } from "../../base/error.ts";
 import type { JournalEntry } from "../../machines/journal/commit.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import type { Lease, Owner, StoredMessage, Worker } from "../bus.ts";
-import { removeBlobs } from "./blobs.ts";
+import { changeMarks, knownMarks, type Mark } from "../catalog.ts";
+import { markOf, removeBlobs, setMarks } from "./blobs.ts";
 import { headersOf } from "./headers.ts";
 import { InboxReader } from "./inbox-reader.ts";
 import { type Head, isAckable, Journal, takenOver } from "./journal.ts";
@@ -54,6 +55,7 @@ export class NatsLease implements Lease {
   readonly #subscriptions: Subscription[];
   readonly #found: Head;
   #head: Head & { inbox: string };
+  #marks: readonly Mark[] | undefined;
   #outputs: OutputWriter;
   #held: Delivery | undefined;
   #owner: Owner | undefined;
@@ -71,6 +73,7 @@ export class NatsLease implements Lease {
     this.agent = agent;
     this.#found = head;
     this.#head = head;
+    this.#marks = knownMarks(head);
     this.#options = options;
     this.inherited = !head.resting;
     this.#streams = streams.while(
@@ -104,8 +107,15 @@ export class NatsLease implements Lease {
 
   /** Takes the agent with a fenced write, tells any former owner, and gives it to the worker. */
   async claim(worker: Worker): Promise<void> {
-    const { cursor, listed } = this.#head;
-    this.#head = await this.#write({ cursor, listed, resting: false, snapshot: false, data: undefined });
+    const { cursor, listed, overview } = this.#head;
+    this.#head = await this.#write({
+      cursor,
+      listed,
+      overview,
+      resting: false,
+      snapshot: false,
+      data: undefined,
+    });
     if (this.#released) return;
     const claimed = encodeJson({ type: "claimed", seq: this.#head.seq });
     notify(this.#streams, this.#streams.layout.own("owner", this.agent), claimed);
@@ -156,7 +166,15 @@ export class NatsLease implements Lease {
   }
 
   async append(entry: JournalEntry): Promise<void> {
+    const [streams, { agent }] = [this.#streams, this];
+    const { marks, added, removed } = changeMarks(this.#marks, entry);
+    if (added.length > 0) await setMarks(streams, agent, added);
+    // Read before the fenced write, so that a mark which a later owner sets again is not the one removed.
+    const stale = await Promise.all(removed.map((mark) => streams.last(markOf(streams, agent, mark))));
     this.#head = await this.#write(entry);
+    this.#marks = marks;
+    for (const mark of stale)
+      if (mark) await streams.remove({ store: "blobs", agent, subject: mark.subject }, mark.seq);
     if (this.#held && isAckable(this.#held.seq, this.#head)) {
       notify(this.#streams, this.#held.ack, ACK);
       this.#held = undefined;

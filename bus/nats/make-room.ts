@@ -3,6 +3,7 @@
 import { z } from "zod";
 import type { AgentKey } from "../../base/address.ts";
 import { LANES } from "../../base/address.ts";
+import { MARKS } from "../catalog.ts";
 import { decodeCommand } from "../command.ts";
 import { InboxReader } from "./inbox-reader.ts";
 import { type Head, isAckable } from "./journal.ts";
@@ -36,7 +37,7 @@ export async function makeRoom(streams: Streams, agent: AgentKey, options: Optio
   const { head, deleted, also } = options;
   const remove = (from: Place, seq: number): Promise<void> => streams.remove(from, seq, { overwrite: true });
 
-  const kept = new Set<string | undefined>(["listed"]);
+  const kept = new Set<string | undefined>(["listed", ...MARKS]);
   const journal: Place = { store: "journal", agent, subject: streams.layout.own("journal", agent) };
   for await (const { seq, data } of streams.messages(journal)) {
     if (seq < (also === "journal" ? head.seq : head.base)) await remove(journal, seq);

@@ -9,6 +9,7 @@ import { explain } from "../../base/validation.ts";
 import { spentSchema } from "../budget.ts";
 import { stateSchema, storedContextSchema } from "../context.ts";
 import { entrySchema } from "../entry.ts";
+import type { Overview } from "../needs.ts";
 import type { Delta, Output } from "../output.ts";
 import { outputSchema } from "../output.ts";
 import type { Patch } from "../patch.ts";
@@ -23,6 +24,8 @@ export interface JournalEntry {
   snapshot: boolean;
   /** `list` shows the agent. One that is deleted, or that has only been sent rejected events, has none. */
   listed: boolean;
+  /** What `find` shows. Earlier releases wrote none. */
+  overview?: Overview | undefined;
   /** JSON, of any size. A record that the bus cannot read, or has lost, has `data` that no reader accepts. */
   data: unknown;
 }

@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { NEWEST_FORMAT } from "../../base/format.ts";
 import { agentsAt } from "../../plugins/identity/addresses.ts";
 import { last } from "../support/family.ts";
-import { call, peek, start, tempDir, until } from "../support/harness.ts";
+import { call, manualTool, peek, start, tap, tempDir, until } from "../support/harness.ts";
 import { hasNats, NATS, startNats } from "../support/nats-server.ts";
 import { parentOf, sdk, traceOf } from "../support/telemetry.ts";
 import { cast, SPANS, WRITTEN_AT } from "./stored-formats-agents.ts";
@@ -141,6 +141,43 @@ for (const { format, title, skip, restore } of stores) {
       expect(await runtime.list({ kind })).toHaveLength(2);
       await alice.delete();
       expect(await runtime.list({ kind })).toEqual([]);
+    });
+
+    test("has its agents found with no worker, although it has no marks", async () => {
+      const bus = await restore();
+      // It writes entries as that release did.
+      const older = tap(bus, ({ append }) => ({ append: ({ overview: _, ...entry }) => append(entry) }));
+      const tools = [manualTool("pay", { needsApproval: true })];
+      const script = ({ messages }) =>
+        last({ messages }) === "Pay." ? call("pay") : Promise.reject(new Error("No."));
+      const worker = await start({
+        bus: older,
+        name: "bob",
+        clock: manualClock(WRITTEN_AT),
+        tools,
+        script,
+        errors: [],
+      });
+      await worker.agent.send("Pay.");
+      await Promise.all([
+        worker.news.next("approval"),
+        worker.runtime.agent("assistant", "alice").ask("Hi."),
+      ]);
+      await worker.runtime.close();
+
+      const { runtime } = await open(bus);
+      const found = async (options) =>
+        (await runtime.find(options)).agents.map(({ address }) => address.name);
+      expect(await found({ kind: "researcher", state: "idle" })).toHaveLength(2);
+      expect(await found({ need: "approval" })).toEqual(["bob"]);
+      expect(await found({ need: "failed" })).toEqual(["alice"]);
+      expect(await found({ state: "tool-running" })).toEqual(["bob"]);
+      const { catalog } = await peek(bus);
+      expect(await catalog.isComplete("assistant")).toBe(true);
+
+      const { agent } = await start({ bus, name: "bob", clock: manualClock(WRITTEN_AT), tools, errors: [] });
+      await agent.reset();
+      expect((await catalog.keys("approval", { prefix: "assistant." }).next()).done).toBe(true);
     });
 
     test("fires its timer, and gives up its mail address for a new one", async () => {
