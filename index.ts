@@ -1,4 +1,5 @@
 export * from "./actors/index.ts";
+export type { Health, HealthOptions, HealthReason } from "./bus/health.ts";
 export { type EmbeddedBusOptions, embeddedBus, memoryBus } from "./bus/local/local-bus.ts";
 export { type NatsBusOptions, natsBus } from "./bus/nats/nats-bus.ts";
 export {

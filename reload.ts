@@ -93,8 +93,10 @@ export async function startOrReplace(
     await closeAll([...replaced.splice(0), entry]);
   };
   try {
-    const { agent, list, find } = await starting;
-    return { agent, list, find, close };
+    const { retire: _, ...runtime } = await starting;
+    // It waits as `close` does, so that it sees a close that was called just before it.
+    const health: Runtime["health"] = async (options) => (await starting).health(options);
+    return { ...runtime, health, close };
   } catch (error) {
     await close();
     throw error;
@@ -141,5 +143,9 @@ const DURING_BUILD: Runtime = {
   agent: refuseDuringBuild,
   list: async () => refuseDuringBuild(),
   find: async () => refuseDuringBuild(),
+  health: async () => ({
+    ok: false,
+    reasons: [{ code: "closed", message: "No agent runs during `next build`." }],
+  }),
   close: async () => {},
 };

@@ -11,6 +11,7 @@ import { functionSchema } from "../base/validation.ts";
 import type { Bus } from "../bus/bus.ts";
 import { busSchema } from "../bus/bus.ts";
 import { type FindOptions, type FoundAgents, findAgents } from "../bus/find.ts";
+import { checkHealth, type Health, type HealthOptions, type Service } from "../bus/health.ts";
 import { TenantBudgets } from "../bus/tenant-budgets.ts";
 import type { Metadata } from "../machines/event.ts";
 import type { Kind } from "./agent/agent.ts";
@@ -55,6 +56,8 @@ export interface Runtime {
    * const { agents, next } = await runtime.find({ kind: "assistant", need: "approval" });
    */
   find(options?: FindOptions): Promise<FoundAgents>;
+  /** Whether this runtime can do its work, and why not. It resolves within two seconds, and never rejects. */
+  health(options?: HealthOptions): Promise<Health>;
   /** Stops taking work, lets running tools finish within `limits.closeMs`, and hands its agents over. */
   close(): Promise<void>;
 }
@@ -78,7 +81,7 @@ export interface Extensions {
   extendHandle(handle: AgentHandle): AgentHandle;
   requests: Record<string, RequestHandler>;
   /** Starts what belongs to no kind, once the kinds are served. */
-  startServices(host: RuntimeHost): { started: Promise<void>; stop(): Promise<unknown> }[];
+  startServices(host: RuntimeHost): (Service & { started: Promise<void>; stop(): Promise<unknown> })[];
 }
 
 /** The part of a plugin's host that is the same for all kinds. */
@@ -117,11 +120,12 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
       }
     });
 
-  const bus = await options.bus.connect({ clock, report, inform });
+  const names = agents.map(({ name }) => name);
+  const bus = await options.bus.connect({ clock, report, inform, kinds: names });
   const client = new Client(bus, { telemetry, clock });
   const worker = {
     clock,
-    bus,
+    bus: bus.forAgents ? { ...bus, ...bus.forAgents } : bus,
     inspect,
     telemetry,
     report,
@@ -147,7 +151,7 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
     ...directory,
     clock,
     signal: closing.signal,
-    shared: bus.shared,
+    shared: worker.bus.shared,
     groups: bus.groups,
     limitsOf,
     report,
@@ -214,7 +218,9 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
 
   let closed: Promise<void> | undefined;
   const find: Runtime["find"] = async (search) => findAgents(client.bus, search);
-  return { ...directory, find, retire, close: () => (closed ??= shutDown()) };
+  const health: Runtime["health"] = (options) =>
+    checkHealth(options, { bus, services, isClosed: Boolean(closed), handedOver: retired && names });
+  return { ...directory, find, health, retire, close: () => (closed ??= shutDown()) };
 }
 
 function refuseRepeats(what: string, all: readonly { name: string }[]): void {

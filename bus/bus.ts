@@ -7,6 +7,7 @@ import type { TraceHeaders } from "../base/trace.ts";
 import type { JournalEntry } from "../machines/journal/commit.ts";
 import type { Delta, Output } from "../machines/output.ts";
 import type { Catalog } from "./catalog.ts";
+import type { HealthReason } from "./health.ts";
 
 /** Where agents' events, journals and outputs live: `memoryBus()`, `embeddedBus()` or `natsBus()`. */
 export interface Bus {
@@ -18,6 +19,8 @@ export interface Bus {
 
 export interface Host {
   readonly clock: Clock;
+  /** The kinds that it is about to serve, so that the bus can tell at once whether all of them fit. */
+  readonly kinds?: readonly string[];
   /** Takes the errors that no caller would see. */
   report(error: unknown): void;
   /** Takes the news that a reported fault is over. */
@@ -70,6 +73,12 @@ export interface BusConnection {
   readonly catalog: Catalog;
   /** The kinds that a worker has ever served, in any order. */
   kinds(): Promise<string[]>;
+  /** Whether a worker, in any process, is taking the kind's events now. */
+  isServed(kind: string): Promise<boolean>;
+  /** What keeps this connection from working now. It may reject with the one cause, and may not end. */
+  problems(): Promise<HealthReason[]>;
+  /** Where a caller's use of the bus fails quickly in an outage, agents and plugins use these, which wait longer. */
+  readonly forAgents?: Partial<BusConnection>;
   /** As `listen`, for every agent of every kind. */
   observe(observer: BusObserver): () => void;
   /** Passes on what the owner emits from now on, in order. Returns a function that stops it. */

@@ -74,6 +74,8 @@ export class Hub {
         },
       },
       kinds: () => store.kinds(),
+      isServed: async (kind) => Boolean(this.#workers.get(kind)?.size),
+      problems: async () => store.problems(),
       observe: (observer) => {
         this.#observers.add(observer);
         return () => void this.#observers.delete(observer);

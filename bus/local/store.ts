@@ -10,6 +10,7 @@ import type { BusMessage, Host, JournalTail, SharedValues, StoredMessage } from 
 import type { Catalog, MarkChanges } from "../catalog.ts";
 import { decodeCommand } from "../command.ts";
 import { packMessage, parseEntry, sharedSchema, unpackMessage } from "../format.ts";
+import type { HealthReason } from "../health.ts";
 import { completeKind, localCatalog, markOperations } from "./catalog.ts";
 import type { Database, Operation } from "./database.ts";
 import { type Bounds, PAGE, readKeys, readPages } from "./paging.ts";
@@ -85,6 +86,10 @@ export class Store {
   /** A write has failed, and the host knows. */
   get failing(): boolean {
     return this.#writer.failing;
+  }
+
+  problems(): HealthReason[] {
+    return this.#writer.problems();
   }
 
   async addKind(kind: string): Promise<void> {

@@ -1,8 +1,11 @@
 import { messageOf, SafepointError } from "../../base/error.ts";
 import type { Host } from "../bus.ts";
+import type { HealthReason } from "../health.ts";
 import type { Database, Operation, WriteOptions } from "./database.ts";
 
 const RETRY_MS = 500;
+/** A disk that takes this long over one write counts as hung. */
+const HUNG_MS = 5000;
 
 export interface Write {
   /** The writes of one owner are committed in order. One that waits does not hold up other owners. */
@@ -39,6 +42,8 @@ export class Writer {
   /** Keys that failed writes may have left. */
   readonly #leftovers = new Set<string>();
   #fault: SafepointError | undefined;
+  /** When the write that is under way began, on `performance.now()`. */
+  #sendingSince: number | undefined;
   #mustRecover = false;
   #cancelRetry: (() => void) | undefined;
   #closed = false;
@@ -51,6 +56,15 @@ export class Writer {
   /** A fault has been reported, and its end has not. */
   get failing(): boolean {
     return this.#fault !== undefined;
+  }
+
+  problems(): HealthReason[] {
+    if (this.#fault) {
+      const { message } = this.#fault;
+      return [{ code: /ENOSPC|EDQUOT|no space|is full/i.test(message) ? "bus_full" : "bus_failed", message }];
+    }
+    if (performance.now() - (this.#sendingSince ?? Number.POSITIVE_INFINITY) < HUNG_MS) return [];
+    return [{ code: "bus_failed", message: `A write has taken over ${HUNG_MS / 1000} s. Check the disk.` }];
   }
 
   /** Writes that come while one is under way share the next batch, and its one sync to disk. */
@@ -118,6 +132,7 @@ export class Writer {
   async #commit(writes: Write[]): Promise<void> {
     const operations = writes.flatMap((write) => write.operations());
     if (operations.length === 0) return;
+    this.#sendingSince = performance.now();
     try {
       await this.#send(operations, {
         sync: writes.some(({ sync }) => sync),
@@ -126,6 +141,8 @@ export class Writer {
     } catch (error) {
       for (const write of writes) for (const key of write.onFailed?.() ?? []) this.#leftovers.add(key);
       throw error;
+    } finally {
+      this.#sendingSince = undefined;
     }
     for (const write of writes) write.onLanded?.();
   }

@@ -6,7 +6,7 @@ import type { BusMessage, Host } from "../bus.ts";
 import { packMessage, unpackMessage } from "../format.ts";
 import { Delayed } from "./delayed.ts";
 import type { Post } from "./post.ts";
-import { pull } from "./puller.ts";
+import { type Puller, pull } from "./puller.ts";
 import { decodeJson, encodeJson, type Streams } from "./streams.ts";
 
 export async function scheduleMessage(
@@ -25,7 +25,7 @@ export async function scheduleMessage(
 export function deliverAlarms(
   streams: Streams,
   options: Host & { kind: string; post: Post },
-): Promise<() => void> {
+): Promise<Puller> {
   const { kind, post, clock, report } = options;
   const delivering = new Set<Promise<void>>();
   const delayed = new Delayed(streams.nats, clock);

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Events, type Msg, type NatsConnection, type Status, type Subscription } from "nats";
-import type { AgentKey } from "../../base/address.ts";
+import { Events, type Msg, type Subscription } from "nats";
+import { type AgentKey, kindOf } from "../../base/address.ts";
 import { systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/error.ts";
 import { type BusConnection, GAP, type Host, type Listener, type Worker } from "../bus.ts";
 import { deliverAlarms, scheduleMessage } from "./alarms.ts";
 import { getBlob, listMarked, putBlob } from "./blobs.ts";
 import { natsCatalog } from "./catalog.ts";
+import { Checkup } from "./checkup.ts";
 import { briefly, checkServer, dial } from "./dial.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { explainFailure } from "./errors.ts";
@@ -16,11 +17,11 @@ import { traceIn } from "./headers.ts";
 import { InboxReader } from "./inbox-reader.ts";
 import { Journal } from "./journal.ts";
 import { Layout, type Store } from "./layout.ts";
+import { Link, watch } from "./link.ts";
 import { type Liveness, startLiveness } from "./liveness.ts";
 import { makeRoom } from "./make-room.ts";
 import type { NatsBusOptions } from "./nats-bus.ts";
 import { journalAfter, listKinds, Observers, readDelta, wholeOutput } from "./observe.ts";
-import { outageReporter } from "./outages.ts";
 import { lastOutput, readOutputs } from "./outputs.ts";
 import { callOwner, notify, subscribe } from "./owner-line.ts";
 import { Post } from "./post.ts";
@@ -48,7 +49,11 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
     throw error;
   }
   const layout = new Layout(namespace);
-  const streams = await Streams.open(nats, layout, new FullStore(host));
+  const [link, fullStore] = [new Link(nats, host), new FullStore(host)];
+  // A caller's requests fail once NATS is known to be down. An agent's reads wait as they do for an election.
+  const steady = await Streams.open(nats, layout, { fullStore });
+  const streams = steady.failingWith(link);
+  const checkup = new Checkup(streams, { link, fullStore });
   // An agent's writes are retried until they are stored or the connection closes. A client's writes fail at once on a
   // full store.
   const patient = streams.while(() => true);
@@ -61,20 +66,19 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
   const observers = new Observers(streams, report);
   const groups = natsGroups(streams, host);
   let deniedAt = 0;
-  const noteOutage = outageReporter(nats, host);
   const stopWatching = watch(nats, (status) => {
     const { type, permissionContext: denied } = status;
-    noteOutage(status);
+    link.note(status);
     if (denied?.operation === "publish") streams.requester.deny(denied.subject);
     // A worker's fetches, acknowledgements and deltas expect no reply, so this status is the only sign that they were
     // refused.
-    if (
-      denied?.operation === "publish" &&
-      dispatchers.length > 0 &&
-      Date.now() - deniedAt > DENIALS_EVERY_MS
-    ) {
-      deniedAt = Date.now();
-      report(explainFailure(`publish to ${denied.subject}`, new Error("Permissions violation")));
+    if (denied?.operation === "publish" && dispatchers.length > 0) {
+      const error = explainFailure(`publish to ${denied.subject}`, new Error("Permissions violation"));
+      checkup.denied(error);
+      if (Date.now() - deniedAt > DENIALS_EVERY_MS) {
+        deniedAt = Date.now();
+        report(error);
+      }
     }
     if (type === Events.Disconnect) observers.link(false);
     if (type !== Events.Reconnect) return;
@@ -126,8 +130,26 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
   const { update: updateShared, ...shared } = sharedValues(streams, () =>
     provisionShared(streams, { replicas }),
   );
+  const { update: agentsUpdate, ...agentsShared } = sharedValues(steady, () =>
+    provisionShared(steady, { replicas }),
+  );
   return {
-    publish: (agent, message, fromOutbox) => (fromOutbox ? agentsPost : post).send(agent, message),
+    async publish(agent, message, fromOutbox) {
+      const seq = await (fromOutbox ? agentsPost : post).send(agent, message);
+      checkup.sentTo(kindOf(agent));
+      return seq;
+    },
+    problems: () => checkup.problems(),
+    isServed: (kind) => checkup.isServed(kind),
+    forAgents: {
+      shared: agentsShared,
+      notes: agentsShared,
+      updateShared: agentsUpdate,
+      outputs: (agent, range) => readOutputs(steady, agent, range),
+      lastOutput: (agent) => lastOutput(steady, agent),
+      putBlob: (agent, bytes, how) => putBlob(how?.waits ? patient : steady, agent, bytes),
+      getBlob: (agent, name) => getBlob(steady, agent, name),
+    },
     messages: (agent, after) => new InboxReader(streams, agent).read(after),
     schedule: (agent, message, at) => scheduleMessage(patient, agent, { message, at }),
     list: (kind) => listMarked(streams, kind, "listed"),
@@ -143,8 +165,13 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
     lastOutput: (agent) => lastOutput(streams, agent),
     journal: (agent) => new Journal(streams, agent).read(),
     journalAfter: (agent, position) => journalAfter(streams, agent, position),
-    askOwner: (agent, question) =>
-      callOwner(streams, agent, { message: { type: "question", question }, timeout: QUESTION_TIMEOUT_MS }),
+    askOwner: async (agent, question) =>
+      link.fault
+        ? undefined
+        : callOwner(streams, agent, {
+            message: { type: "question", question },
+            timeout: QUESTION_TIMEOUT_MS,
+          }),
     putBlob: (agent, bytes, how) => putBlob(how?.waits ? patient : streams, agent, bytes),
     async makeRoom(agent, { unread }) {
       const head = await new Journal(streams, agent).head();
@@ -159,40 +186,35 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
       answerRequests(kind, worker);
       const windowOf = async (store: Store): Promise<number> =>
         (await streams.config(store, `${kind}.*`)).windowMs;
-      dispatchers.push(
-        await Dispatcher.start(streams, {
-          kind,
-          worker,
-          name,
-          inbox,
-          report,
-          windowMs: await windowOf("journal"),
-          usesSystemClock: host.clock === systemClock,
-        }),
-      );
-      stops.push(await deliverAlarms(streams, { ...host, kind, post: agentsPost }));
+      const dispatcher = await Dispatcher.start(streams, {
+        kind,
+        worker,
+        name,
+        inbox,
+        report,
+        windowMs: await windowOf("journal"),
+        usesSystemClock: host.clock === systemClock,
+      });
+      dispatchers.push(dispatcher);
+      const alarms = await deliverAlarms(streams, { ...host, kind, post: agentsPost });
+      stops.push(alarms.stop);
+      checkup.serves(kind, [dispatcher, alarms]);
       stops.push(startTrimmer(streams, { kind, report, windowMs: await windowOf("inbox") }));
     },
     async drain() {
       groups.leave();
+      checkup.drain();
       for (const dispatcher of dispatchers) dispatcher.drain();
       for (const stop of stops) stop();
       for (const subscription of requests) subscription.unsubscribe();
     },
     async close() {
       stopWatching();
+      link.close();
       for (const dispatcher of dispatchers) dispatcher.close();
       await Promise.all([briefly(nats.flush(), FLUSH_TIMEOUT_MS), (await liveness)?.stop()]);
       streams.requester.close();
       if (!connection) await nats.close();
     },
   };
-}
-
-function watch(nats: NatsConnection, callback: (status: Status) => void): () => void {
-  const statuses = nats.status();
-  void (async () => {
-    for await (const status of statuses) callback(status);
-  })();
-  return () => (statuses as typeof statuses & { stop(): void }).stop();
 }

@@ -11,7 +11,7 @@ import { NatsLease } from "./lease.ts";
 import { isBusy } from "./liveness.ts";
 import { ACK, callOwner, type Delivery, notify, REDELIVER } from "./owner-line.ts";
 import { inboxIdOf } from "./provision.ts";
-import { FETCH, pull } from "./puller.ts";
+import { FETCH, type Puller, pull } from "./puller.ts";
 import type { Streams } from "./streams.ts";
 
 /** How long an owner has to answer. With no owner there is no wait, unless some client subscribes to `>`. */
@@ -59,12 +59,12 @@ export class Dispatcher {
   readonly #renewal: NodeJS.Timeout;
   #inbox: string;
   #fetchedAt = Date.now();
-  #stopPulling: (() => void) | undefined;
+  #puller: Puller | undefined;
   #draining = false;
 
   static async start(streams: Streams, options: Options): Promise<Dispatcher> {
     const dispatcher = new Dispatcher(streams, options);
-    dispatcher.#stopPulling = await pull(streams, {
+    dispatcher.#puller = await pull(streams, {
       stream: streams.layout.stream("inbox", `${options.kind}.*`),
       report: options.report,
       ready: (afterFailure) => dispatcher.#ready(afterFailure),
@@ -88,9 +88,14 @@ export class Dispatcher {
     for (const lease of this.#leases.values()) lease.lookAtInbox().catch(() => {});
   }
 
+  /** Why it takes no deliveries. */
+  problem(): string | undefined {
+    return this.#puller?.problem();
+  }
+
   drain(): void {
     this.#draining = true;
-    this.#stopPulling?.();
+    this.#puller?.stop();
     for (const lease of this.#leases.values()) if (!lease.isClaimed) lease.release();
   }
 

@@ -4,6 +4,7 @@ import { messageOf, SafepointError } from "../../base/error.ts";
 /** The `err_code` values of the JetStream API that we act on. */
 export const API = {
   unavailable: 10008,
+  noConsumer: 10014,
   noMessage: 10037,
   noSequence: 10043,
   deleteFailed: 10057,

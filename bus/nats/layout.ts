@@ -10,7 +10,8 @@ import { type AgentKey, kindOf, LANES, type Lane } from "../../base/address.ts";
 import type { Group } from "../bus.ts";
 
 /** Each kind has these five streams, however many agents it has. */
-export type Store = "inbox" | "journal" | "outputs" | "blobs" | "alarms";
+export const STORES = ["inbox", "journal", "outputs", "blobs", "alarms"] as const;
+export type Store = (typeof STORES)[number];
 
 /** One more stream is shared by all kinds. */
 export type AnyStore = Store | "shared";

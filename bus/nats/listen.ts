@@ -5,6 +5,7 @@ import {
   type ConnectionOptions,
   type Consumer,
   DeliverPolicy,
+  Events,
   type Msg,
   type NatsConnection,
   nanos,
@@ -14,6 +15,7 @@ import type { TraceHeaders } from "../../base/trace.ts";
 import { briefly, dial } from "./dial.ts";
 import { API, apiCodeOf, explainFailure } from "./errors.ts";
 import { headersOf, traceIn } from "./headers.ts";
+import { watch } from "./link.ts";
 
 export interface Source {
   subject: string;
@@ -40,12 +42,13 @@ export interface Heard {
 export interface Listener {
   signal: AbortSignal;
   ready(): void;
+  /** The connection is lost. `ready` is called again when it is back. */
+  down(cause: string): void;
   /** Called for one message at a time. A rejection ends the listening. */
   hear(message: Heard): Promise<void>;
   report(error: unknown): void;
 }
 
-const NO_CONSUMER = 10014;
 const ACK_WAIT_MS = 10_000;
 const FETCH = { max_messages: 32, expires: 5000 };
 const LONGEST_BACKLOG = 10_000;
@@ -53,12 +56,17 @@ const LONGEST_BACKLOG = 10_000;
 /** Takes this worker's share of a subject's messages, until the signal aborts or the source fails. */
 export async function listen(source: Source, listener: Listener): Promise<void> {
   const nats = source.connection ?? (await dial(source.client));
+  const stopWatching = watch(nats, ({ type, data }) => {
+    if (type === Events.Disconnect) listener.down(`It has lost the connection to NATS at ${data}.`);
+    if (type === Events.Reconnect) listener.ready();
+  });
   try {
     if (source.stream === undefined) await subscribe(nats, source, listener);
     else await consume(await openConsumer(nats, source.stream, source), listener);
   } catch (error) {
     throw explainFailure(`listen to ${source.subject}`, error);
   } finally {
+    stopWatching();
     await briefly(nats.flush());
     if (!source.connection) await nats.close();
   }
@@ -116,7 +124,7 @@ async function openConsumer(nats: NatsConnection, stream: string, source: Source
     if (apiCodeOf(cause) === API.noStream) {
       throw new SafepointError("invalid_config", `There is no stream ${stream}. Create it first.`, { cause });
     }
-    if (apiCodeOf(cause) !== NO_CONSUMER) throw cause;
+    if (apiCodeOf(cause) !== API.noConsumer) throw cause;
     return consumers.add(stream, {
       durable_name: group,
       filter_subject: subject,

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   type ApiError,
+  ErrorCode,
   headers,
   type JetStreamClient,
   type JetStreamManager,
@@ -16,9 +17,10 @@ import {
 import { type AgentKey, kindOf } from "../../base/address.ts";
 import { backoff } from "../../base/backoff.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
-import { API, apiCodeOf, explainFailure, isFull, isPassing, tryAgain } from "./errors.ts";
+import { API, apiCodeOf, codeOf, explainFailure, isFull, isPassing, tryAgain } from "./errors.ts";
 import type { FullStore } from "./full-store.ts";
 import type { AnyStore, Layout, Store } from "./layout.ts";
+import type { Link } from "./link.ts";
 import { Requester } from "./requester.ts";
 
 const REQUEST_MS = 2000;
@@ -31,9 +33,14 @@ interface RetryPolicy {
   lasts(elapsedMs: number): boolean;
   /** Says whether to try again after a full store has refused a write. Without it the caller is told at once. */
   whenFull?(): Promise<boolean>;
+  /** With it, a call fails as soon as an outage has lasted longer than a blip. */
+  link?: Link;
 }
 
-type Parts = Pick<Streams, "nats" | "layout" | "manager" | "client" | "requester" | "fullStore">;
+type Parts = Pick<
+  Streams,
+  "nats" | "layout" | "manager" | "client" | "requester" | "fullStore" | "apiPrefix"
+>;
 
 /** JetStream's requests, repeated through passing faults. Reads go to the leader: a direct get can be stale. */
 export class Streams {
@@ -43,14 +50,20 @@ export class Streams {
   readonly client: JetStreamClient;
   readonly requester: Requester;
   readonly fullStore: FullStore | undefined;
+  /** What the subjects of JetStream's API start with. */
+  readonly apiPrefix: string;
   readonly #retryPolicy: RetryPolicy;
 
-  static async open(nats: NatsConnection, layout: Layout, fullStore?: FullStore): Promise<Streams> {
-    const manager = await nats.jetstreamManager({ timeout: REQUEST_MS, checkAPI: false });
-    const client = nats.jetstream({ timeout: REQUEST_MS });
+  static async open(
+    nats: NatsConnection,
+    layout: Layout,
+    { fullStore, apiPrefix = "$JS.API" }: { fullStore?: FullStore; apiPrefix?: string } = {},
+  ): Promise<Streams> {
+    const manager = await nats.jetstreamManager({ apiPrefix, timeout: REQUEST_MS, checkAPI: false });
+    const client = nats.jetstream({ apiPrefix, timeout: REQUEST_MS });
     const requester = new Requester(nats, REQUEST_MS);
     return new Streams(
-      { nats, layout, manager, client, requester, fullStore },
+      { nats, layout, manager, client, requester, fullStore, apiPrefix },
       { lasts: (elapsed) => elapsed < CLIENT_TIMEOUT_MS },
     );
   }
@@ -62,6 +75,7 @@ export class Streams {
     this.client = parts.client;
     this.requester = parts.requester;
     this.fullStore = parts.fullStore;
+    this.apiPrefix = parts.apiPrefix;
     this.#retryPolicy = retryPolicy;
   }
 
@@ -73,6 +87,11 @@ export class Streams {
     return new Streams(this, { lasts: isWanted, whenFull });
   }
 
+  /** Returns these streams for callers, who would rather hear of an outage than wait for its end. */
+  failingWith(link: Link): Streams {
+    return new Streams(this, { ...this.#retryPolicy, link });
+  }
+
   /** The largest body that leaves room for headers. */
   get largestBody(): number {
     return Math.min(this.nats.info?.max_payload ?? 2 ** 20, 2 ** 20) - 4096;
@@ -81,8 +100,14 @@ export class Streams {
   /** Repeats `attempt` until it ends with anything but a passing fault. */
   async persist<Result>(doing: string, attempt: () => Promise<Result>): Promise<Result> {
     const start = Date.now();
-    const { lasts, whenFull } = this.#retryPolicy;
+    const { lasts, whenFull, link } = this.#retryPolicy;
     for (let failures = 1; ; failures++) {
+      const blip = link?.afterBlip();
+      const outage = blip && (await blip);
+      if (outage) {
+        const outcome = failures > 1 ? ", and the outcome is unknown" : "";
+        throw new SafepointError(outage.code, `Could not ${doing}${outcome}. ${outage.message}`);
+      }
       try {
         const result = await attempt();
         this.fullStore?.done(doing);
@@ -90,6 +115,7 @@ export class Streams {
       } catch (error) {
         const waits = whenFull !== undefined && isFull(error);
         if (!(waits || isPassing(error)) || !lasts(Date.now() - start)) throw explainFailure(doing, error);
+        if (codeOf(error) === ErrorCode.Timeout) link?.doubt();
         if (waits) this.fullStore?.refused(doing, explainFailure(doing, error));
         if (waits && !(await whenFull())) throw explainFailure(doing, error);
         await sleep(backoff(failures, { firstMs: 10, maxMs: waits ? 1000 : 250 }));
@@ -105,6 +131,9 @@ export class Streams {
       if (!receipt.stream) throw new Error("something that is not JetStream answered");
       return receipt;
     } catch (error) {
+      if (isFull(error))
+        this.fullStore?.noRoomAt(to, explainFailure(`store a message on ${to.subject}`, error));
+      if (codeOf(error) === ErrorCode.Timeout) this.#retryPolicy.link?.doubt();
       if (isPassing(error)) await this.#get(to, { last_by_subj: to.subject });
       throw error;
     }
@@ -212,8 +241,15 @@ export class Streams {
     }
   }
 
+  /** One attempt at a request of JetStream's API, such as `STREAM.INFO.<name>`. */
+  async api<Answer>(request: string): Promise<Answer> {
+    const answer = await this.requester.ask<Answer>(`${this.apiPrefix}.${request}`, "");
+    if (answer.error) throw refusal(answer.error);
+    return answer;
+  }
+
   async #get({ store, agent }: Place, request: object): Promise<StoredMsg | undefined> {
-    const subject = `$JS.API.STREAM.MSG.GET.${this.layout.stream(store, agent)}`;
+    const subject = `${this.apiPrefix}.STREAM.MSG.GET.${this.layout.stream(store, agent)}`;
     const { error, message } = await this.requester.ask<{ message: ApiMessage }>(
       subject,
       JSON.stringify(request),

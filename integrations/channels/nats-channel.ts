@@ -57,6 +57,7 @@ export function natsChannel(options: NatsChannelOptions): Channel {
       {
         signal: link.signal,
         ready: () => link.ready(),
+        down: (cause) => link.down(cause),
         report: (error) => link.report(error),
         hear: (message) => underTrace(message.trace, () => pass(message, link)),
       },

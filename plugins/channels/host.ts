@@ -5,7 +5,7 @@ import type { Address } from "../../base/address.ts";
 import { addressOf, addressSchema, keyOf, kindSchema, PLAIN_NAME } from "../../base/address.ts";
 import { backoff } from "../../base/backoff.ts";
 import { sleep, within } from "../../base/clock.ts";
-import { asSafepointError, hasCode, SafepointError } from "../../base/error.ts";
+import { asSafepointError, hasCode, messageOf, SafepointError } from "../../base/error.ts";
 import { FROM_CHANNEL } from "../../base/from-channel.ts";
 import { clip, quote, toText } from "../../base/text.ts";
 import { functionSchema } from "../../base/validation.ts";
@@ -44,7 +44,7 @@ export const channelsSchema = z
 type Host = Pick<PluginHost, "agent" | "shared" | "clock" | "signal" | "limitsOf" | "report">;
 
 /** Keeps a channel running until the host's signal aborts. `started` resolves at its first `ready()` or failure. */
-export function runChannel(channel: Channel, host: Host): { started: Promise<void>; stop(): Promise<void> } {
+export function runChannel(channel: Channel, host: Host) {
   const { shared, clock, signal } = host;
   const group = `channel ${channel.name}`;
   const report = (thrown: unknown): void => {
@@ -53,6 +53,8 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
       new SafepointError(code, `The channel ${channel.name} has a fault. ${message}`, { cause: thrown }),
     );
   };
+  /** Why it is not listening. */
+  let fault: unknown = "It has not started yet.";
   let start: { resolve(): void; reject(error: unknown): void } | undefined;
   const started = new Promise<void>((resolve, reject) => {
     start = { resolve, reject };
@@ -72,7 +74,14 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
         signal: run.signal,
         clock,
         report,
-        ready: hasStarted,
+        ready() {
+          if (run.signal.aborted) return;
+          fault = undefined;
+          hasStarted();
+        },
+        down(cause) {
+          if (!run.signal.aborted) fault = cause ?? "It has lost its source.";
+        },
         deliver: (event) => deliver(channel, event, { ...host, report }),
         isDeclared: async (email) => (await agentsAt(host, email)).length > 0,
         agent: host.agent,
@@ -89,6 +98,7 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
           (error: unknown) => error,
         );
       run.abort();
+      fault = failure ?? "It has failed.";
       if (start && hasCode(failure, "invalid_config")) return start.reject(failure);
       hasStarted();
       if (signal.aborted) return;
@@ -102,7 +112,14 @@ export function runChannel(channel: Channel, host: Host): { started: Promise<voi
     if (!(await within(TIMEOUT_MS[what], work)))
       report(new Error(`It has not ${what} within ${TIMEOUT_MS[what] / 1000} s.`));
   };
-  return { started: inTime("started", started), stop: () => inTime("stopped", stopped) };
+  const problem = () =>
+    fault === undefined
+      ? undefined
+      : {
+          code: "channel_failed" as const,
+          message: `The channel ${channel.name} is down. ${messageOf(fault)}`,
+        };
+  return { started: inTime("started", started), stop: () => inTime("stopped", stopped), problem };
 }
 
 async function deliver(channel: Channel, event: ChannelEvent, host: Host): Promise<void> {
