@@ -109,8 +109,9 @@ export const commandsFor = (limitMs: number): Record<CommandName, Handler> => ({
     // A halt has ended the call.
     else if (!call) for (const { id, text } of body.said) agent.heard({ messageId: id, chars: text.length });
   }),
+  // Only the newest is kept, so that they cannot fill the queue while a tool runs.
   filler: ofLine("filler", (agent, { text }, call) =>
-    agent.send({ ...fromParty(call, text), strategy: "record" }),
+    agent.send({ ...fromParty(call, text), strategy: "record", replaces: "filler" }),
   ),
   done: ofLine("done", (agent, { id }, { actions }) => {
     if (actions[id]) updateCall(agent, { actions: { ...actions, [id]: "done" } });

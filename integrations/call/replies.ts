@@ -6,30 +6,28 @@ type Ending = Extract<Output, { type: "message" | "reply" | "discarded" }>;
 
 /**
  * Picks the messages to speak out of an agent's outputs and deltas. It leaves out those that were written before the
- * agent had its newest turn, since the agent counts them as unheard. Deltas do not wait for the journal, so one may
- * come before an output that was written earlier.
+ * model had read its newest turn, since the agent counts them as unheard.
  */
 export class Replies {
   /** The text so far of each message that is being passed on, oldest first. */
   readonly #open = new Map<string, string>();
-  readonly #known = new Set<string>();
-  /** The newest turn, until its `input` output comes. */
-  #awaited: { turn: string; isAnswered: boolean } | undefined;
+  /** The id of the newest turn, until the model has read it. */
+  #awaited: string | undefined;
 
-  /** Whether outputs now come from after the newest turn. */
   get isCurrent(): boolean {
-    return !this.#awaited;
+    return this.#awaited === undefined;
   }
 
-  /** Leaves out all until the agent has the event with this id. */
   skipTo(turn: string): void {
-    this.#awaited = { turn, isAnswered: false };
+    this.#awaited = turn;
     this.#open.clear();
   }
 
   read(news: Output | Delta): CallEvent[] {
-    if (news.type === "input" && news.id === this.#awaited?.turn) this.#awaited = undefined;
+    const answers = news.type === "settled" ? [news.id] : "answers" in news ? news.answers : [];
+    if (answers?.some((id) => id === this.#awaited)) this.#awaited = undefined;
     if (news.type === "state") return [{ type: "agent", state: news.state }];
+    if (!this.isCurrent) return [];
     // A side session answers whoever wrote to the agent, and not the line.
     if ("turnId" in news && news.turnId?.startsWith("side:")) return [];
     if (news.type === "text") return this.#add(news);
@@ -37,23 +35,16 @@ export class Replies {
     return ends ? this.#end(news) : [];
   }
 
-  #add({ messageId: id, text: more, answers }: Text): CallEvent[] {
-    const awaited = this.#awaited;
-    if (awaited && answers?.includes(awaited.turn)) awaited.isAnswered = true;
-    if (!this.#known.has(id) && (!awaited || awaited.isAnswered)) this.#open.set(id, "");
-    this.#known.add(id);
-    const before = this.#open.get(id);
-    if (before === undefined) return [];
-    this.#open.set(id, before + more);
-    return [{ type: "reply", id, text: before + more, complete: false }];
+  #add({ messageId: id, text: more }: Text): CallEvent[] {
+    const text = (this.#open.get(id) ?? "") + more;
+    this.#open.set(id, text);
+    return [{ type: "reply", id, text, complete: false }];
   }
 
   #end(ending: Ending): CallEvent[] {
     const { messageId: id, text } = ending;
     // A model need not stream.
-    if (!this.#known.has(id) && this.isCurrent && ending.type !== "discarded") this.#open.set(id, "");
-    this.#known.add(id);
-    if (!this.#open.has(id)) return [];
+    if (!this.#open.has(id)) this.#open.set(id, "");
     const isKept = ending.type !== "discarded" || ending.kept;
     const events: CallEvent[] = [];
     for (const [each, streamed] of this.#open) {

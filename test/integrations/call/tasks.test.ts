@@ -3,7 +3,7 @@ import { createPhone } from "safepoint/call";
 import { scriptedModel } from "safepoint/simulator";
 import { describe, expect, test } from "vitest";
 import { hideReadBack } from "../../../integrations/call/read-back.ts";
-import { call, deferred, peek, record, tap, until } from "../../support/harness.ts";
+import { call, deferred, mortal, peek, record, tap, until } from "../../support/harness.ts";
 import { BANK, lastText, replies, setUp, WORD_MS, wholeText } from "./rig.ts";
 
 const says = (text, name, input) => ({ text, ...call(name, input) });
@@ -302,6 +302,21 @@ describe("with a carrier of the user's own", () => {
     await news.next("stopped");
     placed.resolve("one");
     expect(await until(() => hungUp[0])).toBe("one");
+  });
+
+  test("a worker that dies while it dials is not followed by a second call", async () => {
+    const bus = mortal(memoryBus());
+    let dials = 0;
+    const carrier = { listen() {}, dial: () => new Promise(() => dials++), hangUp: async () => {} };
+    const first = await setUp(replies(), { bus, phone: { carrier } });
+    await first.use("initiate_phone_call", { number: BANK, task: "Call." });
+    await until(() => dials);
+    await bus.kill();
+    const second = await setUp(replies(), { bus: bus.bus, phone: { carrier } });
+    await second.settle();
+    await second.clock.advance(120_000);
+    await second.result((await second.parent.status()).tasks[0].id);
+    expect([dials, lastText(second.lastTurn())]).toEqual([1, expect.stringContaining("Nobody answered.")]);
   });
 
   test("a call of which the carrier never tells again is ended", async () => {
