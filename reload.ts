@@ -147,5 +147,7 @@ const DURING_BUILD: Runtime = {
     ok: false,
     reasons: [{ code: "closed", message: "No agent runs during `next build`." }],
   }),
+  export: refuseDuringBuild,
+  import: async () => refuseDuringBuild(),
   close: async () => {},
 };

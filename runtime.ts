@@ -19,6 +19,7 @@ import { Declaration } from "./plugins/declaration/index.ts";
 import { heartbeatPlugin, heartbeatSchema } from "./plugins/heartbeat/index.ts";
 import { hooksPlugin, hooksSchema } from "./plugins/hooks/index.ts";
 import { identityPlugins, identitySchema } from "./plugins/identity/index.ts";
+import { adoptRecords } from "./plugins/imported/index.ts";
 import {
   MESSAGING_REQUESTS,
   messagingPlugins,
@@ -119,6 +120,7 @@ export async function createRuntime(options: RuntimeOptions): Promise<Runtime> {
           log,
           telemetry,
           pluginsFor: (definition) => builtInPlugins(definition, options),
+          adoptRecords,
           extendHandle: withMessaging,
           requests: MESSAGING_REQUESTS,
           startServices: (host) => channels.map((channel) => runChannel(channel, host)),

@@ -13,6 +13,11 @@ import { busSchema } from "../bus/bus.ts";
 import { type FindOptions, type FoundAgents, findAgents } from "../bus/find.ts";
 import { checkHealth, type Health, type HealthOptions, type Service } from "../bus/health.ts";
 import { TenantBudgets } from "../bus/tenant-budgets.ts";
+import type { ArrivalOptions } from "../bus/transfer/arrival.ts";
+import { exportBus } from "../bus/transfer/export.ts";
+import type { ImportSummary } from "../bus/transfer/import.ts";
+import { Importer } from "../bus/transfer/import.ts";
+import type { ExportRecord } from "../bus/transfer/records.ts";
 import type { Metadata } from "../machines/event.ts";
 import type { Kind } from "./agent/agent.ts";
 import { Client } from "./client/client.ts";
@@ -58,6 +63,10 @@ export interface Runtime {
   find(options?: FindOptions): Promise<FoundAgents>;
   /** Whether this runtime can do its work, and why not. It resolves within two seconds, and never rejects. */
   health(options?: HealthOptions): Promise<Health>;
+  /** As a handle's `export`, for every agent on the bus, or for those of one kind. */
+  export(options?: { kind?: string | undefined }): AsyncIterableIterator<ExportRecord>;
+  /** Stores the agents of one or more exports, given as records or as lines of JSON. It is safe to repeat. */
+  import(records: Iterable<unknown> | AsyncIterable<unknown>): Promise<ImportSummary>;
   /** Stops taking work, lets running tools finish within `limits.closeMs`, and hands its agents over. */
   close(): Promise<void>;
 }
@@ -72,7 +81,7 @@ export const runtimeOptionsSchema = z.strictObject({
 });
 
 /** What the package adds to the kernel, which imports none of it. */
-export interface Extensions {
+export interface Extensions extends Pick<ArrivalOptions, "adoptRecords"> {
   log: Log;
   telemetry: Telemetry;
   /** The built-in plugins for a kind. */
@@ -220,7 +229,11 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
   const find: Runtime["find"] = async (search) => findAgents(client.bus, search);
   const health: Runtime["health"] = (options) =>
     checkHealth(options, { bus, services, isClosed: Boolean(closed), handedOver: retired && names });
-  return { ...directory, find, health, retire, close: () => (closed ??= shutDown()) };
+  const transfer: Pick<Runtime, "export" | "import"> = {
+    export: (which) => exportBus(client, which),
+    import: new Importer({ holder: client, adoptRecords: extensions.adoptRecords }).run,
+  };
+  return { ...directory, ...transfer, find, health, retire, close: () => (closed ??= shutDown()) };
 }
 
 function refuseRepeats(what: string, all: readonly { name: string }[]): void {

@@ -70,6 +70,8 @@ export interface BusConnection {
   schedule(agent: AgentKey, message: BusMessage, at: number): Promise<void>;
   /** The agents of a kind whose newest entry is `listed`, in any order. */
   list(kind: string): Promise<AgentKey[]>;
+  /** The agents of a kind with a message in their inbox, read or not, in any order. */
+  addressed(kind: string): Promise<AgentKey[]>;
   readonly catalog: Catalog;
   /** The kinds that a worker has ever served, in any order. */
   kinds(): Promise<string[]>;
@@ -99,6 +101,13 @@ export interface BusConnection {
   /** Blobs belong to one agent, and are named by the SHA-256 of their bytes. One that `waits` outlasts a full store. */
   putBlob(agent: AgentKey, bytes: Uint8Array, options?: { waits: boolean }): Promise<string>;
   getBlob(agent: AgentKey, name: string): Promise<Uint8Array | undefined>;
+  /** The names of the agent's blobs, in any order. */
+  blobs(agent: AgentKey): Promise<string[]>;
+  /**
+   * Takes an agent that is not listed from any owner, and gives its lease to `own`. It rejects with `fenced` if the
+   * agent is listed. The kind needs no worker, and can receive messages that `mayWait` from then on.
+   */
+  claim(agent: AgentKey, own: Worker["own"]): Promise<void>;
   readonly shared: SharedValues;
   /** Changes a shared value atomically, and resolves with the new one. If another writer comes first, `change` runs again. */
   updateShared(group: string, key: string, change: (value: Json | undefined) => Json): Promise<Json>;

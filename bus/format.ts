@@ -40,7 +40,7 @@ export function parseEntry(text: string): JournalEntry {
 
 export const sharedSchema = z.object({ v: z.literal(FORMAT), value: z.json() });
 
-const messageSchema = z.object({
+export const messageSchema = z.object({
   v: z.literal(FORMAT),
   lane: z.enum(LANES),
   id: z.string().optional(),

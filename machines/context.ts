@@ -219,6 +219,8 @@ export const storedContextSchema = z.object({
   chores: z.array(storedRecordSchema),
   /** Cancels that have overtaken a backlog, by their place in the inbox. Each keeps its route until it is read. */
   ahead: z.array(routeSchema.extend({ id: z.string(), mode: cancelModeSchema })),
+  /** The digest of the export that it was imported from, so that another import of that changes nothing. */
+  imported: z.string().nullable(),
   /** The `stopped` output in the making. */
   stop: z.object({ confirmed: z.array(z.string()), unconfirmed: z.array(z.string()) }).nullable(),
 });
@@ -265,6 +267,7 @@ export const newContext = (): StoredContext => ({
   relayed: 0,
   chores: [],
   ahead: [],
+  imported: null,
   stop: null,
 });
 

@@ -15,6 +15,8 @@ import {
   historyOptionsSchema,
   readHistory,
 } from "../../bus/history.ts";
+import { exportAgent } from "../../bus/transfer/export.ts";
+import type { ExportRecord } from "../../bus/transfer/records.ts";
 import { checkOutcome } from "../../machines/data-reply.ts";
 import type { Metadata } from "../../machines/event.ts";
 import { eventSchema } from "../../machines/event.ts";
@@ -85,6 +87,8 @@ export interface AgentHandle<Meta = Metadata> {
   outputs(options?: OutputsOptions): AsyncIterableIterator<Output | Delta>;
   /** The bytes of a file that is stored with the agent, such as an event's attachment. */
   open(file: { blob: string }): Promise<Uint8Array>;
+  /** All of the agent and its descendants, for `runtime.import`. It needs no worker, and changes nothing. */
+  export(): AsyncIterableIterator<ExportRecord>;
   /** Halts the agent, and resolves once its data and all its descendants are gone. A later event starts it afresh. */
   delete(): Promise<void>;
   /** Has a parked agent go on. It resolves once that is stored, and does nothing to any other agent. */
@@ -187,6 +191,7 @@ export function createHandle(
         readRequest(historyOptionsSchema, options),
         async () => (await client.inspect(agent)).status.calls,
       ),
+    export: () => exportAgent(client, agent),
     delete: async () => deleteAgent(client, agent),
     resume: async () => command(client, agent, { command: "resume" }),
     reset: async () => haltAnd(client, agent, { command: "reset" }),

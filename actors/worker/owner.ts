@@ -8,7 +8,7 @@ import { decodeCommand } from "../../bus/command.ts";
 import { type Call, isAtRest, isForeground } from "../../machines/context.ts";
 import type { JournalEntry } from "../../machines/journal/commit.ts";
 import type { RestoredState } from "../../machines/journal/replay.ts";
-import { replayOrSalvage, whyTooNew } from "../../machines/journal/salvage.ts";
+import { replayOrSalvage, whyItMustWait } from "../../machines/journal/salvage.ts";
 import { isRunning } from "../../machines/rules/plugin-records.ts";
 import { answerQuestion, asksTo } from "../../machines/status.ts";
 import type { Agent, Kind } from "../agent/agent.ts";
@@ -132,7 +132,7 @@ export class AgentOwner implements Owner {
     const journal = await lease.load();
     const restored = replayOrSalvage(journal, limits.rememberedIds);
     if (!restored.damage) return restored;
-    if (whyTooNew(journal) && !restored.context.deleting && !(await bringsDelete(lease, restored.cursor)))
+    if (whyItMustWait(journal) && !restored.context.deleting && !(await bringsDelete(lease, restored.cursor)))
       throw new SafepointError("unreadable_journal", restored.damage);
     report(new SafepointError("unreadable_journal", `${lease.agent} fails every event. ${restored.damage}`));
     return { ...restored, seq: Math.max(restored.seq, await bus.lastOutput(lease.agent)) };
@@ -176,7 +176,7 @@ export class AgentOwner implements Owner {
 }
 
 export function checkJournal(agent: AgentKey, journal: readonly JournalEntry[]): void {
-  const problem = whyTooNew(journal);
+  const problem = whyItMustWait(journal);
   if (problem) throw new SafepointError("unreadable_journal", `${agent} cannot be loaded here. ${problem}`);
 }
 

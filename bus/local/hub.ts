@@ -22,8 +22,8 @@ export class Hub {
   readonly #store: Store;
   /** A kind stays here when its workers have gone, and its events wait for the next. */
   readonly #workers = new Map<string, Set<Worker>>();
-  /** The kinds that earlier processes served. Their stored data can be read, even if no worker here can run them. */
-  readonly #formerKinds: readonly string[];
+  /** The kinds that earlier processes served, or that were imported. Their stored data can be read, even if no worker here can run them. */
+  readonly #formerKinds: Set<string>;
   readonly #owners = new Map<AgentKey, Owner>();
   readonly #recent = new Map<AgentKey, RecentMessages>();
   /** The erasures under way. A new blob waits for its agent's erasure to end, or that would remove it too. */
@@ -45,7 +45,7 @@ export class Hub {
 
   private constructor(store: Store, kinds: readonly string[]) {
     this.#store = store;
-    this.#formerKinds = kinds;
+    this.#formerKinds = new Set(kinds);
   }
 
   connect(host: Host, close: () => Promise<void>): BusConnection {
@@ -58,7 +58,11 @@ export class Hub {
     return {
       publish: (agent, message, options) =>
         this.#known(agent, options?.mayWait).then(() =>
-          this.#deliver(agent, { ...message, sentAt: host.clock.now() }, { waits: options !== undefined }),
+          this.#deliver(
+            agent,
+            { ...message, sentAt: message.sentAt ?? host.clock.now() },
+            { waits: options !== undefined },
+          ),
         ),
       messages: (agent, after) => store.messages(agent, after),
       schedule: async (agent, message, at) => {
@@ -66,6 +70,7 @@ export class Hub {
         for (const each of this.#alarms) each.expect(at);
       },
       list: (kind) => this.#known(`${kind}.*`, true).then(() => store.list(kind)),
+      addressed: (kind) => store.busyAgents(kind),
       catalog: {
         ...catalog,
         keys: (list, range) => {
@@ -104,10 +109,12 @@ export class Hub {
         this.#known(agent, true).then(() => store.journalAfter(agent, position)),
       askOwner: async (agent, question) => structuredClone(await this.#owners.get(agent)?.answer(question)),
       putBlob: (agent, bytes, options = { waits: false }) =>
-        this.#known(agent)
+        this.#known(agent, options.waits)
           .then(() => this.#erasures.get(agent))
           .then(() => store.putBlob(agent, bytes, options)),
       getBlob: (agent, name) => store.getBlob(agent, name),
+      blobs: (agent) => store.blobs(agent),
+      claim: (agent, own) => this.#claim(agent, own),
       serve: async (kind, worker) => {
         served.set(kind, worker);
         this.#workers.set(kind, (this.#workers.get(kind) ?? new Set()).add(worker));
@@ -131,7 +138,7 @@ export class Hub {
   }
 
   #checkKind(agent: AgentKey, orFormer: boolean): void {
-    if (this.#workers.has(kindOf(agent)) || (orFormer && this.#formerKinds.includes(kindOf(agent)))) return;
+    if (this.#workers.has(kindOf(agent)) || (orFormer && this.#formerKinds.has(kindOf(agent)))) return;
     const kinds = [...this.#workers.keys()].join(", ") || "none";
     const problem = `No agent is defined with the name "${kindOf(agent)}". The kinds on this bus are: ${kinds}.`;
     throw new SafepointError("unknown_kind", problem);
@@ -163,6 +170,16 @@ export class Hub {
     for (const observer of this.#observers) observer.hear(agent, copy());
   }
 
+  async #claim(agent: AgentKey, own: Worker["own"]): Promise<void> {
+    await this.#store.addKind(kindOf(agent));
+    this.#formerKinds.add(kindOf(agent));
+    await this.#store.settled(agent);
+    const fenced = new SafepointError("fenced", `${agent} has another owner.`);
+    if ((await this.#store.catalog.newest(agent)).listed) throw fenced;
+    this.#owners.get(agent)?.evict(fenced);
+    this.#owners.set(agent, own({ ...this.#lease(agent), inherited: false }));
+  }
+
   #ownerOf(agent: AgentKey, { inherited }: { inherited: boolean }): Owner | undefined {
     const [worker] = this.#workers.get(kindOf(agent)) ?? [];
     if (worker && !this.#owners.has(agent)) {
@@ -175,7 +192,7 @@ export class Hub {
    * The message at the cursor stays in the inbox until the agent rests. That is how the store knows that the agent
    * has work.
    */
-  #lease(agent: AgentKey, worker: Worker): Omit<Lease, "inherited"> {
+  #lease(agent: AgentKey, worker?: Worker): Omit<Lease, "inherited"> {
     const store = this.#store;
     const kept = new Set<number>();
     const recent = new RecentMessages();
@@ -248,8 +265,8 @@ export class Hub {
         released = true;
         this.#owners.delete(agent);
         this.#recent.delete(agent);
-        const serving = this.#workers.get(kindOf(agent))?.has(worker);
-        if (serving && resting && cursor >= recent.newest) return store.forget(agent);
+        const serving = worker && this.#workers.get(kindOf(agent))?.has(worker);
+        if ((!worker || (serving && resting)) && cursor >= recent.newest) return store.forget(agent);
         // If the worker is still serving, the agent was released because it failed. Wait, or it would fail again at
         // once.
         const offer = (): void => void store.settled().then(() => this.#ownerOf(agent, { inherited: true }));

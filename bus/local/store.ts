@@ -274,6 +274,11 @@ export class Store {
     return value ? Buffer.from(readRecord(blobSchema, JSON.parse(value)).bytes, "base64") : undefined;
   }
 
+  async blobs(agent: AgentKey): Promise<string[]> {
+    const gt = `blobs ${agent} `;
+    return (await readKeys(this.#db, { gt, lt: `blobs ${agent}!` })).map((key) => key.slice(gt.length));
+  }
+
   readonly shared: SharedValues = {
     get: async (group, key) => {
       const value = await this.#db.get(sharedKey(group) + key);

@@ -8,6 +8,7 @@ import { encodeJson, type Place, type Streams } from "./streams.ts";
 // an object with a filtered purge, which before server 2.9.18 can empty the whole stream on a restart.
 
 const CHUNKS = "Safepoint-Chunks";
+const OVERFLOW = "Safepoint-Overflow";
 
 const chunk = (streams: Streams, agent: AgentKey, id: string): Place => ({
   store: "blobs",
@@ -15,11 +16,21 @@ const chunk = (streams: Streams, agent: AgentKey, id: string): Place => ({
   subject: `${streams.layout.own("blob", agent)}.${id}`,
 });
 
-export async function putBlob(streams: Streams, agent: AgentKey, bytes: Uint8Array): Promise<string> {
+/** An `overflow` holds a journal entry or an output that does not fit in a message, and is no file of the agent's. */
+export async function putBlob(
+  streams: Streams,
+  agent: AgentKey,
+  bytes: Uint8Array,
+  { overflow = false } = {},
+): Promise<string> {
   const name = blobName(bytes);
   const size = streams.largestBody;
   const count = Math.max(1, Math.ceil(bytes.length / size));
-  const about = { "Safepoint-Format": String(FORMAT), [CHUNKS]: String(count) };
+  const about = {
+    "Safepoint-Format": String(FORMAT),
+    [CHUNKS]: String(count),
+    ...(overflow && { [OVERFLOW]: "true" }),
+  };
   // The first chunk goes last, so that a blob is whole once it can be found.
   for (let index = count - 1; index >= 0; index--) {
     const body = bytes.subarray(index * size, (index + 1) * size);
@@ -42,6 +53,16 @@ export async function getBlob(
   }
   const bytes = Buffer.concat(chunks);
   return blobName(bytes) === name ? bytes : undefined;
+}
+
+export async function listBlobs(streams: Streams, agent: AgentKey): Promise<string[]> {
+  const firstChunks = chunk(streams, agent, "*.0");
+  const names: string[] = [];
+  for (const subject of await streams.subjects(firstChunks)) {
+    const message = await streams.last({ ...firstChunks, subject });
+    if (message && !message.header.has(OVERFLOW)) names.push(subject.split(".").at(-2) ?? "");
+  }
+  return names;
 }
 
 /** Removes the chunks of one blob, or of all but some. A chunk that is put once `except` has been called stays. */

@@ -5,9 +5,10 @@ import { systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/error.ts";
 import { type BusConnection, GAP, type Host, type Listener, type Worker } from "../bus.ts";
 import { deliverAlarms, scheduleMessage } from "./alarms.ts";
-import { getBlob, listMarked, putBlob } from "./blobs.ts";
+import { getBlob, listBlobs, listMarked, putBlob } from "./blobs.ts";
 import { natsCatalog } from "./catalog.ts";
 import { Checkup } from "./checkup.ts";
+import { natsClaims } from "./claims.ts";
 import { briefly, checkServer, dial } from "./dial.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { explainFailure } from "./errors.ts";
@@ -150,9 +151,14 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
       putBlob: (agent, bytes, how) => putBlob(how?.waits ? patient : steady, agent, bytes),
       getBlob: (agent, name) => getBlob(steady, agent, name),
     },
-    messages: (agent, after) => new InboxReader(streams, agent).read(after),
+    messages: (agent, after) =>
+      new InboxReader(streams, agent).read(after, { withTime: host.clock === systemClock }),
     schedule: (agent, message, at) => scheduleMessage(patient, agent, { message, at }),
     list: (kind) => listMarked(streams, kind, "listed"),
+    async addressed(kind) {
+      const subjects = await streams.subjects(new InboxReader(streams, `${kind}.*`).place("*"));
+      return subjects.map((subject) => layout.parse(subject).agent);
+    },
     catalog: natsCatalog(streams),
     shared,
     updateShared,
@@ -179,6 +185,11 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
       if (nats.info?.cluster) await sleep(USAGE_SHARED_MS);
     },
     getBlob: (agent, name) => getBlob(streams, agent, name),
+    blobs: (agent) => listBlobs(streams, agent),
+    claim: natsClaims(streams, {
+      report,
+      provision: (kind) => provision(streams, kind, { replicas, retainOutputs }),
+    }),
     async serve(kind, worker) {
       const inbox = await provision(streams, kind, { replicas, retainOutputs });
       liveness ??= startLiveness(streams, { blockedMs, report });

@@ -2,7 +2,7 @@ import type { AgentKey } from "../../base/address.ts";
 import { LANES, type Lane } from "../../base/address.ts";
 import type { StoredMessage } from "../bus.ts";
 import { traceIn } from "./headers.ts";
-import { ID_HEADER } from "./post.ts";
+import { ID_HEADER, SENT_HEADER } from "./post.ts";
 import type { Place, StoredMsg, Streams } from "./streams.ts";
 
 /** A scan of this many messages costs the server about as much as two more requests. */
@@ -56,7 +56,9 @@ export class InboxReader {
     const { seq, subject, header, data, time } = message;
     const id = header.get(ID_HEADER) || undefined;
     const trace = traceIn({ headers: header });
-    const stamp = withTime && { sentAt: time.getTime() };
+    const earlier = Number(header.get(SENT_HEADER));
+    const stamp =
+      earlier > 0 && earlier < time.getTime() ? { sentAt: earlier } : withTime && { sentAt: time.getTime() };
     return [
       {
         seq,

@@ -176,7 +176,7 @@ export class Journal {
     };
     let body = encodeJson(record);
     if (body.length > streams.largestBody) {
-      const blob = await putBlob(streams, agent, encodeJson(entry.data));
+      const blob = await putBlob(streams, agent, encodeJson(entry.data), { overflow: true });
       body = encodeJson({ ...record, data: undefined, blob });
     }
     const fence = { after: head.seq, id: `${agent}:${head.seq}` };

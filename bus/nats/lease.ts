@@ -106,7 +106,7 @@ export class NatsLease implements Lease {
   }
 
   /** Takes the agent with a fenced write, tells any former owner, and gives it to the worker. */
-  async claim(worker: Worker): Promise<void> {
+  async claim(worker: Pick<Worker, "own">): Promise<void> {
     const { cursor, listed, overview } = this.#head;
     this.#head = await this.#write({
       cursor,

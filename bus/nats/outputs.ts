@@ -28,7 +28,10 @@ async function bodyOf(streams: Streams, agent: AgentKey, output: Output): Promis
     if (typeof value === "string") return [[key, clip(value, CLIPPED_CHARS)]];
     return typeof value === "object" ? [] : [[key, value]];
   });
-  return encodeJson({ ...Object.fromEntries(short), blob: await putBlob(streams, agent, body) });
+  return encodeJson({
+    ...Object.fromEntries(short),
+    blob: await putBlob(streams, agent, body, { overflow: true }),
+  });
 }
 
 /** The newest message of an agent's outputs: its place in the stream, and its own `seq`. */

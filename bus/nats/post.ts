@@ -5,6 +5,8 @@ import type { Streams } from "./streams.ts";
 
 /** Carries the id of an event whose body names none. */
 export const ID_HEADER = "Safepoint-Id";
+/** Carries the time at which another bus took an imported event. */
+export const SENT_HEADER = "Safepoint-Sent-At";
 
 /**
  * Stores messages in inboxes, one at a time for each agent. With several in flight, one that had to be sent again
@@ -33,10 +35,11 @@ export class Post {
     }
   }
 
-  async #store(agent: AgentKey, { lane, body, id, trace }: BusMessage): Promise<number> {
+  async #store(agent: AgentKey, { lane, body, id, trace, sentAt }: BusMessage): Promise<number> {
     const { nats, layout } = this.#streams;
     const largest = nats.info?.max_payload ?? Number.POSITIVE_INFINITY;
-    const about = id === undefined ? undefined : { [ID_HEADER]: id };
+    const about =
+      id === undefined ? undefined : { [ID_HEADER]: id, ...(sentAt && { [SENT_HEADER]: String(sentAt) }) };
     const size = body.length + sizeOf(about);
     if (size > largest) {
       const problem = `The event takes ${size} bytes, and the NATS server takes ${largest} (max_payload).`;

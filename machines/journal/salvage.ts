@@ -8,9 +8,12 @@ import { applyPatches, type Patch, patchSchema } from "../patch.ts";
 import type { JournalEntry } from "./commit.ts";
 import { type Commit, commitSchema } from "./commit.ts";
 import { type RestoredState, replay, replayJournal } from "./replay.ts";
+import { reservationIn } from "./transfer.ts";
 
-/** Why a journal must wait for a newer worker, if a later release has written to it. */
-export function whyTooNew(journal: readonly JournalEntry[]): string | undefined {
+/** Why a journal must wait for a newer worker, or for the rest of an import, if it must. */
+export function whyItMustWait(journal: readonly JournalEntry[]): string | undefined {
+  if (reservationIn(journal))
+    return "The agent's import has not ended. If it was cut off, run it again, or delete() the agent.";
   const [format] = journal.flatMap(({ data }) => laterFormatOf(data) ?? []);
   return format === undefined
     ? undefined
@@ -28,7 +31,7 @@ export function replayOrSalvage(journal: readonly JournalEntry[], rememberedIds:
     );
     const patches = journal.map(({ data }) => readablePatch(Object(data).context));
     const damage =
-      whyTooNew(journal) ??
+      whyItMustWait(journal) ??
       `The agent's journal cannot be read. ${messageOf(error)} Or call reset() to go on without the conversation, or delete().`;
     return {
       ...replay(commits, rememberedIds),

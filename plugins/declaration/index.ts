@@ -16,6 +16,9 @@ const declaredSchema = z.object({
 });
 type Declared = z.infer<typeof declaredSchema>;
 
+/** Each bus counts its own versions. So an imported agent's record starts again, and is due at once. */
+export const UNDECLARED = { data: { edition: 0, retries: RETRIES } satisfies Declared, when: 0 };
+
 const followSchema = z.object({ edition: z.int() });
 
 /**

@@ -30,16 +30,13 @@ export class Directory<Data> {
   readonly #options: Options<Data>;
 
   constructor(options: Options<Data>) {
-    const { name, schema, keyOf: keyIn, detailsOf } = options;
+    const { name, schema, keyOf: keyIn } = options;
     this.#options = options;
     this.plugin = {
       name,
       schema,
       alarm: async ({ data }, { shared, address }) => {
-        await shared.set(this.#groupOf(keyIn(data)), keyOf(address), {
-          agent: keyOf(address),
-          ...detailsOf?.(data),
-        });
+        await this.#copy(shared, keyOf(address), data);
         return { next: "keep" };
       },
       afterFailure: (_, agent) => agent.now() + RETRY_MS,
@@ -80,6 +77,17 @@ export class Directory<Data> {
   /** By the bus's copy. */
   async find(shared: PluginHost["shared"], key: string): Promise<z.output<typeof entrySchema>[]> {
     return (await shared.values(this.#groupOf(key))).map((value) => entrySchema.parse(value));
+  }
+
+  /** Gives the bus its copy of an imported agent's record. */
+  async restore(shared: PluginHost["shared"], agent: AgentKey, stored: Json): Promise<void> {
+    const { data } = this.#options.schema.safeParse(stored);
+    if (data !== undefined) await this.#copy(shared, agent, data);
+  }
+
+  #copy(shared: PluginHost["shared"], agent: AgentKey, data: Data): Promise<void> {
+    const { keyOf: keyIn, detailsOf } = this.#options;
+    return shared.set(this.#groupOf(keyIn(data)), agent, { agent, ...detailsOf?.(data) });
   }
 
   #groupOf(key: string): string {

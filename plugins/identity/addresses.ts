@@ -30,7 +30,7 @@ declare module "../../actors/index.ts" {
   }
 }
 
-const addresses = new Directory({
+export const addresses = new Directory({
   name: "address",
   group: "address",
   schema: z.object({ email: z.string() }),

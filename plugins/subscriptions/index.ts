@@ -18,7 +18,7 @@ declare module "../../actors/index.ts" {
   }
 }
 
-const subscriptions = new Directory({
+export const subscriptions = new Directory({
   name: "subscription",
   group: "subscribers",
   schema: z.object({ channel: z.string(), filter: filterSchema }),
