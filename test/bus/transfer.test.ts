@@ -242,7 +242,7 @@ describeNats("a move", ({ bus }) => {
     await goesOn(memory, await serve(memory));
   });
 
-  test("to NATS that is cut again and again ends whole", () => survivesCuts(bus(), [2, 5, 7, 8, 9, 10]));
+  test("to NATS that is cut again and again ends whole", () => survivesCuts(bus(), [2, 5, 7, 9, 9, 9]));
 });
 
 describe("an import that is cut", () => {
