@@ -3,7 +3,16 @@ import { type ErrorCode, messageOf, SafepointError } from "../base/error.ts";
 export const EXIT = { ok: 0, failed: 1, usage: 2, unanswered: 3, unreachable: 4 } as const;
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
 
-export type FailureCode = ErrorCode | "usage" | "bad_module" | "not_running" | "timeout" | "unexpected";
+export type FailureCode =
+  | ErrorCode
+  | "usage"
+  | "bad_module"
+  | "not_running"
+  | "unknown_agent"
+  | "cancelled"
+  | "bad_file"
+  | "timeout"
+  | "unexpected";
 
 /** Why a command could not do its job. It is what `--json` prints, and what the local server sends. */
 export interface CommandFailure {
@@ -27,6 +36,7 @@ const EXITS: Partial<Record<FailureCode, ExitCode>> = {
   invalid_event: EXIT.usage,
   invalid_request: EXIT.usage,
   unknown_kind: EXIT.usage,
+  unknown_agent: EXIT.usage,
   timeout: EXIT.unanswered,
   not_running: EXIT.unreachable,
   bus_unreachable: EXIT.unreachable,
@@ -46,3 +56,8 @@ export function failureOf(thrown: unknown): CommandFailure {
 
 export const stoppedError = (): CommandError =>
   new CommandError("closed", "The server has stopped. What it had stored is kept for its next start.");
+
+export const notRunningError = (
+  dir: string,
+  remedy = "Start one with: safepoint serve <module>",
+): CommandError => new CommandError("not_running", `A server is not running in ${dir}. ${remedy}`);

@@ -3,23 +3,21 @@ import type { Strategy } from "../machines/event.ts";
 import type { ChartName } from "../machines/export/charts.ts";
 import type { ChartFormat } from "../machines/export/formats.ts";
 import type { Comparison } from "./eval/settings.ts";
-import type { ExitCode } from "./failure.ts";
+import { addOperations } from "./grammar-operations.ts";
+import { commandsOf, type Start, withAddress, withPlace } from "./grammar-parts.ts";
 import { count, oneOf, port, seconds, wholeNumber } from "./option-values.ts";
-import { DEFAULT_DIR } from "./place.ts";
-import type { Printer } from "./view/printer.ts";
-
-type Start = <Options>(
-  command: (options: Options, printer: Printer) => Promise<ExitCode>,
-  options: Options,
-) => Promise<void>;
 
 /** Declares each command with its arguments and help. Each imports its own code, so that none waits for another's. */
 export function addCommands(program: Command, start: Start): void {
-  const command = (name: string, description: string, examples: string[]): Command =>
-    program
-      .command(name)
-      .description(description)
-      .addHelpText("after", `\nExamples:\n${examples.map((example) => `  ${example}`).join("\n")}`);
+  const command = commandsOf(program);
+
+  command("init", "start a project that runs with no key", [
+    "safepoint init my-agent",
+    "safepoint init --from ../safepoint-0.1.0.tgz",
+  ])
+    .argument("[folder]", "where; the current one by default. Nothing in it is overwritten")
+    .option("--from <source>", "depend on this clone, tarball or git URL of Safepoint (default: this copy)")
+    .action(async (folder, flags) => start((await import("./commands/init.ts")).init, { folder, ...flags }));
 
   const demo = command("demo", "play four scripted scenes, or chat with a real model", [
     "safepoint demo",
@@ -32,10 +30,11 @@ export function addCommands(program: Command, start: Start): void {
 
   const serve = command("serve", "run the agents that a module exports", [
     "safepoint serve agent.ts",
-    "safepoint serve agent.ts --inspect",
+    "safepoint serve agent.ts --watch --inspect",
     "safepoint serve agent.ts --nats nats://127.0.0.1:4222 --namespace staging",
   ])
     .argument("<module>", "a .ts or .js file")
+    .option("--watch", "load it again when it, a file that it imports or .env is saved")
     .action(async (module, flags) =>
       start((await import("./commands/serve.ts")).serve, { module, ...flags }),
     );
@@ -98,6 +97,8 @@ export function addCommands(program: Command, start: Start): void {
       start((await import("./commands/history.ts")).history, { kind, name, ...flags }),
     );
 
+  addOperations(program, start);
+
   const inspect = command("inspect", "serve a live page of the agents on NATS", [
     "safepoint inspect --nats nats://127.0.0.1:4222",
     "safepoint inspect --nats nats://127.0.0.1:4222 --port 7070 --read-only",
@@ -153,10 +154,9 @@ const CHAT_KEYS = `
 In the chat:
   Esc, Ctrl-C     halt a working agent
   Ctrl-D          leave; so does Ctrl-C when the agent is idle
-  /queue <text>   force a strategy; also /parallel, /preempt, /cancel and /record`;
-
-const withAddress = (command: Command): Command =>
-  command.argument("<kind>", "the name of the agent's definition").argument("<name>", "the agent's own name");
+  /queue <text>   force a strategy; also /parallel, /preempt, /cancel and /record
+  /approve, /deny, /answer   respond to what waits for you
+  /help           list all of these`;
 
 const withEvent = (command: Command, text: string): Command =>
   withAddress(command)
@@ -175,16 +175,6 @@ const withInspector = (command: Command): Command =>
         .argParser(port)
         .implies({ inspect: true }),
     );
-
-const withPlace = (command: Command): Command =>
-  command
-    .optionsGroup("Bus Options:")
-    .option("--dir <folder>", `use the bus on disk in this folder (default: ${DEFAULT_DIR})`)
-    .addOption(
-      new Option("--nats <url>", "use NATS; commas part several servers (env: NATS_URL)").conflicts("dir"),
-    )
-    .option("--namespace <name>", "the prefix of the NATS subjects and streams")
-    .option("--creds <file>", "a NATS credentials file");
 
 /** Not read from its schema, which would make `--help` load zod. */
 const STRATEGIES: readonly Strategy[] = ["cancel", "preempt", "queue", "parallel", "record"];

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { loadEnvFile } from "./env-file.ts";
 import { EXIT } from "./failure.ts";
 import { run } from "./program.ts";
 
@@ -11,6 +12,7 @@ for (const stream of streams) {
   });
 }
 
+loadEnvFile();
 const code = await run(process.argv.slice(2));
 // A user's module may hold the process open, so it must exit; and exiting drops what a pipe has not yet taken.
 await Promise.all(streams.map((stream) => new Promise((resolve) => stream.write("", resolve))));

@@ -9,7 +9,7 @@ import type { RuntimeOptions } from "../actors/runtime.ts";
 import { messageOf } from "../base/error.ts";
 import { CommandError } from "./failure.ts";
 
-type Exported = Partial<RuntimeOptions> & { agents: readonly AgentDefinition[] };
+export type Exported = Partial<RuntimeOptions> & { agents: readonly AgentDefinition[] };
 
 const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null;
@@ -23,8 +23,8 @@ const isAgent = (value: unknown): value is AgentDefinition =>
   (typeof value.model === "function" || (isObject(value.model) && "generate" in value.model));
 
 /** Runs a user's module, and gathers the agents and the runtime options that it exports. */
-export async function loadModule(file: string): Promise<Exported> {
-  const values = await exportsOf(file);
+export async function loadModule(file: string, query = ""): Promise<Exported> {
+  const values = await exportsOf(file, query);
   const [options, ...more] = values.filter(isOptions);
   if (more.length > 0) throw new CommandError("bad_module", `${file} exports { agents } twice. Keep one.`);
   const agents = [...new Set([...(options?.agents ?? []), ...values.flat().filter(isAgent)])];
@@ -34,31 +34,35 @@ export async function loadModule(file: string): Promise<Exported> {
 }
 
 /** Runs a user's module, and gives each value that it exports, once. */
-export const exportsOf = async (file: string): Promise<unknown[]> => [
-  ...new Set(valuesOf(await importFile(file))),
+export const exportsOf = async (file: string, query = ""): Promise<unknown[]> => [
+  ...new Set(valuesOf(await importFile(file, query))),
 ];
 
-async function importFile(file: string): Promise<Record<string, unknown>> {
+async function importFile(file: string, query: string): Promise<Record<string, unknown>> {
   const path = resolve(file);
   if (!existsSync(path)) throw new CommandError("bad_module", `There is no file ${path}.`);
   registerTsx();
   try {
-    return await import(pathToFileURL(path).href);
+    return await import(pathToFileURL(path).href + query);
   } catch (error) {
     throw new CommandError("bad_module", `Cannot load ${file}: ${messageOf(error)}${whereThrown(error)}`);
   }
 }
 
+let isRegistered = false;
+
 /**
  * The module must share our copy of Safepoint, or the runtime would not know its errors' codes. `tsImport`
  * would load a second one, and so would tsx's `require` hook, which compiles every ES module to CommonJS.
  */
-function registerTsx(): void {
+export function registerTsx(onImport?: (url: string) => void): void {
+  if (isRegistered) return;
+  isRegistered = true;
   const ours = fileURLToPath(new URL("..", import.meta.url));
   const { extensions } = createRequire(import.meta.url);
   const native = extensions[".js"];
   registerCommonJs();
-  registerEsm();
+  registerEsm({ onImport });
   const compiling = extensions[".js"];
   extensions[".js"] = (module, file) => (file.startsWith(ours) ? native : compiling)(module, file);
 }

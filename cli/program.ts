@@ -7,6 +7,7 @@ import { createPrinter, type Printer, warn } from "./view/printer.ts";
 const OVERVIEW = `
 Examples:
   safepoint demo
+  safepoint init my-agent
   safepoint serve agent.ts
   safepoint chat assistant alice
   safepoint send assistant alice --wait "What is on today?"
@@ -14,8 +15,8 @@ Examples:
 Exit codes:
   0  success
   1  any other failure
-  2  a usage error, a bad event or an unknown kind
-  3  the event did not settle as answered, or not in time
+  2  a usage error, a bad event, or an unknown kind or agent
+  3  the event did not settle as answered, or a wait ran out
   4  the bus is unreachable, locked or has no server`;
 
 /** Runs one command line. */

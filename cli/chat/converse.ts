@@ -1,7 +1,7 @@
 import { Console } from "node:console";
 import { Writable } from "node:stream";
 import { EXIT, type ExitCode } from "../failure.ts";
-import type { CommandHandle } from "../local/server.ts";
+import type { CommandHandle } from "../local/protocol.ts";
 import { stopOnSignal } from "../signals.ts";
 import type { Printer } from "../view/printer.ts";
 import { chatLive } from "./live.ts";

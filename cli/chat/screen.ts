@@ -1,21 +1,9 @@
-import { createInterface, type Interface, type Key } from "node:readline";
+import { createInterface } from "node:readline";
 import { PassThrough } from "node:stream";
 import type { ReadStream, WriteStream } from "node:tty";
-import { type Line, printable, render } from "../view/line.ts";
-
-export interface Keys {
-  line(text: string): void;
-  escape(): void;
-  /** Ctrl-C. */
-  interrupt(): void;
-  /** Ctrl-D on an empty line, or the end of the input. */
-  end(): void;
-}
-
-const PROMPT = "> ";
-
-/** How long an Esc waits for the rest of an arrow key. */
-const ESCAPE_MS = 50;
+import { type Line, render } from "../view/line.ts";
+import { untab } from "../view/wrap.ts";
+import { Editor, type Keys } from "./editor.ts";
 
 const up = (rows: number): string => (rows > 0 ? `\x1b[${rows}A` : "");
 const toColumn = (column: number): string => `\x1b[${column + 1}G`;
@@ -25,7 +13,7 @@ const ERASE_FROM_THIS_ROW = `${toColumn(1)}\x1b[J${toColumn(0)}\x1b[K`;
 
 /**
  * A scrolling transcript above a footer that is redrawn on each change. The footer has some live lines, and the line
- * being typed. `readline` edits that line but never draws it, since it cannot share a terminal.
+ * being typed.
  */
 export class Screen {
   readonly #input: ReadStream;
@@ -33,7 +21,7 @@ export class Screen {
   /** Used only to measure text. Only `readline` knows how wide text is, and it reveals that only for a prompt. */
   readonly #page = Object.assign(new PassThrough(), { columns: 0 });
   readonly #ruler = createInterface({ input: new PassThrough(), output: this.#page, terminal: true });
-  #editor: Interface | undefined;
+  #editor: Editor | undefined;
   #stopListening = (): void => {};
   #printed: string[] = [];
   #live: readonly Line[] = [];
@@ -48,22 +36,20 @@ export class Screen {
 
   open(keys: Keys): void {
     const redraw = (): void => this.#redraw();
-    const press = (_: unknown, key: Key): void => {
-      if (key.name === "escape") keys.escape();
-      // `readline` has suspended the process by now, and the shell has written below the foot.
-      if (key.ctrl && key.name === "z") this.#drawn = "";
+    const suspend = (): void => {
+      // The shell has written below the foot.
+      this.#drawn = "";
       redraw();
     };
-    const editor = createInterface({ input: this.#input, terminal: true, escapeCodeTimeout: ESCAPE_MS });
-    editor.on("line", keys.line).on("SIGINT", keys.interrupt).on("close", keys.end);
-    editor.on("SIGCONT", () => editor.resume());
-    this.#editor = editor;
-    this.#input.on("keypress", press);
+    this.#editor = new Editor({ input: this.#input, output: this.#output }, { ...keys, redraw, suspend });
     this.#output.on("resize", redraw);
-    this.#stopListening = () => {
-      this.#input.off("keypress", press);
-      this.#output.off("resize", redraw);
-    };
+    this.#stopListening = () => this.#output.off("resize", redraw);
+  }
+
+  /** While this is on, a line is typed without echo. A line that has been begun stays as it was. */
+  hideInput(hidden: boolean): void {
+    this.#editor?.hide(hidden);
+    this.#redraw();
   }
 
   /** Adds to the transcript. */
@@ -100,15 +86,17 @@ export class Screen {
     this.#output.write(erase + transcript.join("") + (this.#editor ? this.#foot(this.#editor) : ""));
   }
 
-  #foot({ line, cursor }: Interface): string {
-    const typed = (end?: number): string => PROMPT + untab(printable(line.slice(0, end)));
+  #foot(editor: Editor): string {
+    // Each character may be two columns wide, so both sides of the cursor together fill half a screen at most.
+    const { before, after } = editor.view(Math.ceil(((this.#output.rows || 24) * this.#columns) / 8));
+    const typed = before + after;
     // The cursor cannot climb above the top row, so nothing that scrolls past it could be erased.
-    const live = this.#lastRows((this.#output.rows || 24) - this.#measure(typed()).rows - 1);
-    this.#drawn = live + typed(cursor);
-    const end = this.#measure(live + typed());
+    const live = this.#lastRows((this.#output.rows || 24) - this.#measure(typed).rows - 1);
+    this.#drawn = live + before;
+    const end = this.#measure(live + typed);
     const at = this.#measure(this.#drawn);
     // A terminal leaves a full row only when another character comes.
-    return live + typed() + (end.cols === 0 ? " " : "") + up(end.rows - at.rows) + toColumn(at.cols);
+    return live + typed + (end.cols === 0 ? " " : "") + up(end.rows - at.rows) + toColumn(at.cols);
   }
 
   /** As much of the end of the live lines as fits in so many rows. */
@@ -138,6 +126,3 @@ export class Screen {
     return this.#ruler.getCursorPos();
   }
 }
-
-/** A tab does not wrap as other characters do. */
-const untab = (text: string): string => text.replaceAll("\t", "    ");

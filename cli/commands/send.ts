@@ -1,5 +1,4 @@
 import { randomUUID } from "node:crypto";
-import { buffer } from "node:stream/consumers";
 import type { Envelope } from "../../actors/client/envelope.ts";
 import { messageOf } from "../../base/error.ts";
 import { parseJson } from "../../base/json.ts";
@@ -7,9 +6,10 @@ import { explain } from "../../base/validation.ts";
 import { envelopeSchema } from "../../bus/envelope.ts";
 import type { Strategy } from "../../machines/event.ts";
 import type { Outcome } from "../../machines/output.ts";
-import { type Target, withAgent } from "../connect.ts";
+import { type Target, withAnyAgent } from "../connect.ts";
 import { CommandError, EXIT, type ExitCode } from "../failure.ts";
-import type { CommandHandle } from "../local/server.ts";
+import type { CommandHandle } from "../local/protocol.ts";
+import { pipedText } from "../prompt.ts";
 import { type Printer, warn } from "../view/printer.ts";
 
 interface EventOptions extends Target {
@@ -33,11 +33,11 @@ export async function send(options: SendOptions, printer: Printer): Promise<Exit
   const event = toEvent(await textIn(options.words), options);
   const { id } = event;
   if (!options.wait) {
-    await withAgent(options, (agent) => agent.send(event));
+    await withAnyAgent(options, (agent) => agent.send(event));
     printer.print({ id }, { text: id });
     return EXIT.ok;
   }
-  const { status, text } = await withAgent(options, (agent) => ask(agent, event, options.timeout));
+  const { status, text } = await withAnyAgent(options, (agent) => ask(agent, event, options.timeout));
   const answered = status === "answered";
   printer.print({ id, status, text }, answered ? { text } : undefined);
   if (!answered && !printer.json) warn(`The event settled as ${status}. ${text}`.trim());
@@ -47,7 +47,7 @@ export async function send(options: SendOptions, printer: Printer): Promise<Exit
 export async function interrupt(options: EventOptions, printer: Printer): Promise<ExitCode> {
   // A halt must not wait for a script's stdin, or swallow it.
   const event = toEvent(options.envelope ? await textIn(options.words) : options.words.join(" "), options);
-  const { id } = await withAgent(options, (agent) => agent.interrupt(event));
+  const { id } = await withAnyAgent(options, (agent) => agent.interrupt(event));
   printer.print({ id }, { text: id });
   return EXIT.ok;
 }
@@ -66,12 +66,7 @@ async function ask(agent: CommandHandle, event: Event, seconds: number | undefin
 async function textIn(words: string[]): Promise<string> {
   if (words.length > 0) return words.join(" ");
   if (process.stdin.isTTY) throw new CommandError("usage", "Give the text as arguments, or pipe it in.");
-  const bytes = await buffer(process.stdin);
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r?\n$/, "");
-  } catch {
-    throw new CommandError("invalid_event", "The input is not UTF-8 text.");
-  }
+  return pipedText();
 }
 
 function toEvent(text: string, options: EventOptions): Event {

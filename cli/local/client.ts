@@ -1,37 +1,41 @@
 import { type IncomingMessage, request } from "node:http";
-import { createInterface } from "node:readline";
+import { pipeline } from "node:stream/promises";
 import type { Envelope, SendOptions } from "../../actors/index.ts";
 import type { Address } from "../../base/address.ts";
 import type { Delta, Output } from "../../machines/output.ts";
-import { CommandError, stoppedError } from "../failure.ts";
+import { CommandError, notRunningError, stoppedError } from "../failure.ts";
+import { readJsonLines, toJsonLine } from "../json-lines.ts";
 import { HOST, readCard } from "./card.ts";
-import type { CommandHandle, Method, Reply } from "./server.ts";
+import type { CommandHandle, CommandRuntime, Method, Reply } from "./protocol.ts";
 
-interface Call {
+interface Call extends Partial<Address> {
   method: Method;
   event?: unknown;
   options?: object | undefined;
   signal?: AbortSignal | undefined;
+  /** More lines of the request. */
+  records?: Iterable<unknown> | AsyncIterable<unknown>;
 }
 
-/** A handle to an agent of the `safepoint serve` that has this folder. What it sends must have a JSON form. */
-export function localHandle(dir: string, address: Address): CommandHandle {
-  const remedy = "Start one with: safepoint serve <module>";
-  const notRunning = new CommandError("not_running", `A server is not running in ${dir}. ${remedy}`);
+/** The runtime of the process that has this folder open. What it is sent must have a JSON form. */
+export function localRuntime(dir: string): CommandRuntime {
+  const notRunning = notRunningError(dir);
   const card = readCard(dir);
   if (!card) throw notRunning;
   const server = { host: HOST, port: card.port, headers: { authorization: `Bearer ${card.token}` } };
   let previous: Promise<unknown> = Promise.resolve();
 
   /** Each call waits until the server has begun the one before, so that calls keep their order. */
-  function begin({ signal, ...call }: Call): Promise<IncomingMessage> {
+  function begin({ signal, records = [], ...call }: Call): Promise<IncomingMessage> {
     const post = (): Promise<IncomingMessage> =>
       new Promise((resolve, reject) => {
-        request({ ...server, method: "POST", agent: false, signal }, (response) =>
+        const sending = request({ ...server, method: "POST", agent: false, signal }, (response) =>
           response.statusCode === 200 ? resolve(response) : reject(notRunning),
-        )
-          .on("error", () => reject(notRunning))
-          .end(JSON.stringify({ ...address, ...call }));
+        ).on("error", () => reject(notRunning));
+        pipeline(async function* () {
+          yield toJsonLine(call);
+          for await (const record of records) yield toJsonLine(record);
+        }, sending).catch(() => reject(notRunning));
       });
     const begun = previous.then(post);
     previous = begun.catch(() => {});
@@ -43,18 +47,51 @@ export function localHandle(dir: string, address: Address): CommandHandle {
     throw call.signal?.aborted ? call.signal.reason : stoppedError();
   }
 
+  function agent(kind: string, name: string): CommandHandle {
+    const address = { kind, name };
+    const calling =
+      (method: Method) =>
+      <Value>(options?: object) =>
+        one<Value>({ ...address, method, options });
+    return {
+      address,
+      send: (event, options) => one({ ...address, method: "send", event, options }),
+      interrupt: (event, options) => one({ ...address, method: "interrupt", event, options }),
+      ask: <Result>(
+        event: string | Envelope,
+        { signal, ...options }: SendOptions & { signal?: AbortSignal } = {},
+      ) => one<Result>({ ...address, method: "ask", event, options, signal }),
+      outputs: ({ signal, ...options } = {}) =>
+        valuesIn<Output | Delta>(begin({ ...address, method: "outputs", options, signal }), signal),
+      export: () => valuesIn(begin({ ...address, method: "export" })),
+      status: calling("status"),
+      history: calling("history"),
+      inbox: calling("inbox"),
+      mark: calling("mark"),
+      answer: calling("answer"),
+      approve: calling("approve"),
+      resume: calling("resume"),
+      reset: calling("reset"),
+      delete: calling("delete"),
+    };
+  }
+
   return {
-    address,
-    send: (event, options) => one({ method: "send", event, options }),
-    interrupt: (event, options) => one({ method: "interrupt", event, options }),
-    ask: <Result>(
-      event: string | Envelope,
-      { signal, ...options }: SendOptions & { signal?: AbortSignal } = {},
-    ) => one<Result>({ method: "ask", event, options, signal }),
-    status: () => one({ method: "status" }),
-    history: (options) => one({ method: "history", options }),
-    outputs: ({ signal, ...options } = {}) =>
-      valuesIn<Output | Delta>(begin({ method: "outputs", options, signal }), signal),
+    agent,
+    find: (options) => one({ method: "find", options }),
+    health: (options) => one({ method: "health", options }),
+    export: (options) => valuesIn(begin({ method: "export", options })),
+    async import(given) {
+      const unreadable = new AbortController();
+      async function* records(): AsyncGenerator<unknown> {
+        try {
+          yield* given;
+        } catch (error) {
+          unreadable.abort(error);
+        }
+      }
+      return one({ method: "import", records: records(), signal: unreadable.signal });
+    },
   };
 }
 
@@ -67,8 +104,7 @@ async function* valuesIn<Value>(
   try {
     response = await begun;
     if (response.destroyed) return;
-    for await (const line of createInterface({ input: response })) {
-      const reply: Reply = JSON.parse(line);
+    for await (const reply of readJsonLines(response) as AsyncIterable<Reply>) {
       if ("error" in reply) throw new CommandError(reply.error.code, reply.error.message);
       yield reply.value as Value;
     }

@@ -2,38 +2,20 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { json } from "node:stream/consumers";
-import { pipeline } from "node:stream/promises";
-import { z } from "zod";
-import type { AgentHandle } from "../../actors/client/handle.ts";
-import type { Runtime } from "../../actors/runtime.ts";
+import { finished, pipeline } from "node:stream/promises";
+import type { z } from "zod";
 import { isSameSecret } from "../../base/masking/same-secret.ts";
 import { readRequest } from "../../base/validation.ts";
-import { type CommandFailure, failureOf } from "../failure.ts";
-import { printable } from "../view/line.ts";
+import { failureOf } from "../failure.ts";
+import { readJsonLines, toJsonLine } from "../json-lines.ts";
 import { HOST, leaveCard } from "./card.ts";
-
-/** The handle checks `event` and `options`, as it does for any caller. */
-const callSchema = z.object({
-  kind: z.string(),
-  name: z.string(),
-  method: z.enum(["send", "interrupt", "ask", "status", "history", "outputs"]),
-  event: z.union([z.string(), z.looseObject({})]).optional(),
-  options: z.looseObject({}).optional(),
-});
-export type Method = z.infer<typeof callSchema>["method"];
-
-/** As much of a handle as the commands use. */
-export type CommandHandle = Pick<AgentHandle, "address" | Method>;
-
-/** One line of a response. `outputs` sends many, and any other method sends one. */
-export type Reply = { value: unknown } | { error: CommandFailure };
+import { type CommandRuntime, callSchema } from "./protocol.ts";
 
 /**
  * Offers a runtime's handles to this user's other processes, since a bus on disk belongs to one.
  * A response's headers say that the handle's method has been called. Returns a function that stops it.
  */
-export async function offerLocally(runtime: Runtime, dir: string): Promise<() => void> {
+export async function offerLocally(runtime: CommandRuntime, dir: string): Promise<() => void> {
   const token = randomBytes(32).toString("hex");
 
   async function answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -42,20 +24,24 @@ export async function offerLocally(runtime: Runtime, dir: string): Promise<() =>
     }
     const hangUp = new AbortController();
     response.on("close", () => hangUp.abort());
-    const body = await json(request).catch(() => undefined);
+    const lines = readJsonLines(request.iterator({ destroyOnReturn: false }));
+    const first = await lines.next().catch(() => undefined);
     await pipeline(async function* () {
       try {
-        const call = readRequest(callSchema, body);
-        const values = invoke(runtime.agent(call.kind, call.name), call, hangUp.signal);
+        const call = readRequest(callSchema, first?.value);
+        const values = invoke(runtime, call, { lines, signal: hangUp.signal });
         response.flushHeaders();
-        for await (const value of values) yield lineOf({ value });
+        for await (const value of values) yield toJsonLine({ value });
       } catch (error) {
-        yield lineOf({ error: failureOf(error) });
+        yield toJsonLine({ error: failureOf(error) });
+        // A client that is still sending would get a broken pipe in place of the error.
+        await lines.return(undefined);
+        await finished(request.resume());
       }
     }, response);
   }
 
-  const server = createServer((request, response) => {
+  const server = createServer({ requestTimeout: 0 }, (request, response) => {
     answer(request, response).catch(() => response.destroy());
   });
   await once(server.listen(0, HOST), "listening");
@@ -72,24 +58,28 @@ export async function offerLocally(runtime: Runtime, dir: string): Promise<() =>
   };
 }
 
-/** `readline` ends a line at U+2028 too, which `JSON.stringify` leaves as it is. */
-const lineOf = (reply: Reply): string => `${printable(JSON.stringify(reply))}\n`;
-
 function invoke(
-  agent: CommandHandle,
-  { method, event = {}, options }: z.infer<typeof callSchema>,
-  signal: AbortSignal,
+  runtime: CommandRuntime,
+  call: z.infer<typeof callSchema>,
+  { lines, signal }: { lines: AsyncIterable<unknown>; signal: AbortSignal },
 ): AsyncIterable<unknown> | [Promise<unknown>] {
+  if (call.kind === undefined) {
+    if (call.method === "export") return runtime.export(call.options);
+    return [call.method === "import" ? runtime.import(lines) : runtime[call.method](call.options)];
+  }
+  const { kind, name, method, event = {}, options } = call;
+  const agent = runtime.agent(kind, name);
   switch (method) {
     case "send":
     case "interrupt":
       return [agent[method](event, options)];
     case "ask":
       return [agent.ask(event, { ...options, signal })];
-    case "status":
-    case "history":
-      return [agent[method](options)];
     case "outputs":
       return agent.outputs({ ...options, signal });
+    case "export":
+      return agent.export();
+    default:
+      return [agent[method](options as never)];
   }
 }

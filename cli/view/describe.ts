@@ -1,7 +1,11 @@
+import type { Address } from "../../base/address.ts";
+import type { InboxItem } from "../../base/inbox-item.ts";
 import type { HistoryMessage } from "../../bus/history.ts";
 import { type AgentEvent, isFromUser, textOf } from "../../machines/event.ts";
 import type { Delta, Output } from "../../machines/output.ts";
-import type { Line } from "./line.ts";
+import type { OpenQuestion } from "../../machines/relay.ts";
+import { isPrompt } from "../../plugins/messaging/index.ts";
+import { type Line, oneLine } from "./line.ts";
 
 type OutputOf<Type> = Extract<Output, { type: Type }>;
 
@@ -42,6 +46,7 @@ export function describeSaid(said: {
 
 function describeEvent(event: Omit<AgentEvent, "content">, text: string): Line {
   if (isFromUser(event)) return describeTyped(text);
+  if (event.task && event.source.type === "user") return { ...describeTyped(text), label: "answer" };
   const channel = event.channel === undefined ? "" : ` on ${event.channel}`;
   return { label: "event", text: `${event.source.type}${channel}: ${text}`, color: "blue" };
 }
@@ -51,11 +56,38 @@ function describeCall({ name, status, text }: Pick<OutputOf<"tool">, "name" | "s
   return { label: "tool", text: gist(`${name} ${CALL_STATUS_TEXT[status](text)}`), color };
 }
 
-function describeApproval(call: Omit<OutputOf<"approval">, "v" | "seq" | "type">): Line {
-  const asker = call.agent ? ` in ${call.agent.kind} ${call.agent.name}` : "";
-  const text = `${call.name} ${gist(call.arguments)}${asker}. ${call.reason}`;
+export const nameOf = ({ kind, name }: Address): string => oneLine(`${kind} ${name}`);
+
+export type Approval = Pick<OutputOf<"approval">, "callId" | "name" | "arguments" | "reason" | "agent">;
+
+/** With all of the arguments, since a person decides by them. */
+export function describeApproval(call: Approval): Line {
+  const asker = call.agent ? ` in ${nameOf(call.agent)}` : "";
+  const text = `${call.name} ${call.arguments}${asker}. ${call.reason}`;
   return { label: "approval", text, note: call.callId, color: "yellow" };
 }
+
+export function describeQuestion({ id, text, secret, options = [], agent }: OpenQuestion): Line {
+  const unnamed = options.filter((option) => !text.includes(option)).map((option) => `- ${option}`);
+  const note = [id, secret && "secret", agent && `from ${nameOf(agent)}`].filter(Boolean).join(", ");
+  return { label: "question", text: [text, ...unnamed].join("\n"), note, color: "yellow" };
+}
+
+export function describeInboxItem({ question, ...item }: InboxItem): Line {
+  if (question) return describeQuestion({ ...item, ...question });
+  const { title, text, urgency, attachments = [] } = item;
+  const files = attachments.length > 0 && `${attachments.length} attached`;
+  const note = [urgency === "urgent" && urgency, files].filter(Boolean).join(", ");
+  const whole = title && !text.startsWith(title) ? `${title}\n${text}` : text;
+  return { label: "message", text: whole, note, color: "green" };
+}
+
+/** Each change of a message is an output too, and one that asks for approval only repeats the `approval` output. */
+export const isNewMessage = (item: InboxItem): boolean =>
+  item.state === "sent" &&
+  item.deliveries.length === 0 &&
+  !item.ended &&
+  (!!item.question || !isPrompt(item));
 
 function describeDecision({ name, approved, cause, by, reason }: OutputOf<"decision">): Line {
   const outcome = cause === "decided" ? (approved ? "approved" : "denied") : cause;
@@ -102,6 +134,10 @@ export function describeUpdate(update: Output | Delta): Line | undefined {
       return describeApproval(update);
     case "decision":
       return describeDecision(update);
+    case "outgoing":
+      return isNewMessage(update.message) ? describeInboxItem(update.message) : undefined;
+    case "reset":
+      return { label: "reset", text: "The model has forgotten all before this.", color: "red" };
     case "rewind":
       return { label: "rewind", text: `back to before ${update.before}`, color: "red" };
     case "stopped":

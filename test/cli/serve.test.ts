@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { expect, test } from "vitest";
+import { safepoint } from "./in-process.ts";
 import { useBuild } from "./project.ts";
 
 const project = useBuild();
@@ -124,4 +125,57 @@ test.each([
   const { run, path } = project({ files: source && { "bad.ts": source } });
   expect(await run("serve bad.ts")).toMatchObject({ code: 1, stderr: expect.stringMatching(message) });
   expect(existsSync(path(".safepoint"))).toBe(false);
+});
+
+test("serve logs a failed turn, and watch opens with what waits", async () => {
+  const { serve, start, path } = project();
+  const server = await serve();
+  const send = (args) => safepoint(`send echo alice --dir ${path(".safepoint")} ${args}`);
+  await send("--wait fail");
+  await server.printed("safepoint: echo alice failed (model_auth): The key is wrong.\n");
+
+  await send("pay");
+  const watch = start("watch echo alice");
+  await watch.printed("approval");
+  await safepoint(`approve echo alice --dir ${path(".safepoint")}`);
+  await watch.printed("Heard: paid");
+  expect(watch.stdout.match(/approval +pay/g)).toHaveLength(1);
+});
+
+test("with no server, a command runs the last module for its own agent and no other", async () => {
+  const { serve, run, path } = project();
+  const server = await serve();
+  const local = (args) => safepoint(`${args} --dir ${path(".safepoint")}`);
+  await local("send echo alice pay");
+  await local("send echo bob work");
+  await server.printed("work has started");
+  await expect.poll(async () => (await local("list --need approval")).stdout).toContain("alice");
+  await server.kill("SIGKILL");
+
+  expect(await local("approve echo alice")).toMatchObject({
+    code: 4,
+    stderr: expect.stringContaining("--module"),
+  });
+  expect(await run("approve echo alice")).toMatchObject({ code: 0, stderr: "" });
+  expect((await local("history echo alice")).stdout).toContain("Heard: paid");
+  expect(await run("delete echo alice --yes --module agent.ts")).toMatchObject({ code: 0, stderr: "" });
+  expect((await local("list")).stdout).toBe("tool-running  echo bob\n");
+  await (await serve()).printed("work has started");
+});
+
+test("resume has a parked agent go on", async () => {
+  const { serve, run, path } = project({
+    files: {
+      "fragile.ts": 'import echo from "./agent.ts"; export default { ...echo, limits: { recoveries: 0 } };',
+    },
+  });
+  const local = (args) => safepoint(`${args} --dir ${path(".safepoint")}`);
+  const first = await serve("fragile.ts");
+  await local("send echo alice work");
+  await first.printed("work has started");
+  await first.kill("SIGKILL");
+  await (await serve("fragile.ts")).printed("failed (parked)");
+  await expect.poll(async () => (await local("status echo alice")).stdout).toMatch(/^parked/m);
+  expect((await local("resume echo alice")).stdout).toBe("echo alice has resumed.\n");
+  expect((await run("send echo alice --wait hi")).code).toBe(0);
 });

@@ -1,13 +1,14 @@
 import { PassThrough, Writable } from "node:stream";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: it reads control sequences
-const TOKEN = /\x1b\[(\d*)([A-Za-z])|./gsu;
+const TOKEN = /\x1b\[(\??\d*)([A-Za-z])|./gsu;
 const WIDE = /[\p{Script=Han}\p{Script=Hiragana}]/u;
 
 /** Streams that behave as a small terminal does. It throws on any sequence that a chat has no need of. */
 export function terminal({ columns = 100, rows = 24 } = {}) {
   const grid = [[]];
   let [x, y] = [0, 0];
+  let marksPastes = false;
 
   function newLine() {
     [x, y] = [0, y + 1];
@@ -15,7 +16,8 @@ export function terminal({ columns = 100, rows = 24 } = {}) {
   }
 
   function obey([token, count, command]) {
-    if (command === "A") y = Math.max(y - Number(count), grid.length - rows, 0);
+    if (count === "?2004") marksPastes = command === "h";
+    else if (command === "A") y = Math.max(y - Number(count), grid.length - rows, 0);
     else if (command === "G") x = Number(count) - 1;
     else if (command === "K" || command === "J") {
       grid[y].splice(x);
@@ -40,6 +42,8 @@ export function terminal({ columns = 100, rows = 24 } = {}) {
     input,
     output,
     type: (keys) => input.write(keys),
+    paste: (text) => input.write(marksPastes ? `\x1b[200~${text}\x1b[201~` : text),
+    marksPastes: () => marksPastes,
     /** All that it shows, with what has scrolled away. */
     text: () => lines().join("\n").trimEnd(),
     beforeCursor: () => grid[y].slice(0, x).join(""),

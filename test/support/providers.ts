@@ -3,9 +3,11 @@ import { expect, onTestFinished } from "vitest";
 import { geminiServer } from "../models/gemini-server.ts";
 
 /** A local server for each provider, with the variables that choose it. Each answers every call with `text`. */
-export async function providerServers(text) {
+export async function providerServers(text, name = "test") {
   const model = { generate: async () => ({ text, calls: [] }) };
-  const [openai, anthropic] = await Promise.all([0, 1].map(() => strictServer({ models: { test: model } })));
+  const [openai, anthropic] = await Promise.all(
+    [0, 1].map(() => strictServer({ models: { test: model, [name]: model } })),
+  );
   onTestFinished(async () => {
     await Promise.all([openai.close(), anthropic.close()]);
     expect([openai.rejections, anthropic.rejections]).toEqual([[], []]);

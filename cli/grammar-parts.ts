@@ -1,0 +1,31 @@
+// What the declarations of the commands share.
+import { type Command, Option } from "commander";
+import type { ExitCode } from "./failure.ts";
+import { DEFAULT_DIR } from "./place.ts";
+import type { Printer } from "./view/printer.ts";
+
+export type Start = <Options>(
+  command: (options: Options, printer: Printer) => Promise<ExitCode>,
+  options: Options,
+) => Promise<void>;
+
+export const commandsOf =
+  (program: Command) =>
+  (name: string, description: string, examples: string[]): Command =>
+    program
+      .command(name)
+      .description(description)
+      .addHelpText("after", `\nExamples:\n${examples.map((example) => `  ${example}`).join("\n")}`);
+
+export const withAddress = (command: Command): Command =>
+  command.argument("<kind>", "the name of the agent's definition").argument("<name>", "the agent's own name");
+
+export const withPlace = (command: Command): Command =>
+  command
+    .optionsGroup("Bus Options:")
+    .option("--dir <folder>", `use the bus on disk in this folder (default: ${DEFAULT_DIR})`)
+    .addOption(
+      new Option("--nats <url>", "use NATS; commas part several servers (env: NATS_URL)").conflicts("dir"),
+    )
+    .option("--namespace <name>", "the prefix of the NATS subjects and streams")
+    .option("--creds <file>", "a NATS credentials file");
