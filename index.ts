@@ -1,6 +1,7 @@
 export * from "./actors/index.ts";
 export type { Health, HealthOptions, HealthReason } from "./bus/health.ts";
 export { type EmbeddedBusOptions, embeddedBus, memoryBus } from "./bus/local/local-bus.ts";
+export type { JetStreamPlace } from "./bus/nats/client-options.ts";
 export { type NatsBusOptions, natsBus } from "./bus/nats/nats-bus.ts";
 export type { ImportSummary } from "./bus/transfer/import.ts";
 export type { ExportRecord } from "./bus/transfer/records.ts";

@@ -132,13 +132,14 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
   const names = agents.map(({ name }) => name);
   const bus = await options.bus.connect({ clock, report, inform, kinds: names });
   const client = new Client(bus, { telemetry, clock });
+  const agentsBus = bus.forAgents ? { ...bus, ...bus.forAgents } : bus;
   const worker = {
     clock,
-    bus: bus.forAgents ? { ...bus, ...bus.forAgents } : bus,
+    bus: agentsBus,
     inspect,
     telemetry,
     report,
-    budgets: new TenantBudgets(bus, { clock, report }),
+    budgets: new TenantBudgets(agentsBus, { clock, report }),
     crashLoopGuard: new CrashLoopGuard(),
     idleCache: new IdleCache(),
     knownSecrets: new KnownSecrets(),
@@ -160,7 +161,7 @@ export async function startRuntime(options: RuntimeOptions, extensions: Extensio
     ...directory,
     clock,
     signal: closing.signal,
-    shared: worker.bus.shared,
+    shared: agentsBus.shared,
     groups: bus.groups,
     limitsOf,
     report,

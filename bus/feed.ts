@@ -142,7 +142,8 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
     for (let limit = PAGE; limit === PAGE && !this.#ended; ) {
       const after = this.#last ?? 0;
       limit = Math.min(PAGE, through - after);
-      const page = limit > 0 ? await bus.outputs(agent, { after, limit }) : [];
+      // A reader who is already following waits through an outage for as long as an agent does.
+      const page = limit > 0 ? await (bus.forAgents?.outputs ?? bus.outputs)(agent, { after, limit }) : [];
       for (const output of page) if (!this.#ended && this.#fresh(output)) yield output;
       if (page.length < limit) break;
     }

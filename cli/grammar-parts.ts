@@ -28,4 +28,9 @@ export const withPlace = (command: Command): Command =>
       new Option("--nats <url>", "use NATS; commas part several servers (env: NATS_URL)").conflicts("dir"),
     )
     .option("--namespace <name>", "the prefix of the NATS subjects and streams")
-    .option("--creds <file>", "a NATS credentials file");
+    .option("--creds <file>", "a NATS credentials file")
+    .option("--domain <name>", "the JetStream domain, such as a hub's (env: NATS_DOMAIN)")
+    .option("--api-prefix <subject>", "the prefix of an imported JetStream API (env: NATS_API_PREFIX)")
+    .option("--replicas <count>", "the copies of each NATS stream", count)
+    .option("--max-bytes <bytes>", "the size limit of each NATS stream", count)
+    .option("--storage <type>", "where new NATS streams are kept: file or memory", oneOf(["file", "memory"]));

@@ -11,7 +11,7 @@ import { onDemand } from "./local/on-demand.ts";
 import type { CommandRuntime } from "./local/protocol.ts";
 import { offerLocally } from "./local/server.ts";
 import { type Exported, loadModule } from "./module.ts";
-import { busAt, describePlace, type PlaceFlags, placeOf } from "./place.ts";
+import { busAt, describePlace, natsFlagIn, type PlaceFlags, placeOf } from "./place.ts";
 import { logger, warn } from "./view/printer.ts";
 
 /** Where a module's agents run. */
@@ -27,7 +27,7 @@ const SLOW_CLOSE_MS = 500;
 
 export async function siteOf(file: string, { bus }: Exported, flags: PlaceFlags): Promise<Site> {
   const place = placeOf(flags);
-  if (bus && (flags.nats ?? flags.namespace ?? flags.creds) !== undefined) {
+  if (bus && (flags.nats ?? natsFlagIn(flags)) !== undefined) {
     throw new CommandError("usage", `${file} exports its own bus, so it takes no NATS options.`);
   }
   return {

@@ -24,7 +24,7 @@ export async function putBlob(
   { overflow = false } = {},
 ): Promise<string> {
   const name = blobName(bytes);
-  const size = streams.largestBody;
+  const size = streams.largestStored;
   const count = Math.max(1, Math.ceil(bytes.length / size));
   const about = {
     "Safepoint-Format": String(FORMAT),

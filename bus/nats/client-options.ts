@@ -47,3 +47,32 @@ export const withClientOptions = <Shape extends z.ZodRawShape>(shape: Shape) =>
     },
     { message: "Give either servers or connection" },
   );
+
+/** Where JetStream is, if not on the servers that you connect to. Give at most one. */
+export interface JetStreamPlace {
+  /** A JetStream domain, such as that of a leaf node's hub. */
+  domain?: string;
+  /** The prefix under which this account imports JetStream's API from another. */
+  apiPrefix?: string;
+}
+
+export const jetStreamPlaceShape = {
+  domain: z
+    .string()
+    .regex(/^[^\s.*>]+$/, "expected a name with no spaces, dots or wildcards")
+    .optional(),
+  apiPrefix: z
+    .string()
+    .regex(/^([^\s.*>]+\.)*[^\s.*>]+\.?$/, 'expected one such as "JS.other.API"')
+    .optional(),
+};
+
+export const ONE_PLACE = [
+  ({ domain, apiPrefix }: JetStreamPlace): boolean => !(domain && apiPrefix),
+  "Give domain or apiPrefix, and not both",
+] as const;
+
+export const apiPrefixOf = ({ domain, apiPrefix }: JetStreamPlace): string =>
+  domain ? `$JS.${domain}.API` : (apiPrefix?.replace(/\.$/, "") ?? DEFAULT_API_PREFIX);
+
+export const DEFAULT_API_PREFIX = "$JS.API";

@@ -9,7 +9,8 @@ import { getBlob, listBlobs, listMarked, putBlob } from "./blobs.ts";
 import { natsCatalog } from "./catalog.ts";
 import { Checkup } from "./checkup.ts";
 import { natsClaims } from "./claims.ts";
-import { briefly, checkServer, dial } from "./dial.ts";
+import { apiPrefixOf } from "./client-options.ts";
+import { briefly, checkConnection, checkServer, dial } from "./dial.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { explainFailure } from "./errors.ts";
 import { FullStore } from "./full-store.ts";
@@ -26,7 +27,8 @@ import { journalAfter, listKinds, Observers, readDelta, wholeOutput } from "./ob
 import { lastOutput, readOutputs } from "./outputs.ts";
 import { callOwner, notify, subscribe } from "./owner-line.ts";
 import { Post } from "./post.ts";
-import { provision, provisionShared } from "./provision.ts";
+import { Provisioner } from "./provision.ts";
+import { checkReach } from "./reach.ts";
 import { sharedValues } from "./shared.ts";
 import { encodeJson, Streams } from "./streams.ts";
 import { startTrimmer } from "./trimmer.ts";
@@ -41,8 +43,9 @@ const OPTIONAL_VERBS = new Set(["heard", "rewind", "fork", "seed"]);
 
 export async function connectBus(options: NatsBusOptions, host: Host): Promise<BusConnection> {
   const { report } = host;
-  const { connection, namespace, replicas, retainOutputs, blockedMs, ...clientOptions } = options;
-  const nats = connection ?? (await dial(clientOptions));
+  const { connection, namespace, replicas, retainOutputs, blockedMs, ...more } = options;
+  const { maxBytes, storage, domain, apiPrefix, ...clientOptions } = more;
+  const nats = connection ? checkConnection(connection) : await dial(clientOptions);
   try {
     checkServer(nats);
   } catch (error) {
@@ -52,8 +55,12 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
   const layout = new Layout(namespace);
   const [link, fullStore] = [new Link(nats, host), new FullStore(host)];
   // A caller's requests fail once NATS is known to be down. An agent's reads wait as they do for an election.
-  const steady = await Streams.open(nats, layout, { fullStore });
+  const steady = await Streams.open(nats, layout, {
+    fullStore,
+    apiPrefix: apiPrefixOf({ domain, apiPrefix }),
+  });
   const streams = steady.failingWith(link);
+  const provisioner = new Provisioner(steady, { replicas, retainOutputs, maxBytes, storage }, host);
   const checkup = new Checkup(streams, { link, fullStore });
   // An agent's writes are retried until they are stored or the connection closes. A client's writes fail at once on a
   // full store.
@@ -73,7 +80,12 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
     if (denied?.operation === "publish") streams.requester.deny(denied.subject);
     // A worker's fetches, acknowledgements and deltas expect no reply, so this status is the only sign that they were
     // refused.
-    if (denied?.operation === "publish" && dispatchers.length > 0) {
+    // It goes without the account's limits if it may not read them.
+    if (
+      denied?.operation === "publish" &&
+      dispatchers.length > 0 &&
+      denied.subject !== `${streams.apiPrefix}.INFO`
+    ) {
       const error = explainFailure(`publish to ${denied.subject}`, new Error("Permissions violation"));
       checkup.denied(error);
       if (Date.now() - deniedAt > DENIALS_EVERY_MS) {
@@ -93,6 +105,20 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
     groups.callOwn();
     for (const listener of listeners) listener(GAP);
     for (const dispatcher of dispatchers) dispatcher.lookAtInboxes();
+  });
+
+  async function close(): Promise<void> {
+    stopWatching();
+    link.close();
+    for (const dispatcher of dispatchers) dispatcher.close();
+    await Promise.all([briefly(nats.flush(), FLUSH_TIMEOUT_MS), (await liveness)?.stop()]);
+    streams.requester.close();
+    if (!connection) await nats.close();
+  }
+
+  await checkReach(streams, { domain }).catch(async (error: unknown) => {
+    await close();
+    throw error;
   });
 
   function listen(agent: AgentKey, listener: Listener): () => void {
@@ -128,12 +154,8 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
     }
   }
 
-  const { update: updateShared, ...shared } = sharedValues(streams, () =>
-    provisionShared(streams, { replicas }),
-  );
-  const { update: agentsUpdate, ...agentsShared } = sharedValues(steady, () =>
-    provisionShared(steady, { replicas }),
-  );
+  const { update: updateShared, ...shared } = sharedValues(streams, () => provisioner.shared(streams));
+  const { update: agentsUpdate, ...agentsShared } = sharedValues(steady, () => provisioner.shared(steady));
   return {
     async publish(agent, message, fromOutbox) {
       const seq = await (fromOutbox ? agentsPost : post).send(agent, message);
@@ -188,10 +210,10 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
     blobs: (agent) => listBlobs(streams, agent),
     claim: natsClaims(streams, {
       report,
-      provision: (kind) => provision(streams, kind, { replicas, retainOutputs }),
+      provision: (kind) => provisioner.kind(kind),
     }),
     async serve(kind, worker) {
-      const inbox = await provision(streams, kind, { replicas, retainOutputs });
+      const inbox = await provisioner.kind(kind);
       liveness ??= startLiveness(streams, { blockedMs, report });
       const { worker: name } = await liveness;
       answerRequests(kind, worker);
@@ -219,13 +241,6 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
       for (const stop of stops) stop();
       for (const subscription of requests) subscription.unsubscribe();
     },
-    async close() {
-      stopWatching();
-      link.close();
-      for (const dispatcher of dispatchers) dispatcher.close();
-      await Promise.all([briefly(nats.flush(), FLUSH_TIMEOUT_MS), (await liveness)?.stop()]);
-      streams.requester.close();
-      if (!connection) await nats.close();
-    },
+    close,
   };
 }

@@ -1,4 +1,4 @@
-import { type ConnectionOptions, connect, ErrorCode, type NatsConnection } from "nats";
+import { type ConnectionOptions, connect, ErrorCode, type NatsConnection, type ServerInfo } from "nats";
 import { within } from "../../base/clock.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import { codeOf, explainFailure } from "./errors.ts";
@@ -6,11 +6,22 @@ import { codeOf, explainFailure } from "./errors.ts";
 const OLDEST_SERVER = "2.9.10";
 /** In a partition, the replicas of an older cluster come to differ. */
 const OLDEST_IN_CLUSTER = "2.10";
+/** Larger records are stored in pieces, but each needs room for its headers. */
+const LEAST_PAYLOAD = 8192;
 
 /** Connects, with defaults that suit a worker: it never stops reconnecting, and soon notices a dead server. */
 export async function dial(options: ConnectionOptions): Promise<NatsConnection> {
   const urls = [options.servers ?? []].flat().flatMap(splitList);
   const servers = urls.map((url) => url.trim().replace(/^(\w+:\/\/)?.*@/, "$1"));
+  const web = servers.find((server) => /^(ws|http)s?:\/\//i.test(server));
+  if (web) {
+    // A path or a query may hold a secret.
+    const problem = `Cannot connect to ${web.replace(/(\/\/[^/?#]*).*/, "$1")}: the NATS client speaks TCP, and not WebSocket or HTTP.`;
+    const remedy = "Give the server's client port, as in nats://host:4222 or tls://host:4222.";
+    const otherwise =
+      "If only WebSocket gets through, run a leaf node whose remote is this URL, and connect to that.";
+    throw new SafepointError("invalid_config", `${problem} ${remedy} ${otherwise}`);
+  }
   try {
     return await connect({
       name: "safepoint",
@@ -29,7 +40,11 @@ export async function dial(options: ConnectionOptions): Promise<NatsConnection> 
     const where = `NATS at ${servers.join(", ") || `port ${options.port}`}`;
     if (codeOf(cause) === ErrorCode.AuthorizationViolation)
       throw explainFailure(`connect to ${where}`, cause);
-    const remedy = "Check the address, or start a server with: nats-server -js -a 127.0.0.1";
+    // The client takes a refusal for too many connections as silence.
+    const remedy =
+      codeOf(cause) === ErrorCode.Timeout
+        ? "Check the address, and that the server and the account have connections to spare: each worker needs two."
+        : "Check the address, or start a server with: nats-server -js -a 127.0.0.1";
     throw new SafepointError("bus_unreachable", `Cannot reach ${where} (${messageOf(cause)}). ${remedy}`, {
       cause,
     });
@@ -47,11 +62,27 @@ function credentialsIn(url: string): ConnectionOptions {
   return { user: decodeURIComponent(first), pass: decodeURIComponent(second) };
 }
 
+/** The client's next major version, `@nats-io/transport-node`, has connections without JetStream and services. */
+export function checkConnection(connection: NatsConnection): NatsConnection {
+  if (typeof connection.jetstreamManager === "function") return connection;
+  const problem =
+    typeof connection.publish === "function"
+      ? 'The connection option is from @nats-io/transport-node or its like, and Safepoint uses the "nats" package, version 2.'
+      : 'The connection option is not a NATS connection. Await the connect() of the "nats" package for one.';
+  const remedy =
+    "Give servers and your credentials in its place, and Safepoint opens a connection of its own.";
+  throw new SafepointError("invalid_config", `${problem} ${remedy}`);
+}
+
+/** A lone leaf node says that it is in a cluster, which it names after itself. */
+export const isClustered = (info: ServerInfo | undefined): boolean =>
+  Boolean(info?.cluster) && info?.cluster !== info?.server_name;
+
 export function checkServer({ info }: NatsConnection): void {
   if (!info) throw new SafepointError("bus_unreachable", "The connection given to natsBus is closed.");
   const isBefore = (version: string): boolean =>
     info.version.localeCompare(version, "en", { numeric: true }) < 0;
-  if (info.cluster && isBefore(OLDEST_IN_CLUSTER)) {
+  if (isClustered(info) && isBefore(OLDEST_IN_CLUSTER)) {
     const problem = `The NATS server is version ${info.version} and in a cluster, which loses acknowledged writes in a partition.`;
     const remedy = `Upgrade every node to ${OLDEST_IN_CLUSTER} or later, or run one server with no cluster block.`;
     throw new SafepointError("bus_failed", `${problem} ${remedy}`);
@@ -60,9 +91,9 @@ export function checkServer({ info }: NatsConnection): void {
     const problem = `The NATS server is version ${info.version}. Upgrade it to ${OLDEST_SERVER} or later.`;
     throw new SafepointError("bus_failed", problem);
   }
-  // In a cluster, JetStream may run on other servers than the one that we reached.
-  if (!info.jetstream && !info.cluster) {
-    throw new SafepointError("bus_failed", "The NATS server runs without JetStream. Start it with -js.");
+  if (info.max_payload < LEAST_PAYLOAD) {
+    const problem = `The NATS server takes messages of ${info.max_payload} bytes. Raise its max_payload to ${LEAST_PAYLOAD} or more.`;
+    throw new SafepointError("bus_failed", problem);
   }
 }
 

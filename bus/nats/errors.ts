@@ -11,7 +11,10 @@ export const API = {
   nameInUse: 10058,
   noStream: 10059,
   wrongLastSequence: 10071,
+  notClustered: 10074,
+  notEnabled: 10076,
   storeFailed: 10077,
+  maxBytesRequired: 10113,
   tooManyRequests: 10167,
 } as const;
 
@@ -36,7 +39,7 @@ export function isPassing(error: unknown): boolean {
   return code === ErrorCode.Timeout || code === ErrorCode.NoResponders || code === ErrorCode.Disconnect;
 }
 
-const saidIn = (error: unknown): string =>
+export const saidIn = (error: unknown): string =>
   (error as NatsError | undefined)?.api_error?.description ?? messageOf(error);
 
 /** A stream, the account or the server has reached its limit. The same write succeeds once there is room. */
@@ -53,6 +56,14 @@ const REMEDIES: [symptom: RegExp, remedy: string][] = [
   [/permissions.violation/i, "Grant this NATS user that subject: docs/security.md lists what it needs."],
   [/authorization|authentication/i, "Check the credentials given to natsBus."],
   [/max_payload|size exceeds/i, "Send less, or raise max_payload on the server."],
+  [/number of streams/i, "Raise the account's max_streams: each kind needs five, and all share one more."],
+  [/consumers limit/i, "Raise the account's max_consumers: each kind needs two."],
+  [/max stream bytes/i, "Lower the maxBytes option of natsBus, or raise the account's limit for one stream."],
+  [/tiered limit/i, "Set the replicas option of natsBus to a number that the account has limits for."],
+  [
+    /maximum subscriptions/i,
+    "Raise that limit: a worker needs about 20 for each kind, and two for each loaded agent.",
+  ],
   [/peers|replicas/i, "Start more servers, or lower the replicas option of natsBus."],
   [/stream not found/i, "Someone has deleted it. Restore it from a backup."],
   [/overlap/i, "Another stream has these subjects. Give natsBus a namespace."],

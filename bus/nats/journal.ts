@@ -175,7 +175,7 @@ export class Journal {
       ...entry,
     };
     let body = encodeJson(record);
-    if (body.length > streams.largestBody) {
+    if (body.length > streams.largestStored) {
       const blob = await putBlob(streams, agent, encodeJson(entry.data), { overflow: true });
       body = encodeJson({ ...record, data: undefined, blob });
     }

@@ -117,5 +117,5 @@ export function watch(nats: NatsConnection, callback: (status: Status) => void):
   void (async () => {
     for await (const status of statuses) callback(status);
   })();
-  return () => (statuses as typeof statuses & { stop(): void }).stop();
+  return () => (statuses as typeof statuses & { stop?(): void }).stop?.();
 }

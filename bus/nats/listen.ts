@@ -12,7 +12,7 @@ import {
 } from "nats";
 import { SafepointError } from "../../base/error.ts";
 import type { TraceHeaders } from "../../base/trace.ts";
-import { briefly, dial } from "./dial.ts";
+import { briefly, checkConnection, dial } from "./dial.ts";
 import { API, apiCodeOf, explainFailure } from "./errors.ts";
 import { headersOf, traceIn } from "./headers.ts";
 import { watch } from "./link.ts";
@@ -23,6 +23,7 @@ export interface Source {
   group: string;
   stream?: string;
   existing: "skip" | "deliver";
+  apiPrefix: string;
   connection?: NatsConnection;
   client: ConnectionOptions;
 }
@@ -62,7 +63,7 @@ export async function listen(source: Source, listener: Listener): Promise<void> 
   });
   try {
     if (source.stream === undefined) await subscribe(nats, source, listener);
-    else await consume(await openConsumer(nats, source.stream, source), listener);
+    else await consume(await openConsumer(checkConnection(nats), source.stream, source), listener);
   } catch (error) {
     throw explainFailure(`listen to ${source.subject}`, error);
   } finally {
@@ -118,8 +119,8 @@ async function subscribe(
 }
 
 async function openConsumer(nats: NatsConnection, stream: string, source: Source): Promise<Consumer> {
-  const { subject, group, existing } = source;
-  const { consumers } = await nats.jetstreamManager({ checkAPI: false });
+  const { subject, group, existing, apiPrefix } = source;
+  const { consumers } = await nats.jetstreamManager({ apiPrefix, checkAPI: false });
   const { config } = await consumers.info(stream, group).catch((cause) => {
     if (apiCodeOf(cause) === API.noStream) {
       throw new SafepointError("invalid_config", `There is no stream ${stream}. Create it first.`, { cause });
@@ -137,7 +138,7 @@ async function openConsumer(nats: NatsConnection, stream: string, source: Source
     const problem = `The consumer ${group} of ${stream} reads another subject than ${subject}.`;
     throw new SafepointError("invalid_config", `${problem} Delete it, or give natsChannel another group.`);
   }
-  return nats.jetstream().consumers.get(stream, group);
+  return nats.jetstream({ apiPrefix }).consumers.get(stream, group);
 }
 
 async function consume(consumer: Consumer, { signal, ready, hear }: Listener): Promise<void> {

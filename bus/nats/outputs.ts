@@ -23,7 +23,7 @@ export function readOutput(bytes: Uint8Array): WireOutput | undefined {
 
 async function bodyOf(streams: Streams, agent: AgentKey, output: Output): Promise<Uint8Array> {
   const body = encodeJson(output);
-  if (body.length <= streams.largestBody) return body;
+  if (body.length <= streams.largestStored) return body;
   const short = Object.entries(output).flatMap(([key, value]) => {
     if (typeof value === "string") return [[key, clip(value, CLIPPED_CHARS)]];
     return typeof value === "object" ? [] : [[key, value]];

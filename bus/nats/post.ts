@@ -37,12 +37,13 @@ export class Post {
 
   async #store(agent: AgentKey, { lane, body, id, trace, sentAt }: BusMessage): Promise<number> {
     const { nats, layout } = this.#streams;
-    const largest = nats.info?.max_payload ?? Number.POSITIVE_INFINITY;
+    const { isRemote, largestStored } = this.#streams;
+    const largest = isRemote ? largestStored : (nats.info?.max_payload ?? Number.POSITIVE_INFINITY);
     const about =
       id === undefined ? undefined : { [ID_HEADER]: id, ...(sentAt && { [SENT_HEADER]: String(sentAt) }) };
     const size = body.length + sizeOf(about);
     if (size > largest) {
-      const problem = `The event takes ${size} bytes, and the NATS server takes ${largest} (max_payload).`;
+      const problem = `The event takes ${size} bytes, and the NATS server takes ${largest} (${isRemote ? "3/4 of " : ""}max_payload).`;
       throw new SafepointError("invalid_event", `${problem} Send large data as an attachment.`);
     }
     const traced = trace && {

@@ -1,59 +1,140 @@
 import { randomUUID } from "node:crypto";
-import type { StreamConfig, StreamInfo } from "nats";
-import { RETAINED_OUTPUTS } from "../bus.ts";
-import { API, apiCodeOf, tryAgain } from "./errors.ts";
+import { StorageType, type StreamConfig, type StreamInfo } from "nats";
+import { SafepointError } from "../../base/error.ts";
+import { type Host, RETAINED_OUTPUTS } from "../bus.ts";
+import { DEFAULT_MAX_BYTES, NO_FILES, type Plan, planStreams, type Settings } from "./account.ts";
+import { API, apiCodeOf, isFull, saidIn, tryAgain } from "./errors.ts";
 import { consumerConfig } from "./layout.ts";
-import type { NatsBusOptions } from "./nats-bus.ts";
 import type { Streams } from "./streams.ts";
 
-type Settings = Pick<NatsBusOptions, "replicas" | "retainOutputs">;
+type Config = Partial<StreamConfig> & { name: string };
 
-/** Makes a kind's streams and consumer where they are missing. Returns its inbox's identity. */
-export async function provision(streams: Streams, kind: string, settings: Settings): Promise<string> {
-  const { inbox, journal, outputs, blobs, alarms } = streams.layout.streamConfigs(kind);
-  const copies = settings.replicas ? { num_replicas: settings.replicas } : {};
-  const retention = settings.retainOutputs ? { max_msgs_per_subject: settings.retainOutputs } : {};
-  await Promise.all([
-    ensure(streams, journal, copies),
-    ensure(streams, blobs, copies),
-    ensure(streams, alarms, copies),
-    ensure(streams, { ...outputs, max_msgs_per_subject: RETAINED_OUTPUTS }, { ...copies, ...retention }),
-  ]);
-  // The inbox comes last, so that no event is accepted for a kind that could not be set up.
-  const { config } = await ensure(streams, { ...inbox, description: randomUUID() }, copies);
-  for (const { name } of [inbox, alarms]) {
-    await streams.persist(`create the consumer of ${name}`, () =>
-      streams.manager.consumers.add(name, { ...consumerConfig }),
-    );
-  }
-  return inboxIdOf(config);
+interface Use {
+  kind?: string;
+  /** What the developer has given for this stream alone. */
+  own?: Partial<StreamConfig>;
+  through?: Streams;
 }
 
-export const provisionShared = (streams: Streams, { replicas }: Settings): Promise<StreamInfo> =>
-  ensure(streams, streams.layout.sharedConfig(), replicas ? { num_replicas: replicas } : {});
+/** Makes streams and consumers where they are missing, within what the account allows. */
+export class Provisioner {
+  readonly #streams: Streams;
+  readonly #settings: Settings;
+  readonly #host: Host;
+  readonly #plans = new Map<string, Promise<Plan>>();
+  #hasToldSize = false;
+
+  constructor(streams: Streams, settings: Settings, host: Host) {
+    this.#streams = streams;
+    this.#settings = settings;
+    this.#host = host;
+  }
+
+  /** Returns the identity of the kind's inbox. */
+  async kind(kind: string): Promise<string> {
+    const streams = this.#streams;
+    const { inbox, journal, outputs, blobs, alarms } = streams.layout.streamConfigs(kind);
+    const { retainOutputs } = this.#settings;
+    const retention = retainOutputs ? { max_msgs_per_subject: retainOutputs } : {};
+    await Promise.all([
+      this.#ensure(journal, { kind }),
+      this.#ensure(blobs, { kind }),
+      this.#ensure(alarms, { kind }),
+      this.#ensure({ ...outputs, max_msgs_per_subject: RETAINED_OUTPUTS }, { kind, own: retention }),
+    ]);
+    // The inbox comes last, so that no event is accepted for a kind that could not be set up.
+    const { config } = await this.#ensure({ ...inbox, description: randomUUID() }, { kind });
+    for (const { name } of [inbox, alarms]) {
+      await streams.persist(`create the consumer of ${name}`, () =>
+        streams.manager.consumers.add(name, { ...consumerConfig }),
+      );
+    }
+    return inboxIdOf(config);
+  }
+
+  /** It is made at its first use, and waits through a fault for as long as that user's `streams` do. */
+  shared(streams: Streams): Promise<StreamInfo> {
+    return this.#ensure(streams.layout.sharedConfig(), { through: streams });
+  }
+
+  /** A stream that exists keeps its configuration, but for the settings that the developer has given. */
+  #ensure(defaults: Config, { kind, own, through = this.#streams }: Use): Promise<StreamInfo> {
+    const { name } = defaults;
+    const { streams } = this.#streams.manager;
+    const { replicas, maxBytes } = this.#settings;
+    const given = {
+      ...own,
+      ...(replicas && { num_replicas: replicas }),
+      ...(maxBytes && { max_bytes: maxBytes }),
+    };
+    return through.persist(`set up the stream ${name}`, async () => {
+      const info = await streams.info(name).catch(async (error: unknown) => {
+        if (apiCodeOf(error) !== API.noStream) throw error;
+        const storage = this.#settings.storage === "memory" ? StorageType.Memory : StorageType.File;
+        return this.#add({ ...(await this.#planned(kind)), storage, ...defaults, ...given });
+      });
+      const differs = Object.entries(given).some(
+        ([key, value]) => info.config[key as keyof StreamConfig] !== value,
+      );
+      if (!differs) return info;
+      if (maxBytes && maxBytes !== info.config.max_bytes && maxBytes < info.state.bytes) {
+        const problem = `The stream ${name} holds ${info.state.bytes} bytes, and would drop some to fit in ${maxBytes}.`;
+        throw new SafepointError("invalid_config", `${problem} Raise the maxBytes option of natsBus.`);
+      }
+      return streams.update(name, given).catch((error: unknown) => {
+        throw explainNoRoom({ name, ...given }, error);
+      });
+    });
+  }
+
+  /** The host's kinds are planned together. Any other, as an import brings, is planned by itself. */
+  #planned(kind: string | undefined): Promise<Plan> {
+    const { kinds: own = [] } = this.#host;
+    const kinds = kind === undefined || own.includes(kind) ? own : [kind];
+    const key = kinds.join();
+    const plan = this.#plans.get(key) ?? planStreams(this.#streams, kinds, this.#settings);
+    this.#plans.set(key, plan);
+    plan.catch(() => this.#plans.delete(key));
+    return plan;
+  }
+
+  async #add(config: Config): Promise<StreamInfo> {
+    try {
+      const info = await this.#streams.manager.streams.add(config);
+      if (config.max_bytes && !this.#settings.maxBytes) this.#tellSize(config.max_bytes);
+      return info;
+    } catch (error) {
+      const code = apiCodeOf(error);
+      // Another worker has made it first. An older server may then say that the account is at its limit.
+      const exists = () => this.#streams.api(`STREAM.INFO.${config.name}`).then(Boolean, () => false);
+      if (code === API.nameInUse || (code !== undefined && (await exists()))) throw tryAgain();
+      if (code === API.notClustered && !this.#settings.replicas && config.num_replicas !== 1)
+        return this.#add({ ...config, num_replicas: 1 });
+      if (code === API.maxBytesRequired && !config.max_bytes)
+        return this.#add({ ...config, max_bytes: DEFAULT_MAX_BYTES });
+      throw explainNoRoom(config, error);
+    }
+  }
+
+  #tellSize(bytes: number): void {
+    if (this.#hasToldSize) return;
+    this.#hasToldSize = true;
+    this.#host.inform?.(
+      `This NATS account needs a size for each stream, so each new one holds up to ${bytes} bytes. The maxBytes option of natsBus changes that.`,
+    );
+  }
+}
+
+/** The usual remedy for a full store, to delete agents, does not help here. */
+function explainNoRoom({ name, max_bytes, storage }: Config, error: unknown): unknown {
+  if (!isFull(error) && !/insufficient storage/i.test(saidIn(error))) return error;
+  const remedy = max_bytes
+    ? `Each stream reserves ${max_bytes} bytes. Lower the maxBytes option of natsBus, or raise the limit of the account or the server.`
+    : `The store is full, or has a limit of 0. Make room, or raise its limit.${storage === StorageType.File ? ` If it is for memory alone: ${NO_FILES}` : ""}`;
+  return new SafepointError("bus_full", `Could not set up the stream ${name}: ${saidIn(error)}. ${remedy}`, {
+    cause: error,
+  });
+}
 
 /** It tells an inbox from one made anew. Unlike its creation time, it survives a backup and a restore. */
 export const inboxIdOf = (inbox: StreamConfig): string => inbox.description ?? "";
-
-/** A stream that exists keeps its configuration, but for the settings that the developer has given. */
-function ensure(
-  streams: Streams,
-  defaults: Partial<StreamConfig> & { name: string },
-  given: Partial<StreamConfig>,
-): Promise<StreamInfo> {
-  const { manager, nats } = streams;
-  return streams.persist(`set up the stream ${defaults.name}`, async () => {
-    const info = await manager.streams.info(defaults.name).catch((error: unknown) => {
-      if (apiCodeOf(error) !== API.noStream) throw error;
-      const config = { num_replicas: nats.info?.cluster ? 3 : 1, ...defaults, ...given };
-      return manager.streams.add(config).catch((refusal: unknown) => {
-        // Another worker has made it first.
-        throw apiCodeOf(refusal) === API.nameInUse ? tryAgain() : refusal;
-      });
-    });
-    const differs = Object.entries(given).some(
-      ([key, value]) => info.config[key as keyof StreamConfig] !== value,
-    );
-    return differs ? manager.streams.update(defaults.name, given) : info;
-  });
-}

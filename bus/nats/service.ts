@@ -9,7 +9,7 @@ import {
 } from "nats";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import type { TraceHeaders } from "../../base/trace.ts";
-import { briefly, dial } from "./dial.ts";
+import { briefly, checkConnection, dial } from "./dial.ts";
 import { explainFailure } from "./errors.ts";
 import { traceIn } from "./headers.ts";
 
@@ -66,7 +66,10 @@ export class ServiceHost {
   #away = false;
 
   static async open(options: HostOptions): Promise<ServiceHost> {
-    return new ServiceHost(options.connection ?? (await dial(options.client)), options);
+    return new ServiceHost(
+      options.connection ? checkConnection(options.connection) : await dial(options.client),
+      options,
+    );
   }
 
   private constructor(nats: NatsConnection, options: HostOptions) {

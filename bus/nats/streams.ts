@@ -17,6 +17,7 @@ import {
 import { type AgentKey, kindOf } from "../../base/address.ts";
 import { backoff } from "../../base/backoff.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
+import { DEFAULT_API_PREFIX } from "./client-options.ts";
 import { API, apiCodeOf, codeOf, explainFailure, isFull, isPassing, tryAgain } from "./errors.ts";
 import type { FullStore } from "./full-store.ts";
 import type { AnyStore, Layout, Store } from "./layout.ts";
@@ -24,6 +25,9 @@ import type { Link } from "./link.ts";
 import { Requester } from "./requester.ts";
 
 const REQUEST_MS = 2000;
+
+/** In an election some server still listens. If none has for this long, as when a leaf node has lost its hub, it is down. */
+const UNHEARD_MS = 4000;
 
 /** A client's call gives up after this long, which outlasts the election of a leader. */
 const CLIENT_TIMEOUT_MS = 20_000;
@@ -57,7 +61,7 @@ export class Streams {
   static async open(
     nats: NatsConnection,
     layout: Layout,
-    { fullStore, apiPrefix = "$JS.API" }: { fullStore?: FullStore; apiPrefix?: string } = {},
+    { fullStore, apiPrefix = DEFAULT_API_PREFIX }: { fullStore?: FullStore; apiPrefix?: string } = {},
   ): Promise<Streams> {
     const manager = await nats.jetstreamManager({ apiPrefix, timeout: REQUEST_MS, checkAPI: false });
     const client = nats.jetstream({ apiPrefix, timeout: REQUEST_MS });
@@ -92,15 +96,26 @@ export class Streams {
     return new Streams(this, { ...this.#retryPolicy, link });
   }
 
+  /** JetStream runs on other servers than the one that we reached, or may. */
+  get isRemote(): boolean {
+    return this.apiPrefix !== DEFAULT_API_PREFIX || !this.nats.info?.jetstream;
+  }
+
   /** The largest body that leaves room for headers. */
   get largestBody(): number {
     return Math.min(this.nats.info?.max_payload ?? 2 ** 20, 2 ** 20) - 4096;
+  }
+
+  /** The largest body to store. A read returns it in base64, and a reply over `max_payload` cuts a leaf node off its hub. */
+  get largestStored(): number {
+    return Math.min(this.largestBody, Math.floor(((this.nats.info?.max_payload ?? 2 ** 20) - 4096) * 0.75));
   }
 
   /** Repeats `attempt` until it ends with anything but a passing fault. */
   async persist<Result>(doing: string, attempt: () => Promise<Result>): Promise<Result> {
     const start = Date.now();
     const { lasts, whenFull, link } = this.#retryPolicy;
+    let heardAt = start;
     for (let failures = 1; ; failures++) {
       const blip = link?.afterBlip();
       const outage = blip && (await blip);
@@ -116,6 +131,8 @@ export class Streams {
         const waits = whenFull !== undefined && isFull(error);
         if (!(waits || isPassing(error)) || !lasts(Date.now() - start)) throw explainFailure(doing, error);
         if (codeOf(error) === ErrorCode.Timeout) link?.doubt();
+        if (codeOf(error) !== ErrorCode.NoResponders) heardAt = Date.now();
+        if (link && Date.now() - heardAt > UNHEARD_MS) throw explainFailure(doing, error);
         if (waits) this.fullStore?.refused(doing, explainFailure(doing, error));
         if (waits && !(await whenFull())) throw explainFailure(doing, error);
         await sleep(backoff(failures, { firstMs: 10, maxMs: waits ? 1000 : 250 }));

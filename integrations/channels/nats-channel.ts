@@ -4,7 +4,13 @@ import { importCommonJs } from "../../base/bundling.ts";
 import { sleep } from "../../base/clock.ts";
 import { textIn } from "../../base/text.ts";
 import { readOptions } from "../../base/validation.ts";
-import { withClientOptions } from "../../bus/nats/client-options.ts";
+import {
+  apiPrefixOf,
+  type JetStreamPlace,
+  jetStreamPlaceShape,
+  ONE_PLACE,
+  withClientOptions,
+} from "../../bus/nats/client-options.ts";
 import type { Heard } from "../../bus/nats/listen.ts";
 import type { ClientOptions } from "../../bus/nats/nats-bus.ts";
 import type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "../../plugins/channels/index.ts";
@@ -14,7 +20,10 @@ import { jsonIn, orEmpty } from "./payload.ts";
 import { isPermanent, retryMs } from "./retry.ts";
 
 /** Any other option goes to the `nats` client, as with `natsBus`: `servers`, `token`, `tls` and the rest. */
-export interface NatsChannelOptions<Content = unknown> extends ChannelOptions<Content>, ClientOptions {
+export interface NatsChannelOptions<Content = unknown>
+  extends ChannelOptions<Content>,
+    ClientOptions,
+    JetStreamPlace {
   /** It may hold the wildcards `*` and `>`. */
   subject: string;
   /** A JetStream stream of yours that holds the subject. Without one, what is sent while no worker runs is lost. */
@@ -36,7 +45,10 @@ const optionsSchema = withClientOptions({
   stream: nameSchema.optional(),
   existing: z.enum(["skip", "deliver"]).optional(),
   group: nameSchema.optional(),
-}).refine(({ stream, existing }) => stream || !existing, "Give a stream with existing");
+  ...jetStreamPlaceShape,
+})
+  .refine(...ONE_PLACE)
+  .refine(({ stream, existing }) => stream || !existing, "Give a stream with existing");
 
 /**
  * Events from any NATS subject. Each message goes to one worker.
@@ -48,16 +60,25 @@ export function natsChannel<Content = unknown>(options: NatsChannelOptions<Conte
 export function natsChannel(options: NatsChannelOptions): Channel {
   const [common, { name = "nats", ...own }] = splitOptions(options);
   readOptions("natsChannel", optionsSchema, own);
-  const { subject, stream, existing = "skip", group = `safepoint-${name}`, connection, ...client } = own;
+  const {
+    subject,
+    stream,
+    existing = "skip",
+    group = `safepoint-${name}`,
+    connection,
+    domain,
+    apiPrefix,
+    ...client
+  } = own;
 
   async function run(link: ChannelLink): Promise<void> {
     const { listen } = await importCommonJs(import("../../bus/nats/listen.ts"));
     await listen(
-      { subject, stream, existing, group, connection, client },
+      { subject, stream, existing, group, connection, client, apiPrefix: apiPrefixOf({ domain, apiPrefix }) },
       {
         signal: link.signal,
         ready: () => link.ready(),
-        down: (cause) => link.down(cause),
+        down: (cause) => link.down?.(cause),
         report: (error) => link.report(error),
         hear: (message) => underTrace(message.trace, () => pass(message, link)),
       },

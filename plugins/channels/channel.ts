@@ -92,7 +92,7 @@ export interface ChannelLink<Content = unknown> {
   /** Says that the channel is listening. `createRuntime` waits for this, or for the first failure. */
   ready(): void;
   /** For a channel that reconnects by itself: `runtime.health()` shows it as down until the next `ready()`. */
-  down(cause: unknown): void;
+  down?(cause: unknown): void;
   /**
    * Filters and routes the event, and resolves once it is stored for each of its agents: acknowledge the
    * source only then. Content that is too large for one event is clipped. After a rejection, have the

@@ -153,6 +153,7 @@ describe.skipIf(!hasNats)(`health ${NATS}`, { tags: "integration" }, () => {
 
   test("a frozen server is a reason, and calls fail before the client would notice", async () => {
     const { server, runtime, agent } = await serving();
+    await agent.ask("Hi.");
     server.signal("SIGSTOP");
     expect((await becomes(runtime, "bus_unreachable")).message).toMatch(/did not answer in 1500 ms/);
     await expect(agent.send("Hi.")).rejects.toThrow(/outcome is unknown.*has not answered/);

@@ -129,7 +129,8 @@ test.each([
   ["send echo", "usage", /missing required argument 'name'/],
   ["send echo alice --strategy soon hi", "usage", /cancel, preempt, queue, parallel/],
   ["send echo alice --timeout 0 hi", "usage", /number of seconds/],
-  ["send echo alice --namespace a hi", "usage", /need --nats/],
+  ["send echo alice --namespace a hi", "usage", /--namespace needs --nats/],
+  ["send echo alice --max-bytes 9 hi", "usage", /--max-bytes needs --nats/],
   ["send echo alice --envelope {", "invalid_event", /not JSON/],
   ['send echo alice --envelope {"contnet":1}', "invalid_event", /contnet/],
   ["watch a.b alice", "invalid_address", /is not a kind/],
@@ -202,6 +203,14 @@ describe.skipIf(!hasNats)(NATS, () => {
     expect((await run(`${send} --creds windows.creds`)).stdout).toBe("Heard: hi\n");
     expect((await run(send)).stderr).toMatch(/authorization/i);
     expect((await run(`${send} --creds bad.creds`)).stderr).toContain("credentials from bad.creds");
+  });
+
+  test("a domain and the streams' settings reach the bus", async () => {
+    const env = { NATS_URL: (await nats({ jetstream: "domain: hub" })).url, NATS_DOMAIN: "other" };
+    const { run, serve } = project();
+    await serve("agent.ts --domain hub --max-bytes 1000000 --replicas 1 --storage memory", { env });
+    expect((await run("send echo alice --wait hi", { env })).stderr).toMatch(/\$JS\.other\.API/);
+    expect((await run("send echo alice --wait --api-prefix $JS.hub.API hi", { env })).code).toBe(0);
   });
 
   test("--dir wins over NATS_URL", async () => {

@@ -2,7 +2,7 @@ import { connect } from "nats";
 import { expect, onTestFinished, test } from "vitest";
 import { Journal } from "../../bus/nats/journal.ts";
 import { Layout } from "../../bus/nats/layout.ts";
-import { provision } from "../../bus/nats/provision.ts";
+import { Provisioner } from "../../bus/nats/provision.ts";
 import { Streams } from "../../bus/nats/streams.ts";
 import { describeNodes } from "./site.ts";
 
@@ -18,7 +18,7 @@ describeNodes(3, "two writers that race for one journal position", (open) => {
       const nats = await connect({ servers });
       onTestFinished(() => nats.close());
       const streams = await Streams.open(nats, new Layout(site.namespace));
-      inbox = await provision(streams, "clerk", {});
+      inbox = await new Provisioner(streams, {}, {}).kind("clerk");
       const publish = streams.publishOnce.bind(streams);
       if (onlySequence) {
         streams.publishOnce = (to, body, options) =>

@@ -59,6 +59,8 @@ export async function startNats({ config = "", jetstream = "", current = false }
   let child: ChildProcessByStdio<null, null, Readable>;
   const server = {
     port: await freePort(),
+    /** Where it takes leaf nodes, if it does. */
+    leafPort: Number.NaN,
     get url(): string {
       return `127.0.0.1:${server.port}`;
     },
@@ -79,6 +81,7 @@ export async function startNats({ config = "", jetstream = "", current = false }
         });
       });
       server.port = Number(/client connections on [\d.]+:(\d+)/.exec(log)?.[1]);
+      server.leafPort = Number(/leafnode connections on [\d.]+:(\d+)/.exec(log)?.[1]);
     },
     signal: (name: NodeJS.Signals) => child.kill(name),
     async kill(): Promise<void> {
