@@ -1,6 +1,7 @@
 // What the declarations of the commands share.
 import { type Command, Option } from "commander";
 import type { ExitCode } from "./failure.ts";
+import { count, oneOf } from "./option-values.ts";
 import { DEFAULT_DIR } from "./place.ts";
 import type { Printer } from "./view/printer.ts";
 

@@ -74,7 +74,10 @@ test("a full disk is a reason until there is room", async () => {
 test("a disk that hangs is a reason until the write ends", async () => {
   const [disk, reached, hang] = [faultyDisk(), deferred(), deferred()];
   const { runtime, agent } = await start({ bus: busOn(disk.open), script });
-  disk.fault = () => (reached.resolve(), hang.promise);
+  disk.fault = () => {
+    reached.resolve();
+    return hang.promise;
+  };
   const sent = agent.send("Hi.");
   await reached.promise;
   const now = vi.spyOn(performance, "now").mockReturnValue(performance.now() + 6000);
