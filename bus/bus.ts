@@ -207,7 +207,10 @@ export const busSchema = z.custom<Bus>(
 );
 
 /** Looks through the messages after `cursor`, a page at a time, and leaves them unread. */
-export async function* unreadMessages(lease: Lease, cursor: number): AsyncGenerator<StoredMessage> {
+export async function* unreadMessages(
+  lease: Pick<Lease, "read">,
+  cursor: number,
+): AsyncGenerator<StoredMessage> {
   for (let page = await lease.read(cursor); page.length > 0; ) {
     yield* page;
     page = await lease.read(page.at(-1)?.seq ?? cursor);

@@ -104,7 +104,7 @@ export function addCommands(program: Command, start: Start): void {
     "safepoint inspect --nats nats://127.0.0.1:4222 --port 7070 --read-only",
   ])
     .option("--port <port>", "the loopback port (default: any free one)", port)
-    .option("--read-only", "show no controls, and refuse to send, halt or approve")
+    .option("--read-only", "show no controls, and refuse every change")
     .action(async (flags) => start((await import("./commands/inspect.ts")).inspect, flags));
 
   command("chart", "print the statechart of an agent, a tool call or a phone call", [

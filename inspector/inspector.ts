@@ -13,6 +13,7 @@ import { readOptions } from "../base/validation.ts";
 import type { Bus } from "../bus/bus.ts";
 import { busSchema } from "../bus/bus.ts";
 import { createRuntime } from "../runtime.ts";
+import { Controls } from "./control/controls.ts";
 import { loadAssets } from "./http/assets.ts";
 import { createApp } from "./http/routes.ts";
 import { Chronicles } from "./past/chronicle.ts";
@@ -28,7 +29,7 @@ export interface InspectorOptions {
   basePath?: string | undefined;
   /** Where browsers reach it, such as `https://ops.example.com`. Without any, it answers only to loopback names. */
   origins?: readonly string[] | undefined;
-  /** Refuses to send, halt and approve. */
+  /** Refuses every control, such as send, halt, approve and delete. */
   readOnly?: boolean | undefined;
   /** The most agents in the tree. Past it, one with news displaces the one that has been quiet longest. Default: 5,000. */
   maxAgents?: number | undefined;
@@ -93,7 +94,17 @@ export async function createInspector(options: InspectorOptions): Promise<Inspec
   const forget = (agent?: AgentKey): void => chronicles.forget(agent);
   const roster = new Roster({ bus: connection, maxAgents, report, forget });
   const closing = new AbortController();
-  const app = createApp({ ...settings, assets, roster, chronicles, runtime, report, closed: closing.signal });
+  const controls = new Controls({ bus: connection, runtime, chronicles, report });
+  const app = createApp({
+    ...settings,
+    assets,
+    bus: connection,
+    roster,
+    chronicles,
+    controls,
+    report,
+    closed: closing.signal,
+  });
   const fetch = async (request: Request): Promise<Response> => app.fetch(request);
   const listener = getRequestListener(fetch, { overrideGlobalObjects: false });
   const servers: Server[] = [];

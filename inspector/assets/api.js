@@ -1,27 +1,10 @@
 /** @import { View, Setup } from "../http/protocol.ts" */
-/** @import { Control } from "../http/routes.ts" */
+/** @import { Control, Receipt } from "../control/controls.ts" */
+/** @import { Unread } from "../control/unread.ts" */
 /** @import { Changes } from "../roster/roster.ts" */
+import { storedToken } from "./address.js";
 
-/** @typedef {{ setup: Setup, changes: Changes, agent: View }} Answers */
-
-const STORED = `safepoint-token ${location.pathname}`;
-const fragment = () => new URLSearchParams(location.hash.slice(1));
-
-export const linkedAgent = () => fragment().get("agent") ?? undefined;
-
-/** @param {string | undefined} agent */
-export function linkTo(agent) {
-  history.replaceState(null, "", agent ? `#${new URLSearchParams({ agent })}` : location.pathname);
-}
-
-/** Moves the token from the address bar to this tab's storage. Returns whether there was one. */
-export function takeToken() {
-  const token = fragment().get("token");
-  if (!token) return false;
-  sessionStorage.setItem(STORED, token);
-  linkTo(linkedAgent());
-  return true;
-}
+/** @typedef {{ setup: Setup, changes: Changes, agent: View, unread: Unread }} Answers */
 
 /** @typedef {Error & { status?: number }} Failure It has the response's `status`, if there was a response. */
 
@@ -31,7 +14,7 @@ export function takeToken() {
  * @param {RequestInit} options
  */
 async function request(path, options) {
-  const authorization = `Bearer ${encodeURIComponent(sessionStorage.getItem(STORED) ?? "")}`;
+  const authorization = `Bearer ${encodeURIComponent(storedToken())}`;
   // With the page's own policy of no referrer, some browsers would send a POST's origin as "null".
   const response = await fetch(`api/${path}`, {
     ...options,
@@ -57,7 +40,7 @@ export function get(path, query = {}, signal = undefined) {
   return request(`${path}?${new URLSearchParams(given)}`, { signal });
 }
 
-/** @param {Control} body */
+/** @type {(body: Control) => Promise<Receipt>} */
 export const control = (body) => request("control", { method: "POST", body: JSON.stringify(body) });
 
 /** @param {number} ms */

@@ -1,5 +1,5 @@
 /** @import { Row } from "../roster/summary.ts" */
-import { titleOf } from "./format.js";
+import { titleOf, wordsFor } from "./format.js";
 
 /** @typedef {Row & { struckAt?: number }} TreeRow `struckAt` is when this tab saw a cancel reach it. */
 /** @typedef {ReadonlyMap<string | undefined, TreeRow>} Rows */
@@ -9,16 +9,11 @@ const { compare } = new Intl.Collator("en", { numeric: true });
 /** @type {(a: Row, b: Row) => number} */
 const inOrder = (a, b) => compare(a.kind, b.kind) || compare(titleOf(a), titleOf(b)) || compare(a.key, b.key);
 
-/** @param {Row} row */
-export function statusOf({ problem, parked, approvals, state, ended, halted, tasks }) {
-  if (problem) return "unreadable";
-  if (parked) return "parked";
-  if (approvals) return "approval";
-  if (state !== "idle") return state ?? "reading";
-  if (ended === "done") return "done";
-  if (halted && !tasks) return "halted";
-  return ended ?? (tasks ? "waiting" : "idle");
-}
+/**
+ * Other words that a person may search a status by.
+ * @type {Record<string, string>}
+ */
+const SYNONYMS = { failed: "error", denied: "denial", provider: "error", approval: "to approve" };
 
 /**
  * The agent's parent, that one's parent and so on, from the top down.
@@ -38,7 +33,11 @@ export function ancestorsOf(rows, key) {
  * @param {string} search
  */
 export function matches(row, search) {
-  const text = `${row.kind} ${row.name} ${row.task ?? ""} ${statusOf(row)}`.toLowerCase();
+  const { kind, name, task, status, trouble, tools, unserved } = row;
+  const statuses = [status, trouble?.status ?? ""].flatMap((each) => [each, wordsFor(each), SYNONYMS[each]]);
+  const text = [kind, name, task, ...statuses, trouble?.text, ...tools, unserved ? "no worker" : ""]
+    .join(" ")
+    .toLowerCase();
   return search
     .toLowerCase()
     .split(/\s+/)

@@ -41,3 +41,9 @@ export const revealed = (text) =>
  * @param {Row} row
  */
 export const titleOf = (row) => row.task ?? row.name;
+
+/** @type {Record<string, string>} */
+const WORDS = { stopping: "asked to stop, still running", provider: "waiting for the provider" };
+
+/** @param {string} status Of an agent, or of a call. */
+export const wordsFor = (status) => WORDS[status] ?? status;

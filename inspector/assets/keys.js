@@ -37,7 +37,8 @@ export function useKeys(actions) {
 
 /** @param {string} id */
 export const focus = (id) => document.getElementById(id)?.focus();
-export const showKeys = () => document.querySelector("dialog")?.showModal();
+export const showKeys = () =>
+  /** @type {HTMLDialogElement | null} */ (document.getElementById("keys"))?.showModal();
 
 export const KeyList = () => html`
   <dialog id="keys" aria-label="Keyboard shortcuts">

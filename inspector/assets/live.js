@@ -1,11 +1,11 @@
-// Keeps the page's data current. Each hook has one request under way at most, so a slow tab asks less often.
-/** @import { View, Setup } from "../http/protocol.ts" */
+// Keeps the rows current. It has one request under way at most, so a slow tab asks less often.
+/** @import { Setup } from "../http/protocol.ts" */
 /** @import { Changes } from "../roster/roster.ts" */
 /** @import { Rows } from "./forest.js" */
 
 /** @import { Failure } from "./api.js" */
 import { get, pause } from "./api.js";
-import { useEffect, useRef, useState } from "./ui.js";
+import { useEffect, useState } from "./ui.js";
 
 /**
  * @typedef {object} Roster
@@ -20,10 +20,9 @@ import { useEffect, useRef, useState } from "./ui.js";
  */
 
 const RETRY_MS = 1000;
-const REFRESH_MS = 100;
 
-/** The server answers within 20 s, so a longer silence is a dead connection. */
-const SILENCE_MS = 30_000;
+/** The server answers within 5 s, so a longer silence is a dead connection. */
+const SILENCE_MS = 12_000;
 
 export function useRoster() {
   const [roster, setRoster] = useState(
@@ -43,7 +42,7 @@ async function follow(update) {
   let after;
   for (;;) {
     try {
-      setup ??= await get("setup");
+      setup ??= await get("setup", {}, AbortSignal.timeout(SILENCE_MS));
       const changes = await get("changes", { after }, AbortSignal.timeout(SILENCE_MS));
       const skipped = after && changes.whole ? { missed: changes.missed } : undefined;
       after = changes.cursor;
@@ -73,40 +72,4 @@ function apply(old, { whole, rows: changed, gone, partial, listing, problem }) {
   }
   const generation = old.generation + Number(whole || problem !== old.problem);
   return { rows, partial, listing, problem, generation };
-}
-
-/**
- * One agent at one step. It is fetched again whenever `query` or `revision` has changed.
- * @param {{ agent: string, step?: number, page?: number, width: number }} query
- * @param {unknown} revision
- */
-export function useView(query, revision) {
-  const [result, setResult] = useState(/** @type {{ view?: View, error?: Failure }} */ ({}));
-  const state = useRef({ busy: false, mounted: true, query, wanted: "", fetched: "" }).current;
-  state.query = query;
-  state.wanted = JSON.stringify([query, revision]);
-
-  async function refresh() {
-    state.busy = true;
-    while (state.mounted && state.fetched !== state.wanted) {
-      const { wanted, query: asked } = state;
-      try {
-        setResult({ view: await get("agent", asked) });
-        state.fetched = wanted;
-        if (state.query.step === undefined) await pause(REFRESH_MS);
-      } catch (thrown) {
-        const error = /** @type {Failure} */ (thrown);
-        setResult((old) => ({ ...old, error }));
-        if (error.status && error.status < 500) state.fetched = wanted;
-        await pause(3 * RETRY_MS);
-      }
-    }
-    state.busy = false;
-  }
-
-  useEffect(() => {
-    if (!state.busy) void refresh();
-  }, [state.wanted]);
-  useEffect(() => () => void Object.assign(state, { mounted: false }), []);
-  return result;
 }

@@ -1,8 +1,8 @@
 /** @import { View } from "../http/protocol.ts" */
 /** @import { ComponentChildren } from "preact" */
 /** @import { Box } from "./scale.js" */
-/** @import { GoTo } from "./slider.js" */
-import { clock, counted, duration } from "./format.js";
+/** @import { GoTo } from "./view.js" */
+import { clock, counted, duration, wordsFor } from "./format.js";
 import { pack, scaleOf } from "./scale.js";
 import { classes, html, useSize } from "./ui.js";
 
@@ -53,12 +53,13 @@ export function Timeline({ view, isLive, width: steps, setWidth, goTo, children 
       <span>${counted(timeline.times.length, "step")}, pauses compressed${timeline.omitted > 0 && `; ${timeline.omitted} items left out`}</span>
       ${zoom(1, "Zoom out", "−")}${zoom(-1, "Zoom in", "+")}
     </header>
-    <div class="lanes">
+    <div class="scroller"><div class="lanes">
       <div class="grid" ref=${ref}>
         ${ticksOf(timeline, x, width).map(({ left, at }) => html`<time style=${{ left: `${left}px` }}>${clock(at)}</time>`)}
         <i class=${classes("cursor", !isLive && "pinned")} style=${{ left: `${x(view.step)}px` }} />
       </div>
       ${lanes.map(([lane, title, Item, all]) => {
+        if (all.length === 0 && (lane === "side" || lane === "agents")) return null;
         const { boxes, rows } = pack(all, MOST_ROWS);
         return html`<div key=${lane} class="lane" data-lane=${lane} role="group" aria-label=${title}>
           <h3>${title}</h3>
@@ -67,7 +68,7 @@ export function Timeline({ view, isLive, width: steps, setWidth, goTo, children 
           </div>
         </div>`;
       })}
-    </div>
+    </div></div>
     ${children}
   </section>`;
 }
@@ -146,14 +147,24 @@ function Arrival({
 }
 
 /** @param {Placed & { span: Drawn["spans"][number] }} props */
-function Bar({ span: { lane, label, detail, from, to, detached, status, ms }, x, goTo, tabindex, ...box }) {
-  const ending = [status !== "ok" && status, to === undefined ? !status && "running" : duration(ms ?? 0)]
+function Bar({
+  span: { lane, label, detail, from, to, detached, asked, status, ms },
+  x,
+  goTo,
+  tabindex,
+  ...box
+}) {
+  const ending = [
+    status && status !== "ok" && wordsFor(status),
+    to === undefined ? !status && "running" : duration(ms ?? 0),
+  ]
     .filter(Boolean)
     .join(" · ");
   const title = [label, ending, detached !== undefined && "as a task", detail].filter(Boolean).join(", ");
+  const hatched = detached ?? asked?.step;
   const style = {
     ...placed(box),
-    "--detached": detached === undefined ? "100%" : `${x(detached) - box.left}px`,
+    "--detached": hatched === undefined ? "100%" : `${x(hatched) - box.left}px`,
   };
   // The lane's own name says what a thought is.
   const name = lane === "thinking" ? "" : label;

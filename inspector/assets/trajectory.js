@@ -1,7 +1,8 @@
 /** @import { View } from "../http/protocol.ts" */
+/** @import { Row } from "../roster/summary.ts" */
 /** @import { ComponentChildren } from "preact" */
 import { revealed } from "./format.js";
-import { html, Tag, useLayoutEffect, useRef } from "./ui.js";
+import { html, Tag, useLayoutEffect, useRef, useSize } from "./ui.js";
 
 /** @type {Record<string, string>} */
 const TONES = { pending: "idle", background: "placeholder", "task news": "late result" };
@@ -11,10 +12,14 @@ const toneOf = (mark) => mark && (mark.startsWith("batch") ? "queue" : (TONES[ma
 /** The start of a line that the runtime wrote for the model. Quoted data cannot hold one. */
 const MARKER = /^(\[[A-Z][^\]\n]{2,40}\])/m;
 
-/** @param {{ view: View, draft?: string | false, turnTo: (page: number) => void, children: ComponentChildren }} props */
-export function Trajectory({ view: { transcript, work }, draft, turnTo, children }) {
+/**
+ * `row` has what is being written, while the view is live.
+ * @param {{ view: View, row?: Row, turnTo: (page: number) => void, children: ComponentChildren }} props
+ */
+export function Trajectory({ view: { transcript, waiting, work }, row, turnTo, children }) {
   const { messages, page, pages } = transcript;
-  const ref = useRef(/** @type {HTMLElement | null} */ (null));
+  // A change of size renders it again, and so keeps the end in view.
+  const [ref] = useSize();
   const atEnd = useRef(true);
   useLayoutEffect(() => {
     if (atEnd.current && ref.current) ref.current.scrollTop = ref.current.scrollHeight;
@@ -34,15 +39,30 @@ export function Trajectory({ view: { transcript, work }, draft, turnTo, children
     </header>
     <ol ref=${ref} tabindex="0" aria-label="Messages" onScroll=${onScroll}>
       ${messages.map((message) => html`<${Message} ...${message} />`)}
-      ${draft && page === 0 && html`<li class="draft" data-role="assistant"><span class="role">writing</span><div><p>${draft}</p></div></li>`}
+      ${page === 0 && row?.state === "thinking" && html`<${Draft} text=${row.draft} />`}
+      ${
+        page === 0 &&
+        waiting.length > 0 &&
+        html`<li class="divider">The model reads these at the next safe point</li>
+          ${waiting.map((message) => html`<${Message} ...${message} isQuoted />`)}
+          ${work?.queue.items.some(({ state }) => state === "aside") && html`<${Draft} text=${row?.sideDraft} />`}`
+      }
     </ol>
     ${children}
   </section>`;
 }
 
-/** @param {View["transcript"]["messages"][number]} props */
-function Message({ role, text, marks, tool, calls = [], clipped }) {
-  const isMarked = role === "user" && marks.length > 0;
+/** @param {{ text?: string }} props */
+const Draft = ({ text }) =>
+  text &&
+  html`<li class="draft" data-role="assistant"><span class="role">writing</span><div><p>${text}</p></div></li>`;
+
+/**
+ * A text that `isQuoted` is its sender's own, and so has no markers.
+ * @param {View["transcript"]["messages"][number] & { isQuoted?: boolean }} props
+ */
+function Message({ role, text, marks, tool, calls = [], clipped, isQuoted }) {
+  const isMarked = role === "user" && marks.length > 0 && !isQuoted;
   const parts = isMarked
     ? text.split(MARKER).map((part, index) => (index % 2 ? html`<mark>${part}</mark>` : part))
     : text;

@@ -1,6 +1,6 @@
 /** @import { Row } from "../roster/summary.ts" */
 /** @import { Rows, TreeLine } from "./forest.js" */
-import { ancestorsOf, matches, outline, statusOf } from "./forest.js";
+import { ancestorsOf, matches, outline } from "./forest.js";
 import { counted, duration, titleOf } from "./format.js";
 import { focus } from "./keys.js";
 import { classes, html, Tag, useLayoutEffect, useMemo, useSize, useState } from "./ui.js";
@@ -8,6 +8,9 @@ import { classes, html, Tag, useLayoutEffect, useMemo, useSize, useState } from 
 const ROW = 46;
 const SPARE_ROWS = 4;
 const FLASH_MS = 2500;
+
+/** Without a worker, none of these goes on. */
+const ACTIVE = new Set(["thinking", "tool-running", "provider", "stopping", "approval", "waiting"]);
 
 /**
  * Only the rows in view are in the document. Focus stays on the tree, which names its active row.
@@ -76,7 +79,7 @@ export function Tree({ rows, partial, selected, select }) {
 
   return html`<nav class="agents" aria-label="Agents">
     <div class="search">
-      <input id="search" type="search" aria-label="Search the agents" placeholder="Search name, task or state"
+      <input id="search" type="search" aria-label="Search the agents" placeholder="Search name, task, status or tool"
         autocomplete="off" value=${search} onInput=${(event) => setSearch(event.target.value)} onKeyDown=${onSearchKey} />
       <kbd>/</kbd>
     </div>
@@ -109,6 +112,13 @@ function travelOf(rows, { key, cancelledAt }) {
   return origin !== undefined && `reached in ${duration(cancelledAt - origin)}`;
 }
 
+/** @param {Row} row */
+function doingOf({ status, trouble, tool, stopping, draft, tasks, unserved }) {
+  if (status === trouble?.status) return trouble.text;
+  if (tool) return [tool.name, stopping ? "still running" : tool.progress].filter(Boolean).join(" · ");
+  return draft || (tasks > 0 && counted(tasks, "task")) || (unserved && "no worker");
+}
+
 /**
  * @param {TreeLine & {
  *   rows: Rows,
@@ -119,12 +129,9 @@ function travelOf(rows, { key, cancelledAt }) {
  * }} props
  */
 function Line({ row, rows, open, rails, position, siblings, index, isSelected, select, fold }) {
-  const status = statusOf(row);
+  const status = row.unserved && ACTIVE.has(row.status) ? "no worker" : row.status;
   const isStruck = Date.now() - (row.struckAt ?? 0) < FLASH_MS;
-  const doing =
-    (status === "halted" && travelOf(rows, row)) ||
-    row.doing ||
-    (row.tasks > 0 && counted(row.tasks, "task"));
+  const doing = (status === "halted" && travelOf(rows, row)) || doingOf(row);
   /** @param {Event} event */
   function onFold(event) {
     event.stopPropagation();
@@ -137,7 +144,7 @@ function Line({ row, rows, open, rails, position, siblings, index, isSelected, s
     <span class=${classes("knot", open && "open")} onClick=${open === undefined ? undefined : onFold}>
       <i class="dot" />${open === false && html`<i class="more" aria-hidden="true">+</i>`}
     </span>
-    <span class="words"><b>${titleOf(row)}</b><small>${row.kind}${doing && ` · ${doing}`}</small></span>
+    <span class="words"><b>${titleOf(row)}</b><small title=${doing || undefined}>${row.kind}${doing && ` · ${doing}`}</small></span>
     ${status !== "idle" && html`<${Tag} tone=${status}>${status === "tool-running" ? "tool" : status}<//>`}
   </div>`;
 }

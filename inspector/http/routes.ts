@@ -1,13 +1,12 @@
 import { type Context, Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import { z } from "zod";
-import type { Runtime } from "../../actors/runtime.ts";
-import { type AgentKey, addressOf, keyOf } from "../../base/address.ts";
 import { type ErrorCode, messageOf, SafepointError } from "../../base/error.ts";
 import { readRequest } from "../../base/validation.ts";
-import { strategySchema } from "../../machines/event.ts";
+import type { BusConnection } from "../../bus/bus.ts";
 import { CHARTS } from "../../machines/export/charts.ts";
+import { agentSchema, type Controls, controlSchema } from "../control/controls.ts";
+import { readUnread } from "../control/unread.ts";
 import type { Chronicles } from "../past/chronicle.ts";
 import { viewOf, viewSchema } from "../past/view.ts";
 import type { Roster } from "../roster/roster.ts";
@@ -23,34 +22,13 @@ interface Parts {
   assets: Assets;
   roster: Roster;
   chronicles: Chronicles;
-  runtime: Runtime;
+  controls: Controls;
+  bus: BusConnection;
   closed: AbortSignal;
   report(error: unknown): void;
 }
 
 const LARGEST_BODY = 2 ** 20;
-
-const agentSchema = z.string().regex(/^[^.]+\../s, "expected <kind>.<name>");
-const addressIn = (agent: string) => addressOf(agent as AgentKey);
-
-const controlSchema = z.discriminatedUnion("action", [
-  z.strictObject({
-    action: z.literal("send"),
-    agent: agentSchema,
-    text: z.string().min(1),
-    strategy: strategySchema.optional(),
-  }),
-  z.strictObject({ action: z.literal("halt"), agent: agentSchema }),
-  z.strictObject({
-    action: z.literal("approve"),
-    agent: agentSchema,
-    callId: z.string(),
-    approved: z.boolean(),
-    reason: z.string().optional(),
-  }),
-]);
-
-export type Control = z.infer<typeof controlSchema>;
 
 const STATUSES: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   invalid_address: 400,
@@ -89,18 +67,19 @@ export function createApp(parts: Parts): Hono {
   );
   app.get(`${api}/agent`, async (c) => {
     const { agent, ...wanted } = readRequest(viewSchema.extend({ agent: agentSchema }), c.req.query());
-    return c.json(viewOf(await chronicles.read(keyOf(addressIn(agent))), wanted));
+    return c.json(viewOf(agent, await chronicles.read(agent), wanted));
+  });
+  app.get(`${api}/unread`, async (c) => {
+    const agent = readRequest(agentSchema, c.req.query("agent"));
+    return c.json(await readUnread(parts.bus, agent, (await chronicles.read(agent)).cursor));
   });
   app.post(
     `${api}/control`,
     bodyLimit({ maxSize: LARGEST_BODY, onError: (c) => refuse(c, 413, "The message is over 1 MiB.") }),
     async (c) => {
       if (readOnly) return refuse(c, 403, "This inspector is read-only.");
-      await handleCommand(
-        parts.runtime,
-        readRequest(controlSchema, await c.req.json().catch(() => undefined)),
-      );
-      return c.json({});
+      const control = readRequest(controlSchema, await c.req.json().catch(() => undefined));
+      return c.json(await parts.controls.carryOut(control));
     },
   );
 
@@ -120,17 +99,4 @@ export function createApp(parts: Parts): Hono {
     return refuse(c, status ?? 500, messageOf(error));
   });
   return app;
-}
-
-function handleCommand(runtime: Runtime, control: Control): Promise<unknown> {
-  const { kind, name } = addressIn(control.agent);
-  const agent = runtime.agent(kind, name);
-  if (control.action === "halt") return agent.interrupt();
-  if (control.action === "approve") {
-    return agent.approve({ callId: control.callId, approved: control.approved, reason: control.reason });
-  }
-  const { text, strategy } = control;
-  // On the interrupt subject these two overtake a backlog.
-  const isUrgent = strategy === "cancel" || strategy === "preempt";
-  return agent[isUrgent ? "interrupt" : "send"](text, { strategy });
 }

@@ -16,14 +16,22 @@ const KEPT = 8;
 export interface JournalHistory {
   commits: Commit[];
   timeline: Timeline;
+  outputs: Output[];
+  /** The `seq` of the last inbox message that the agent has read. */
+  cursor: number;
 }
 
 interface Followed extends JournalHistory {
   position: number;
-  outputs: Output[];
 }
 
-const empty = (): Followed => ({ commits: [], timeline: new Timeline(), position: 0, outputs: [] });
+const empty = (): Followed => ({
+  commits: [],
+  timeline: new Timeline(),
+  position: 0,
+  cursor: 0,
+  outputs: [],
+});
 
 /** Follows the journals of the agents that are being looked at, and reads each entry once. */
 export class Chronicles {
@@ -55,22 +63,23 @@ export class Chronicles {
     if (entries.at(-1)?.listed === false) return empty();
     const commits = await readCommits(entries);
     const [first] = commits;
-    const followed = first && entries[0]?.snapshot ? await this.#before(agent, first, known.outputs) : known;
+    const followed = first && entries[0]?.snapshot ? await this.#before(agent, first, known) : known;
     for (const commit of commits) {
       if (followed.commits.push(commit) % PAGE === 0) await breathe();
       followed.timeline.add(commit);
       for (const output of commit.outputs) followed.outputs.push(output);
     }
     followed.position = position;
+    followed.cursor = entries.at(-1)?.cursor ?? followed.cursor;
     return followed;
   }
 
-  async #before(agent: AgentKey, snapshot: Commit, known: readonly Output[]): Promise<Followed> {
+  async #before(agent: AgentKey, snapshot: Commit, known: JournalHistory): Promise<Followed> {
     const last = snapshot.seq - snapshot.outputs.length;
     // The store has the say on where the past begins: a delete, or retention, may have moved that.
     const [oldest] = await this.#bus.outputs(agent, { after: Math.max(last - EARLIER_OUTPUTS, 0), limit: 1 });
     const start = oldest?.seq ?? last + 1;
-    const kept = known.filter(({ seq }) => seq >= start && seq <= last);
+    const kept = known.outputs.filter(({ seq }) => seq >= start && seq <= last);
     const outputs = kept[0]?.seq === start ? kept : [];
     for (let after = outputs.at(-1)?.seq ?? start - 1; after < last; ) {
       const page = await this.#bus.outputs(agent, { after, limit: Math.min(PAGE, last - after) });
@@ -78,11 +87,13 @@ export class Chronicles {
       after = page.at(-1)?.seq ?? last;
     }
     const timeline = new Timeline();
+    // A step that a page may be showing stays a step.
+    const ends = new Set(known.timeline.steps.map(({ seq }) => seq));
     let group: Output[] = [];
     for (const [index, output] of outputs.entries()) {
       group.push(output);
-      if (outputs[index + 1]?.at === output.at) continue;
-      timeline.add({ at: output.at, outputs: group });
+      if (outputs[index + 1]?.at === output.at && !ends.has(output.seq)) continue;
+      timeline.add({ at: output.at, seq: output.seq, outputs: group });
       group = [];
     }
     return { ...empty(), timeline, outputs };

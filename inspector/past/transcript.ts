@@ -1,11 +1,15 @@
 import { clip } from "../../base/text.ts";
+import type { Waiting } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
+import { isInbound, textOf } from "../../machines/event.ts";
 import type { TrajectoryMessage } from "../../machines/projection.ts";
 import { Trajectory } from "../../machines/trajectory.ts";
+import { excerpt } from "../commit.ts";
+import { isDenial } from "../denial.ts";
 import { resultOf } from "./timeline.ts";
 
 /** A message as the model is given it, with what is special about it. */
-interface Shown {
+export interface Shown {
   role: TrajectoryMessage["role"];
   text: string;
   marks: string[];
@@ -26,6 +30,9 @@ export interface Transcript {
 /** A user's message, or the model's with its results. */
 const GROUPS_PER_PAGE = 25;
 const LONGEST_TEXT = 20_000;
+const REWIND_POINTS = 50;
+
+const clipped = (text: string) => ({ text: clip(text, LONGEST_TEXT), clipped: text.length > LONGEST_TEXT });
 
 /** These change the messages before them. Any other type of entry is taken to bring its own. */
 const AMENDMENTS = new Set<Entry["type"]>(["result", "time", "clip", "failure"]);
@@ -46,13 +53,12 @@ export function transcriptOf(entries: readonly Entry[], wanted: number): Transcr
   const statuses = new Map<string, string>();
   for (const entry of [...entries.slice(starts[last - GROUPS_PER_PAGE] ?? 0, end), ...laterClips]) {
     trajectory.add(entry);
-    if (entry.type === "result") statuses.set(entry.callId, entry.status);
+    if (entry.type === "result") statuses.set(entry.callId, isDenial(entry) ? "denied" : entry.status);
     for (let count = trajectory.messages().length; origins.length < count; ) origins.push(entry);
   }
   const messages = trajectory.messages().map((message, index): Shown => {
     const origin = origins[index];
-    const { role, text } = message;
-    const shown = { role, text: clip(text, LONGEST_TEXT), clipped: text.length > LONGEST_TEXT };
+    const shown = { role: message.role, ...clipped(message.text) };
     if (message.role === "user")
       return { ...shown, marks: [...marksOf(origin), ...(message.images ? ["images"] : [])] };
     if (message.role === "assistant") {
@@ -69,10 +75,33 @@ export function transcriptOf(entries: readonly Entry[], wanted: number): Transcr
   return { messages, pages, page };
 }
 
+/** The newest events in the queue, with the answers that side sessions have given. The model has read none of it. */
+export function waitingIn(queue: readonly Waiting[]): Shown[] {
+  return queue
+    .filter(({ event }) => isInbound(event) && event.content !== undefined)
+    .slice(-GROUPS_PER_PAGE)
+    .flatMap(({ event, stage, note }): Shown[] => {
+      const mark = stage === "aside" || note?.type === "answered" ? "parallel" : (note?.type ?? "queued");
+      const asked: Shown = { role: "user", ...clipped(textOf(event.content)), marks: [mark] };
+      if (note?.type !== "answered") return [asked];
+      return [asked, { role: "assistant", ...clipped(note.answer), marks: [mark] }];
+    });
+}
+
+/** The newest events that the model has read, newest first. */
+export function rewindPointsIn(entries: readonly Entry[]): { id: string; text: string }[] {
+  return entries
+    .flatMap((entry) => (entry.type === "events" ? entry.items : []))
+    .filter(({ event }) => isInbound(event) && !event.task)
+    .slice(-REWIND_POINTS)
+    .map(({ event }) => ({ id: event.id, text: excerpt(textOf(event.content), 80) }))
+    .reverse();
+}
+
 function marksOfResult(status: string | undefined): string[] {
   if (status === undefined) return ["pending"];
   if (status === "ok") return [];
-  return status === "error" ? ["error"] : ["placeholder", status];
+  return status === "error" || status === "denied" ? [status] : ["placeholder", status];
 }
 
 function marksOf(entry: Entry | undefined): string[] {

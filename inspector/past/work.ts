@@ -7,26 +7,37 @@ import { excerpt } from "../commit.ts";
 
 const LONGEST_LIST = 50;
 
+/** How a call really ended, where its state as a task does not tell. */
+type EndOf = (callId: string) => string | undefined;
+
 /** The first of a list, and how long it is. */
 const head = <Item, Shown>(items: readonly Item[], show: (item: Item) => Shown) => ({
   count: items.length,
   items: items.slice(0, LONGEST_LIST).map(show),
 });
 
-const showCall = ({ id, name, arguments: input, phase, task, progress, remote }: Call) => ({
-  id,
-  name: remote?.child?.kind ?? name,
-  text: excerpt(remote?.child?.task ?? input),
-  state: task ?? (phase === "held" ? "at the gate" : phase),
-  progress,
-  agent: remote?.child && keyOf(remote.child),
-});
+function stateOf(call: Call, endOf: EndOf): string {
+  const { id, phase, task } = call;
+  if (awaitsApproval(call)) return "approval";
+  // A task counts as cancelled from the moment that it is asked to stop.
+  if (phase === "stopping") return phase;
+  if (phase === "over") return endOf(id) ?? task ?? phase;
+  return phase === "held" ? "at the gate" : phase;
+}
 
 /** The agent's queue, calls and timers. Its metadata is left out, since that may hold what the page's reader may not see. */
-export function workOf(context: StoredContext) {
+export function workOf(context: StoredContext, endOf: EndOf) {
   const { queue, calls } = context;
   const tasks = calls.filter((call) => !isForeground(call));
-  const isRunning = ({ task }: Call): number => Number(task === "running");
+  const isRunning = ({ phase }: Call): number => Number(phase !== "over");
+  const showCall = (call: Call) => ({
+    id: call.id,
+    name: call.remote?.child?.kind ?? call.name,
+    text: excerpt(call.remote?.child?.task ?? call.arguments),
+    state: stateOf(call, endOf),
+    progress: call.progress,
+    agent: call.remote?.child && keyOf(call.remote.child),
+  });
   return {
     // Whole, since a person decides by them.
     approvals: head(calls.filter(awaitsApproval), ({ id, name, arguments: input, approval }) => ({

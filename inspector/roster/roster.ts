@@ -1,11 +1,12 @@
 import PQueue from "p-queue";
-import type { AgentKey } from "../../base/address.ts";
+import { type AgentKey, kindOf } from "../../base/address.ts";
 import { hasCode, messageOf, SafepointError } from "../../base/error.ts";
 import { type BusConnection, GAP } from "../../bus/bus.ts";
 import type { Delta, Output } from "../../machines/output.ts";
 import { readCommits } from "../commit.ts";
 import { ChangeLog } from "./change-log.ts";
 import { type Row, Summary, senderOf } from "./summary.ts";
+import { WorkerWatch } from "./worker-watch.ts";
 
 export interface Changes {
   cursor: string;
@@ -31,8 +32,8 @@ interface Options {
   forget(agent?: AgentKey): void;
 }
 
-/** Short of what proxies allow a silent request. */
-const POLL_MS = 20_000;
+/** A tab gets an answer this often, and so learns soon that a connection has gone silent. */
+const POLL_MS = 5000;
 
 /** It stops listening when no tab has asked for this long. */
 const LINGER_MS = 60_000;
@@ -49,6 +50,7 @@ export class Roster {
   /** The agents that wait for a read; and, once that is under way, the news that came meanwhile. */
   readonly #reading = new Map<AgentKey, (Output | Delta | typeof GAP)[] | undefined>();
   #log = new ChangeLog();
+  #workers: WorkerWatch | undefined;
   #stopListening: (() => void) | undefined;
   #linger: NodeJS.Timeout | undefined;
   #retry: NodeJS.Timeout | undefined;
@@ -74,7 +76,9 @@ export class Roster {
       cursor: this.#log.cursor,
       whole: "missed" in since,
       missed,
-      rows: keys.flatMap((key) => this.#agents.get(key)?.row ?? []),
+      rows: keys
+        .flatMap((key) => this.#agents.get(key)?.row ?? [])
+        .map((row) => ({ ...row, unserved: this.#workers?.lacks(row.kind) })),
       gone: keys.filter((key) => !this.#agents.has(key)),
       partial: this.#partial,
       listing: this.#listing,
@@ -84,6 +88,7 @@ export class Roster {
 
   stop(): void {
     this.#stopListening?.();
+    this.#workers?.stop();
     this.#stopListening = this.#problem = undefined;
     clearTimeout(this.#linger);
     clearTimeout(this.#retry);
@@ -98,6 +103,9 @@ export class Roster {
     this.#linger = setTimeout(() => this.stop(), LINGER_MS).unref();
     if (this.#stopListening) return;
     this.#listing = true;
+    this.#workers = new WorkerWatch(this.#options.bus, (kind) => {
+      for (const agent of this.#agents.keys()) if (kindOf(agent) === kind) this.#log.touch(agent);
+    });
     this.#stopListening = this.#options.bus.observe({
       hear: (agent, news) => this.#hear(agent, news),
       link: (up) => (up ? void this.#scan() : this.#fail(new SafepointError("bus_unreachable", DROPPED))),

@@ -15,6 +15,7 @@ test("each API route needs the token in its header, and the page holds none", as
     ["GET", "setup"],
     ["GET", "changes"],
     ["GET", "agent"],
+    ["GET", "unread"],
     ["POST", "control"],
   ]) {
     for (const authorization of ["", token, `Bearer ${token}x`]) {

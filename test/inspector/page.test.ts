@@ -3,40 +3,25 @@ import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { startProxy } from "../chaos/proxy.ts";
 import { BROWSER, hasBrowser, launchBrowser } from "../support/browser.ts";
 import { bySteps, family, spawn } from "../support/family.ts";
-import { call, deferred, manualTool, start, until } from "../support/harness.ts";
+import { call, calls, deferred, manualStep, manualTool, mortal, start, until } from "../support/harness.ts";
 import { hasNats, NATS, startNats } from "../support/nats-server.ts";
 import { storeCrowd, storeLongJournal } from "./crowd.ts";
 import { inspect } from "./inspect.ts";
+import { httpsProxy, visit } from "./visit.ts";
+
+let browser;
+beforeAll(async () => {
+  if (hasBrowser) browser = await launchBrowser();
+  return () => browser?.close();
+});
+
+async function open(bus, options) {
+  const served = await inspect(bus, options);
+  const link = await served.inspector.listen();
+  return { ...served, link, ...(await visit(browser, link)) };
+}
 
 describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
-  let browser;
-  beforeAll(async () => {
-    browser = await launchBrowser();
-    return () => browser.close();
-  });
-
-  async function open(bus, options) {
-    const served = await inspect(bus, options);
-    const link = await served.inspector.listen();
-    // With no GPU, animations take the time that the test needs.
-    const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, reducedMotion: "reduce" });
-    const [errors, urls] = [[], []];
-    page.on("pageerror", (error) => errors.push(error));
-    page.on("console", (line) => /Content.Security|Trusted/.test(line.text()) && errors.push(line.text()));
-    page.on("request", (request) => urls.push(request.url()));
-    onTestFinished(async () => {
-      await page.close();
-      expect(errors).toEqual([]);
-    });
-    await page.goto(link);
-    const sees = (selector) => expect.poll(() => page.locator(selector).allTextContents(), { interval: 25 });
-    const press = async (...keys) => {
-      for (const key of keys) await page.keyboard.press(key);
-    };
-    const click = (name) => page.getByRole("button", { name, exact: true }).click();
-    return { ...served, page, link, urls, sees, press, click };
-  }
-
   test("markup in names, messages, arguments and results stays text, and the token stays out of URLs", async () => {
     const markup = (where) => `<img src=x onerror=alert(1)><u>${where}</u>`;
     const echo = manualTool("echo", { needsApproval: true });
@@ -99,8 +84,8 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
 
   test("the call chart shows each call in its phase, at the step that is selected", async () => {
     const tools = [manualTool("search", { stubborn: true }), manualTool("pay", { needsApproval: true })];
-    const calls = ["search", "search", "pay"].map((name, index) => ({ name, input: { text: `${index}` } }));
-    const { bus, agent } = await start({ script: [{ calls }], tools });
+    const made = ["search", "search", "pay"].map((name, index) => ({ name, input: { text: `${index}` } }));
+    const { bus, agent } = await start({ script: [{ calls: made }], tools });
     await agent.send("Search, and pay.");
     const [first, second] = [await tools[0].started(), await tools[0].started(1)];
     const { page, sees, click } = await open(bus);
@@ -127,8 +112,8 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
 
   test("an approval shows what is invisible, a double click decides one call, and a deleted agent goes", async () => {
     const pay = manualTool("pay", { needsApproval: true });
-    const calls = ["\u202e9001", "2"].map((text) => ({ name: "pay", input: { text } }));
-    const { bus, agent } = await start({ script: [{ calls }], tools: [pay] });
+    const made = ["\u202e9001", "2"].map((text) => ({ name: "pay", input: { text } }));
+    const { bus, agent } = await start({ script: [{ calls: made }], tools: [pay] });
     await agent.send("Pay.");
     const { page, sees, press, urls } = await open(bus);
     await sees(".approval pre").toEqual(['pay {"text":"\\u202e9001"}', 'pay {"text":"2"}']);
@@ -138,7 +123,7 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
     await page.mouse.down({ clickCount: 2 });
     await page.mouse.up({ clickCount: 2 });
     await press("[");
-    await sees(".live.on").toEqual([]);
+    await sees(".live").toEqual(["Go live"]);
     await agent.delete();
     await sees(".note").toEqual([expect.stringContaining("deleted")]);
     expect(urls.filter((url) => url.endsWith("/control"))).toHaveLength(1);
@@ -188,7 +173,7 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
       expect(logged).toContainEqual(expect.stringContaining("bus is out of reach"));
       await page.getByRole("textbox", { name: "Message" }).fill("Held.");
       await press("Enter");
-      await sees("[role=status]").toEqual(["Waiting for the bus to send…"]);
+      await sees(".receipt p").toContain("Sending…");
       expect((await root.ask("Still there?")).status).toBe("answered");
       await runtime.agent("leaf", "new").send("Dig.");
       await dig.started(1);
@@ -196,7 +181,7 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
       await sees(".banners [role=alert]").toEqual([]);
       await sees(".row b").toContain("new");
       await sees(".trajectory p").toContain("Still there?");
-      await sees("[role=status]").toEqual([]);
+      await sees(".receipt p").not.toContain("Sending…");
       expect(await page.locator(".link").textContent()).toBe("connected");
     },
   );
@@ -248,5 +233,271 @@ describe.skipIf(!hasBrowser)(`the inspector's page ${BROWSER}`, () => {
 
     await inspector.close();
     await sees(".banners [role=alert]").toContainEqual(expect.stringContaining("server cannot be reached"));
+  });
+});
+
+describe.skipIf(!hasBrowser)(`what the page says is so ${BROWSER}`, () => {
+  const STOPPING = "asked to stop, still running";
+  const failure = () => Promise.reject(new Error("No model today."));
+
+  test("a halted tool that ignores its signal is still running, and then shows its real end", async () => {
+    const tools = [manualTool("wire", { stubborn: true }), manualTool("look")];
+    const { bus, agent } = await start({ script: [calls("wire", "look")], tools });
+    await agent.send("Wire it.");
+    const [run] = await Promise.all(tools.map((tool) => tool.started()));
+    const { page, sees, click } = await open(bus);
+    await sees(".counts a").toEqual(["2 running"]);
+    await click("Halt");
+    await sees("[aria-label=Tasks] .tag").toEqual([STOPPING, "stopped"]);
+    await sees("#status, .row small").toEqual(["assistant · wire · still running", STOPPING]);
+    await sees(".counts a").toEqual(["1 running"]);
+    expect(await page.getByRole("button", { name: `wire, ${STOPPING}` }).count()).toBe(1);
+
+    run.resolve("Sent.");
+    await sees("[aria-label=Tasks] .tag").toEqual(["stopped", "finished anyway"]);
+    await sees("#status, .counts a").toEqual(["halted"]);
+    expect(await page.getByRole("button", { name: "wire, finished anyway" }).count()).toBe(1);
+  });
+
+  test("with no worker it says so, each decision gets a receipt, and the first stands", async () => {
+    const pay = manualTool("pay", { needsApproval: true });
+    const options = { bus: memoryBus(), script: bySteps(call("pay")), tools: [pay] };
+    const life = mortal(options.bus);
+    const { agent, news } = await start({ ...options, bus: life });
+    await agent.send("Pay.");
+    await news.next("approval");
+    const { page, sees, click } = await open(options.bus);
+    await sees(".live").toEqual(["Live"]);
+    await life.kill();
+    await sees(".row .tag, .live").toEqual(["no worker", "No worker"]);
+    await click("Approve");
+    await click("Deny");
+    await sees(".receipt").toEqual([
+      expect.stringMatching(/^Approve pay.*Stored, but there is no worker/),
+      expect.stringMatching(/^Deny pay.*approved before, and the first decision stands/),
+    ]);
+    await sees(".approval .tag").toEqual(["approved, waits for a worker"]);
+    await page.reload();
+    await sees(".approval .tag").toEqual(["approved, waits for a worker"]);
+    await sees(".problem").toEqual([
+      expect.stringMatching(/No worker serves “assistant”.*Unread: 1 decision/),
+    ]);
+
+    await start(options);
+    await pay.started();
+    await sees(".row .tag, .live, .problem, .approval").toEqual(["tool", "Live"]);
+  });
+
+  test("a past step has a label and its own status, and a new snapshot does not move it", async () => {
+    const pay = manualTool("pay", { needsApproval: true });
+    const script = ({ messages }) => (messages.at(-1).text === "Pay." ? call("pay") : "Ok.");
+    const { bus, agent, news } = await start({ script, tools: [pay] });
+    for (let turn = 1; turn <= 8; turn++) await agent.ask(`Turn ${turn}.`);
+    const paid = agent.ask("Pay.");
+    const { callId } = await news.next("approval");
+    const { page, sees, press, view } = await open(bus);
+    await sees("#status").toEqual(["approval"]);
+    await agent.approve({ callId, approved: true });
+    (await pay.started()).resolve("Paid.");
+    await paid;
+    await sees("#status, .trajectory li:last-child p").toEqual(["idle", "Ok."]);
+    const { from } = (await view()).timeline.spans.find(({ status }) => status === "approved");
+    await page.getByRole("slider").fill(`${from}`);
+    await sees("#past").toEqual([expect.stringMatching(`In the past: step ${from + 1} of`)]);
+    await sees("#status, .row .tag, .approval").toEqual(["approval"]);
+
+    while ((await view()).firstExact === 0) await agent.ask("Later.");
+    await sees("#fidelity, #status").toEqual(["approval", "rebuilt"]);
+    const [place] = (await page.locator("#place").textContent()).split(" ");
+    await press("[");
+    await sees("#place").toEqual([expect.stringMatching(`^${place - 1} /`)]);
+    await sees(".trajectory p").not.toContain("Paid.");
+    await sees(".trajectory p").toContain("Turn 8.");
+    await page.locator("#past").click();
+    await sees("#status, #past, .live").toEqual(["idle", "Live"]);
+  });
+
+  test("Back returns to the agent before, with its draft; and a new tab opens the agent in its address", async () => {
+    const { bus, runtime } = await start({ script: () => "Hi." });
+    for (const name of ["a", "b & c", "d"]) await runtime.agent("assistant", name).ask("Hello.");
+    const { page, link, sees, press, inspector } = await open(bus);
+    const message = page.getByRole("textbox", { name: "Message" });
+    await sees("h1").toEqual(["a"]);
+    await page.getByRole("treeitem", { name: "b & c" }).click();
+    await message.fill("Half a thought");
+    await page.getByLabel("preempt", { exact: true }).check();
+    const address = page.url();
+    await page.getByRole("treeitem").last().click();
+    expect(await message.inputValue()).toBe("");
+    await page.goBack();
+    await sees("h1, .strategies :has(:checked)").toEqual(["b & c", "preempt"]);
+    await message.press("Enter");
+    await sees(".arrival").toContain("preemptexplicitHalf a thought");
+    await sees(".strategies :has(:checked)").toEqual(["auto"]);
+    await page.goBack();
+    await sees("h1").toEqual(["a"]);
+
+    // A new tab has no storage. It is given the token in the form, and then in the address bar.
+    const asNewTab = async () => {
+      await page.evaluate((url) => [sessionStorage.clear(), history.replaceState(null, "", url)], address);
+      await page.reload();
+    };
+    await asNewTab();
+    await page.getByLabel("Token").fill("a-wrong-token-of-some-length");
+    await press("Enter");
+    await sees(".empty p").toEqual([expect.stringContaining("refused this tab's token")]);
+    await page.getByLabel("Token").fill(` ${inspector.token} `);
+    await press("Enter");
+    await sees("h1").toEqual(["b & c"]);
+    await asNewTab();
+    await page.getByLabel("Token").waitFor();
+    await page.goto(link);
+    await sees("h1").toEqual(["b & c"]);
+  });
+
+  test("progress moves, and a parallel message shows its answer before the safe point", async () => {
+    const tools = [manualTool("crawl"), manualTool("index", { background: true })];
+    const side = manualStep();
+    const { bus, agent } = await start({ script: { turn: [calls("crawl", "index")], side: [side] }, tools });
+    await agent.send("Crawl.");
+    const runs = await Promise.all(tools.map((tool) => tool.started()));
+    const { page, sees } = await open(bus);
+    await sees("#status").toEqual(["tool-running"]);
+    for (const text of ["page 1", "page 2"]) {
+      for (const { context } of runs) context.progress(text);
+      await sees(".list li > span[title]").toEqual([text, text]);
+    }
+
+    await page.getByLabel("parallel", { exact: true }).check();
+    await page.getByRole("textbox", { name: "Message" }).fill("How far?");
+    await page.keyboard.press("Enter");
+    (await side.asked).onText("Two ");
+    await sees(".divider ~ li p").toEqual(["How far?", "Two "]);
+    side.answer("Two pages.");
+    await sees(".divider ~ li p").toEqual(["How far?", "Two pages."]);
+    await sees("#status").toEqual(["tool-running"]);
+  });
+
+  test("three waiting calls count as three and link to their agent, with all its work in view at 1280×800", async () => {
+    const tools = [manualTool("pay", { needsApproval: true }), manualTool("index", { background: true })];
+    const script = [
+      calls("index", "index"),
+      { calls: [1, 2, 3].map((sum) => ({ name: "pay", input: { sum } })) },
+    ];
+    const { bus, agent, runtime, news } = await start({ name: "zoe", script: ["Hi.", ...script], tools });
+    await runtime.agent("assistant", "adam").ask("Hello.");
+    await agent.send("Pay.");
+    await until(() => news.of("approval").length === 3);
+    for (let n = 0; n < 8; n++) await agent.send(`Note ${n}.`, { strategy: "queue", waitMs: 600_000 });
+    const { page, sees } = await open(bus);
+    await sees("h1").toEqual(["adam"]);
+    await page.getByRole("link", { name: "3 to approve" }).click();
+    await sees("h1, .list h3").toEqual(["zoe", "Queue 8", "Calls 3", "Tasks 2", "Timers"]);
+    const isInView = (element) => {
+      const { left, bottom } = element.getBoundingClientRect();
+      return element.contains(document.elementFromPoint(left + 2, bottom - 2));
+    };
+    for (const name of ["Queue", "Calls", "Tasks"])
+      expect(await page.getByRole("group", { name }).evaluate(isInView), name).toBe(true);
+  });
+
+  test("a model error and a denial show in the tree and the timeline, and search finds them and tools", async () => {
+    const pay = manualTool("pay_invoice", { needsApproval: true });
+    const script = ({ messages }) =>
+      ({ "Fail.": failure, "Pay.": () => call("pay_invoice") })[messages.at(-1).text]?.() ?? "Ok.";
+    const { bus, agent, runtime } = await start({ script, tools: [pay] });
+    const [bob, carol] = ["bob", "carol"].map((name) => runtime.agent("assistant", name));
+    await Promise.all([agent.send("Pay."), bob.ask("Hello."), carol.ask("Hello.")]);
+    const { page, sees, click } = await open(bus);
+    await click("Deny");
+    await bob.ask("Fail.");
+    await sees(".row .tag").toEqual(["denied", "failed"]);
+    await sees(".arrival b").toEqual(["queue", "denied"]);
+    expect(await page.locator("[data-lane=tools] .bar").getAttribute("data-tone")).toBe("denied");
+    const found = { error: "bob", denied: "alice", "no model today": "bob", PAY_INV: "alice" };
+    for (const [search, name] of Object.entries(found)) {
+      await page.getByRole("searchbox").fill(search);
+      await sees(".row b").toEqual([name]);
+    }
+    await page.getByRole("searchbox").clear();
+    await page.getByRole("link", { name: "1 failed" }).click();
+    await sees("#status, .arrival[data-tone=error] b").toEqual(["failed", "error"]);
+    await Promise.all([agent.ask("Again."), bob.ask("Again.")]);
+    await sees(".row .tag").toEqual([]);
+  });
+
+  test("at phone width a lost server shows wherever the page is scrolled, and a draft is not lost", async () => {
+    const { bus, agent } = await start({ script: ["Hi."] });
+    await agent.ask("Hello.");
+    const { page, sees, press, inspector } = await open(bus);
+    await page.setViewportSize({ width: 375, height: 667 });
+    const message = page.getByRole("textbox", { name: "Message" });
+    await message.fill("Anyone there?");
+    await inspector.close();
+    await sees(".link, .live").toEqual(["offline", "Offline"]);
+    const { y } = await page.locator(".banners [role=alert]").boundingBox();
+    expect([await page.evaluate(() => scrollY > 100), y]).toEqual([true, 0]);
+    await press("Enter");
+    await sees(".receipt p").toEqual([expect.stringContaining("no answer")]);
+    expect(await message.inputValue()).toBe("Anyone there?");
+  });
+
+  test("a parked agent is resumed; rewind, reset and delete ask first; and a read-only page has none of them", async () => {
+    const poison = manualTool("poison", { readOnly: true });
+    const options = {
+      bus: memoryBus(),
+      tools: [poison],
+      limits: { recoveries: 1 },
+      script: bySteps(call("poison"), "Back."),
+    };
+    for (const attempt of [0, 1]) {
+      const life = mortal(options.bus);
+      const { agent } = await start({ ...options, bus: life });
+      if (attempt === 0) await agent.send("Go.");
+      await poison.started(attempt).then(life.kill);
+    }
+    const { agent, news } = await start(options);
+    const { page, sees, click } = await open(options.bus);
+    const confirm = (name) => page.getByRole("dialog").getByRole("button", { name }).click();
+    await sees("#status").toEqual(["parked"]);
+    await click("Resume");
+    await sees("#status, .trajectory li:last-child p").toEqual(["idle", "Back."]);
+
+    for (const text of ["Second.", "Third."]) await agent.ask(text);
+    await sees(".trajectory p").toContain("Third.");
+    await click("Delete…");
+    await confirm("Cancel");
+    await click("Rewind…");
+    await page.getByLabel("To before").selectOption({ label: "Second." });
+    await confirm("Rewind");
+    await sees(".receipt").toContain("Rewind · alice×Done.");
+    await sees(".trajectory p").not.toContain("Second.");
+    await sees(".trajectory p").toContain("Back.");
+    await click("Reset…");
+    await confirm("Reset");
+    await news.next("reset");
+    await sees(".trajectory p").toEqual([]);
+
+    const readOnly = await open(options.bus, { readOnly: true });
+    await readOnly.sees(".title .tag").toContain("read-only");
+    await readOnly.sees(".timeline h2, .actions, .composer").toEqual(["Timeline"]);
+    await click("Delete…");
+    await confirm("Delete");
+    await sees(".receipt").toContain("Delete · alice×Done.");
+    await sees(".row").toEqual([]);
+  });
+
+  test("it works behind an HTTPS proxy, under a path", async () => {
+    const { bus, agent } = await start({ script: ["Hi.", "Still here."] });
+    await agent.ask("Hello.");
+    const proxy = await httpsProxy();
+    const { inspector } = await inspect(bus, { basePath: "/ops/agents", origins: [proxy.origin] });
+    proxy.forwardTo(await inspector.listen());
+    const { page, sees, urls } = await visit(browser, `${proxy.origin}/ops/agents#token=${inspector.token}`);
+    await page.getByRole("textbox", { name: "Message" }).fill("There?");
+    await page.keyboard.press("Enter");
+    await sees(".trajectory p").toEqual(["Hello.", "Hi.", "There?", "Still here."]);
+    expect(page.url()).toBe(`${proxy.origin}/ops/agents/#agent=assistant.alice`);
+    expect(urls.filter((url) => !url.startsWith(`${proxy.origin}/ops/agents`))).toEqual([]);
   });
 });

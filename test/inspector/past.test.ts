@@ -2,6 +2,7 @@ import { manualClock } from "safepoint/simulator";
 import { expect, test } from "vitest";
 import { transcriptOf } from "../../inspector/past/transcript.ts";
 import { describeBuses } from "../support/buses.ts";
+import { bySteps } from "../support/family.ts";
 import { call, manualStep, manualTool, start } from "../support/harness.ts";
 import { inspect } from "./inspect.ts";
 
@@ -139,4 +140,35 @@ test("a side session that hands its event back ends there", async () => {
   await agent.send("Book it.", { strategy: "parallel" });
   const { view } = await inspect(bus);
   await expect.poll(async () => lanes(await view())).toContain("side Book it. handed back");
+});
+
+test("a mark finds its step after a snapshot has renumbered it, though all steps have one time", async () => {
+  const { bus, agent } = await start({ clock: manualClock(), script: () => "Hi." });
+  for (let turn = 1; turn <= 10; turn++) await agent.ask(`${turn}`);
+  const { view } = await inspect(bus);
+  const then = await view({ step: (await view()).timeline.arrivals[5].step });
+  while ((await view()).firstExact === 0) await agent.ask("Later.");
+  const [same, before] = [await view({ from: then.mark }), await view({ from: then.mark, by: -1 })];
+  expect([same.step < then.step, spoken(same)]).toEqual([true, spoken(then)]);
+  expect(spoken(before).length).toBeLessThan(spoken(then).length);
+  expect(await view({ from: "0-0-0" })).toMatchObject({ step: 0, isGone: true });
+});
+
+test("a call that outlives its time is still running, also in steps that are rebuilt", async () => {
+  const [clock, slow] = [manualClock(), manualTool("slow", { stubborn: true })];
+  const script = bySteps(call("slow"));
+  const { bus, agent } = await start({ clock, script, tools: [slow], limits: { toolMs: 1000 } });
+  const asked = agent.ask("Go.");
+  const run = await slow.started();
+  await clock.advance(1000);
+  await asked;
+  const { view, row } = await inspect(bus);
+  expect(await row("assistant.alice")).toMatchObject({ status: "stopping", running: 1 });
+  const { mark } = await view();
+  await clock.advance(10);
+  run.resolve("Late.");
+  while ((await view()).firstExact === 0) await agent.ask("Later.");
+  const then = await (await inspect(bus)).view({ from: mark });
+  expect([then.status, then.work]).toEqual(["stopping", undefined]);
+  expect(lanes(then)).toContain("tools slow finished anyway");
 });

@@ -1,8 +1,8 @@
-import { memoryBus, natsBus } from "safepoint";
+import { memoryBus, natsBus, SafepointError } from "safepoint";
 import { expect, onTestFinished, test } from "vitest";
 import { describeBuses } from "../support/buses.ts";
 import { bySteps, family, spawn } from "../support/family.ts";
-import { call, manualTool, start, tap, until } from "../support/harness.ts";
+import { call, manualStep, manualTool, start, tap, until } from "../support/harness.ts";
 import { hasNats, NATS, startNats } from "../support/nats-server.ts";
 import { storeCrowd } from "./crowd.ts";
 import { inspect } from "./inspect.ts";
@@ -97,7 +97,7 @@ test("it reads nothing until asked, then each journal once, and follows the rest
   run.context.progress("half way");
   await row(
     "assistant.alice",
-    ({ doing, state }) => doing === "search · half way" && state === "tool-running",
+    ({ tool, state }) => tool?.progress === "half way" && state === "tool-running",
   );
   run.resolve("it");
   await answered;
@@ -116,6 +116,26 @@ test("a cancel that the agent has answered is not shown as a halt, and a halt fr
   expect(await row("assistant.alice", ({ halted }) => !halted)).toMatchObject({
     cancelledAt: expect.any(Number),
   });
+});
+
+test("a wait for the provider and then its failure show, whenever the page was opened", async () => {
+  const step = manualStep();
+  const { bus, agent, news } = await start({ script: [step], errors: [] });
+  const early = await inspect(bus);
+  await early.rows();
+  await agent.send("Hello.");
+  (await step.asked).onWait(new SafepointError("model_failed", "Overloaded."), Date.now());
+  await news.next("error");
+  for (const { row } of [early, await inspect(bus)])
+    await row(
+      "assistant.alice",
+      ({ status, trouble }) => status === "provider" && /Overloaded/.test(trouble.text),
+    );
+  step.fail(new Error("Gone."));
+  for (const { row } of [early, await inspect(bus)])
+    await row("assistant.alice", ({ status, trouble }) => status === "failed" && /Gone/.test(trouble.text));
+  await agent.reset();
+  await early.row("assistant.alice", ({ trouble }) => !trouble);
 });
 
 test("past maxAgents it says so, and an agent with news displaces a quiet one", async () => {
