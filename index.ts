@@ -38,6 +38,7 @@ export { type OpenaiModelOptions, openaiModel } from "./models/openai/openai-mod
 export { type ReliabilityOptions, reliableModel } from "./models/reliable-model.ts";
 export { type ResponsesModelOptions, responsesModel } from "./models/responses/responses-model.ts";
 export type { Channel, ChannelEvent, ChannelLink, ChannelOptions } from "./plugins/channels/index.ts";
+export type { Expiry } from "./plugins/expiry/index.ts";
 export type { Heartbeat } from "./plugins/heartbeat/index.ts";
 export type { Hooks } from "./plugins/hooks/index.ts";
 export type { Identity } from "./plugins/identity/index.ts";

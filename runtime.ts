@@ -16,6 +16,7 @@ import type { Metadata } from "./machines/event.ts";
 import type { Channel } from "./plugins/channels/index.ts";
 import { channelsSchema, runChannel } from "./plugins/channels/index.ts";
 import { Declaration } from "./plugins/declaration/index.ts";
+import { expiryPlugin, expirySchema } from "./plugins/expiry/index.ts";
 import { heartbeatPlugin, heartbeatSchema } from "./plugins/heartbeat/index.ts";
 import { hooksPlugin, hooksSchema } from "./plugins/hooks/index.ts";
 import { identityPlugins, identitySchema } from "./plugins/identity/index.ts";
@@ -50,6 +51,7 @@ const PLUGIN_KEYS = {
   identity: orFunction(identitySchema),
   schedules: schedulesSchema.optional(),
   heartbeat: heartbeatSchema.optional(),
+  expire: expirySchema,
   hooks: hooksSchema.optional(),
   channels: z.union([z.array(kindSchema), functionSchema]).optional(),
   messaging: messagingSchema.optional(),
@@ -70,6 +72,7 @@ function builtInPlugins(
     timers,
     schedulesPlugin(definition, declaration),
     heartbeatPlugin(definition, declaration),
+    expiryPlugin(definition, declaration),
     ...identityPlugins(definition, declaration),
     ...messagingPlugins(definition),
     subscriptionsPlugin(definition, channels),

@@ -195,11 +195,9 @@ export interface Lease {
 
 /** Options that every bus takes. */
 export interface BusOptions {
-  /** How many outputs are kept for each agent. `history()` reads them too. Default: 100,000. */
+  /** How many outputs are kept for each agent. `history()` reads them too. Default: all. */
   retainOutputs?: number;
 }
-
-export const RETAINED_OUTPUTS = 100_000;
 
 export const busSchema = z.custom<Bus>(
   (bus) => typeof (bus as Partial<Bus> | undefined)?.connect === "function",

@@ -1,6 +1,9 @@
+import { randomUUID } from "node:crypto";
 import type { StoredMessage } from "../../bus/bus.ts";
 import { decodeCommand } from "../../bus/command.ts";
 import type { DecodedEvent } from "../../bus/envelope.ts";
+import { lastActivity } from "../../bus/last-activity.ts";
+import { isEngaged } from "../../machines/idleness.ts";
 import { isQueueFull } from "../../machines/rules/queue.ts";
 import { answerOf, openQuestions } from "../../machines/typed-answer.ts";
 import type { Agent } from "../agent/agent.ts";
@@ -80,12 +83,29 @@ export function handleCommand(
       agent.write({ output: { type: "settled", id, status: "answered", text: "" } });
       break;
     case "delete":
-      agent.secrets.revoke();
-      send({ type: "cancel", mode: "halt" });
-      send({ type: "delete", id });
-      send({ type: "review" });
+      startDelete(agent, id);
   }
   return undefined;
+}
+
+function startDelete({ secrets, send }: Agent, id: string): void {
+  secrets.revoke();
+  send({ type: "cancel", mode: "halt" });
+  send({ type: "delete", id });
+  send({ type: "review" });
+}
+
+export async function deleteIfIdle(agent: Agent, ms: number, asker: string): Promise<number> {
+  const { bus, key, journal, inbox } = agent;
+  const [seq, since] = [journal.seq, agent.clock.now() - ms];
+  const left = (await lastActivity(bus, key, { since, asker })) - since;
+  await inbox.caughtUp();
+  if (agent.isEnding()) return 0;
+  // Nothing is awaited from here on, so no event comes between this check and the delete.
+  const isIdle = journal.seq === seq && !isEngaged({ state: agent.state(), context: agent.context() }, asker);
+  if (!isIdle || !inbox.isEmpty || journal.hasRested || left > 0) return left > 0 ? Math.min(left, ms) : ms;
+  startDelete(agent, randomUUID());
+  return 0;
 }
 
 /** A rewind halts the work at once, as a halt does, even from behind a full queue. */

@@ -11,6 +11,7 @@ import { reportProgress } from "../calls/agent-messages.ts";
 import { attachFile, openFile } from "../calls/tool-context.ts";
 import { heardSchema } from "../client/handle.ts";
 import { prepareInjection } from "../inbox/admission.ts";
+import { deleteIfIdle } from "../inbox/commands.ts";
 import { noteHeard } from "../thinking/heard.ts";
 import { runSideSession } from "../thinking/side-session.ts";
 import type { Plugin, PluginAgent, PluginEvent } from "./plugin.ts";
@@ -101,6 +102,7 @@ export function createPluginAgent<Data>(
     heard: whileAwake((part) => noteHeard(agent, readRequest(heardSchema, part))),
     progress: whileAwake((text) => reportProgress(agent, text)),
     cancelTask: whileAwake((id) => agent.send({ type: "task.cancel", id })),
+    deleteIfIdle: whileAwake((ms) => deleteIfIdle(agent, ms, plugin.name)),
     commit: whileAwake(() => agent.journal.sync()),
     sideSession: whileAwake(async ({ event, purpose = "plugin", ...session }) => {
       const answer = await runSideSession(agent, {

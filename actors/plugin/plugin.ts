@@ -180,6 +180,8 @@ export interface PluginAgent<Data = Json> extends AgentRef {
   progress(text: string): void;
   /** As the tool `cancel_task`. It also withdraws a task's question, or its request for approval. */
   cancelTask(id: string): void;
+  /** For an `alarm`: deletes the agent if its tree has been idle for `ms`, and gives 0. Otherwise gives the time left. */
+  deleteIfIdle(ms: number): Promise<number>;
   /** Resolves once all changes so far are in the journal. Await it before a side effect that must not happen twice. */
   commit(): Promise<void>;
   /** Has the model answer an event with read-only tools, leaving no trace but `usage`. It gives nothing if the model must act. */

@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { Clock } from "../../base/clock.ts";
 import { systemClock } from "../../base/clock.ts";
 import { readOptions } from "../../base/validation.ts";
-import { type Bus, type BusOptions, type Host, RETAINED_OUTPUTS } from "../bus.ts";
+import type { Bus, BusOptions, Host } from "../bus.ts";
 import type { Database } from "./database.ts";
 import { Hub } from "./hub.ts";
 import { memoryDatabase } from "./memory-database.ts";
@@ -16,7 +16,7 @@ export interface EmbeddedBusOptions extends BusOptions {
   dir: string;
 }
 
-const optionsSchema = z.strictObject({ retainOutputs: z.int().positive().default(RETAINED_OUTPUTS) });
+const optionsSchema = z.strictObject({ retainOutputs: z.int().positive().optional() });
 
 /**
  * A bus that keeps everything in memory, for tests and trials. Its data lasts as long as this object,
@@ -50,7 +50,7 @@ interface BusOnOptions extends BusOptions {
 
 /** A bus on any database, which is opened for the first runtime and closed after the last. */
 export function busOn(openDatabase: (host: Host) => Promise<Database>, options: BusOnOptions = {}): Bus {
-  const { retainOutputs = RETAINED_OUTPUTS, clock = systemClock, staysOpen } = options;
+  const { retainOutputs = Number.POSITIVE_INFINITY, clock = systemClock, staysOpen } = options;
   const hosts: Host[] = [];
   const everyHost: Host = {
     clock,

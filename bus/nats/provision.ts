@@ -1,13 +1,16 @@
 import { randomUUID } from "node:crypto";
 import { StorageType, type StreamConfig, type StreamInfo } from "nats";
-import { SafepointError } from "../../base/error.ts";
-import { type Host, RETAINED_OUTPUTS } from "../bus.ts";
+import { messageOf, SafepointError } from "../../base/error.ts";
+import type { Host } from "../bus.ts";
 import { DEFAULT_MAX_BYTES, NO_FILES, type Plan, planStreams, type Settings } from "./account.ts";
 import { API, apiCodeOf, isFull, saidIn, tryAgain } from "./errors.ts";
 import { consumerConfig } from "./layout.ts";
 import type { Streams } from "./streams.ts";
 
 type Config = Partial<StreamConfig> & { name: string };
+
+/** The first release gave each stream of outputs this limit unasked. */
+const OLD_LIMIT = 100_000;
 
 interface Use {
   kind?: string;
@@ -34,13 +37,11 @@ export class Provisioner {
   async kind(kind: string): Promise<string> {
     const streams = this.#streams;
     const { inbox, journal, outputs, blobs, alarms } = streams.layout.streamConfigs(kind);
-    const { retainOutputs } = this.#settings;
-    const retention = retainOutputs ? { max_msgs_per_subject: retainOutputs } : {};
     await Promise.all([
       this.#ensure(journal, { kind }),
       this.#ensure(blobs, { kind }),
       this.#ensure(alarms, { kind }),
-      this.#ensure({ ...outputs, max_msgs_per_subject: RETAINED_OUTPUTS }, { kind, own: retention }),
+      this.#ensureOutputs(outputs, kind),
     ]);
     // The inbox comes last, so that no event is accepted for a kind that could not be set up.
     const { config } = await this.#ensure({ ...inbox, description: randomUUID() }, { kind });
@@ -55,6 +56,18 @@ export class Provisioner {
   /** It is made at its first use, and waits through a fault for as long as that user's `streams` do. */
   shared(streams: Streams): Promise<StreamInfo> {
     return this.#ensure(streams.layout.sharedConfig(), { through: streams });
+  }
+
+  async #ensureOutputs(outputs: Config, kind: string): Promise<void> {
+    const { retainOutputs } = this.#settings;
+    const keep = (count?: number) => this.#ensure(outputs, { kind, own: count ? { max_msgs_per_subject: count } : {} });
+    const { config } = await keep(retainOutputs);
+    if (retainOutputs || config.max_msgs_per_subject !== OLD_LIMIT) return;
+    await keep(-1).catch((cause: unknown) => {
+      const problem = `The stream ${config.name} still drops all but each agent's newest 100,000 outputs. ${messageOf(cause)}`;
+      const remedy = `Or run: nats stream edit ${config.name} --max-msgs-per-subject=-1. To keep the limit, set retainOutputs.`;
+      this.#host.report(new SafepointError("bus_failed", `${problem} ${remedy}`, { cause }));
+    });
   }
 
   /** A stream that exists keeps its configuration, but for the settings that the developer has given. */

@@ -22,7 +22,7 @@ export const UNDECLARED = { data: { edition: 0, retries: RETRIES } satisfies Dec
 const followSchema = z.object({ edition: z.int() });
 
 /**
- * A kind's schedules, heartbeat and address are its declaration. This decides when a worker may apply its own to
+ * A kind's schedules, heartbeat, address and expiry are its declaration. This decides when a worker may apply its own to
  * an agent, so that an old worker never undoes what a new one has declared.
  */
 export class Declaration {

@@ -21,14 +21,19 @@ type Stored = z.infer<typeof storedSchema>;
 
 const digestOf = (text: string): string => createHash("sha256").update(text).digest("hex");
 
-function textOf({ schedules = [], heartbeat, identity }: Partial<AgentDefinition>): string {
+function textOf({ schedules = [], heartbeat, identity, expire }: Partial<AgentDefinition>): string {
   // A function's source is all that shows a change in it. It may hold a secret, so only its hash is stored.
   const address = typeof identity === "function" ? digestOf(String(identity)) : identity?.email;
-  return JSON.stringify([schedules, heartbeat?.every, ...(address ? [address] : [])]);
+  return JSON.stringify([
+    schedules,
+    heartbeat?.every,
+    ...(address ? [address] : []),
+    ...(expire ? [expire] : []),
+  ]);
 }
 
 /**
- * One worker's schedules, heartbeat and address for a kind. The declaration in force is the newest that a running
+ * One worker's schedules, heartbeat, address and expiry for a kind. The declaration in force is the newest that a running
  * worker has. At its start, an old worker that restarts looks just like a rollback: only who stays tells them apart.
  */
 export class Versions {
