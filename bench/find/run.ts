@@ -36,6 +36,23 @@ async function measure(bus: Bus, searches = SEARCHES): Promise<void> {
     }
     console.log(`  ${title}: ${found} found in ${times.join(", ")} ms`);
   }
+  if (searches === SEARCHES) await walk(bus);
+}
+
+/** It also shows that paging finds each agent once. */
+async function walk(bus: Bus): Promise<void> {
+  const client = await createRuntime({ bus });
+  const names: string[] = [];
+  const start = performance.now();
+  let after: string | undefined;
+  do {
+    const page = await client.find({ kind: KIND, limit: 1000, after });
+    names.push(...page.agents.map(({ address }) => address.name));
+    after = page.next;
+  } while (after);
+  const ms = Math.round(performance.now() - start);
+  console.log(`  every page of 1,000: ${names.length} found, ${new Set(names).size} different, in ${ms} ms`);
+  await client.close();
 }
 
 async function onNats(current: boolean): Promise<void> {

@@ -3,6 +3,7 @@ import { type Catalog, type KeyRange, sortedWithin } from "../catalog.ts";
 import { listMarked, markOf, setMarks } from "./blobs.ts";
 import { Journal } from "./journal.ts";
 import { CONSUMER, MARKED } from "./layout.ts";
+import { ListedAgents } from "./listed.ts";
 import type { Place, Streams } from "./streams.ts";
 
 /** Up to so many inbox messages are read one by one. */
@@ -10,6 +11,7 @@ const FEW_MESSAGES = 500;
 
 /** A mark is a subject among its agent's blobs. It is written before the entry that needs it, and removed after. */
 export function natsCatalog(streams: Streams): Catalog {
+  const listed = new ListedAgents(streams);
   const complete = new Set<string>();
   // No agent's name is spelled with `%g`.
   const completion = (kind: string): Place => markOf(streams, `${kind}.%g`, "marked");
@@ -18,8 +20,11 @@ export function natsCatalog(streams: Streams): Catalog {
     const kind = kindOf(range.prefix);
     // In this order, since an agent is marked as paused before its last message is acknowledged.
     const busy = list === "active" ? await busyAgents(streams, kind) : [];
-    const mark = list === "active" ? "paused" : list === "all" ? "listed" : list;
-    yield* sortedWithin(busy.concat(await listMarked(streams, kind, mark)), range);
+    const marked =
+      list === "all"
+        ? await (range.after ? listed.readAgain(kind) : listed.read(kind))
+        : await listMarked(streams, kind, list === "active" ? "paused" : list);
+    yield* sortedWithin(busy.concat(marked), range);
   }
 
   return {

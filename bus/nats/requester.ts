@@ -49,6 +49,10 @@ export class Requester {
     body: Uint8Array | string,
     headers?: MsgHdrs,
   ): Promise<Answer & { error?: ApiError }> {
+    return (await this.request(subject, body, headers)).json();
+  }
+
+  async request(subject: string, body: Uint8Array | string, headers?: MsgHdrs): Promise<Msg> {
     const reply = await new Promise<Msg>((resolve, reject) => {
       if (this.#failure) throw this.#failure;
       const replyTo = `${this.#inbox}.${this.#count++}`;
@@ -57,7 +61,7 @@ export class Requester {
       this.#sweeper ??= setTimeout(() => this.#sweep(), SWEEP_MS);
     });
     if (reply.headers?.code === 503) throw NatsError.errorForCode(ErrorCode.NoResponders);
-    return reply.json();
+    return reply;
   }
 
   /** The server has refused to publish on this subject, so no answer will come. */

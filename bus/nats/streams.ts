@@ -23,11 +23,15 @@ import type { FullStore } from "./full-store.ts";
 import type { AnyStore, Layout, Store } from "./layout.ts";
 import type { Link } from "./link.ts";
 import { Requester } from "./requester.ts";
+import { readSubjectPage, type SubjectPage } from "./subject-page.ts";
 
 const REQUEST_MS = 2000;
 
 /** In an election some server still listens. If none has for this long, as when a leaf node has lost its hub, it is down. */
 const UNHEARD_MS = 4000;
+
+/** Pages of subjects go by position, so they overlap. A removal between two would otherwise hide a subject. */
+const PAGE_OVERLAP = 1000;
 
 /** A client's call gives up after this long, which outlasts the election of a leader. */
 const CLIENT_TIMEOUT_MS = 20_000;
@@ -215,14 +219,32 @@ export class Streams {
   }
 
   /** The subjects that have messages. */
-  subjects({ store, agent, subject }: Place): Promise<string[]> {
+  async subjects(of: Place): Promise<string[]> {
+    const pages: string[][] = [];
+    for (let offset = 0; ; ) {
+      const { subjects, total = 0 } = await this.#info(of, { subjects_filter: of.subject, offset });
+      pages.push(subjects);
+      if (offset + subjects.length >= total || subjects.length <= PAGE_OVERLAP) break;
+      offset += subjects.length - PAGE_OVERLAP;
+    }
+    return pages.reduce((all, page) => {
+      const repeated = new Set(all.slice(-2 * PAGE_OVERLAP));
+      return all.concat(page.filter((subject) => !repeated.has(subject)));
+    });
+  }
+
+  async lastSeq(of: Place): Promise<number> {
+    return (await this.#info(of, {})).state.last_seq;
+  }
+
+  #info({ store, agent, subject }: Place, request: object): Promise<SubjectPage> {
     return this.persist(`list ${subject}`, async () => {
-      const info = await this.manager.streams
-        .info(this.layout.stream(store, agent), { subjects_filter: subject })
-        .catch((error: unknown) => Promise.reject(orUnknownKind(error, agent)));
+      const api = `$JS.API.STREAM.INFO.${this.layout.stream(store, agent)}`;
+      const info = readSubjectPage((await this.requester.request(api, JSON.stringify(request))).string());
+      if (info.error) throw orUnknownKind(refusal(info.error), agent);
       // A node that is cut off from the others answers too, with what it last knew.
       if (info.cluster && !info.cluster.leader) throw tryAgain();
-      return Object.keys(info.state.subjects ?? {});
+      return info;
     });
   }
 

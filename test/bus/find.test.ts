@@ -130,11 +130,17 @@ describeBuses("find", (createBus) => {
     const options = { kind: "assistant", prefix: "t.", limit: 2 };
     const first = await runtime.find(options);
     await Promise.all([agent("t.a b").delete(), agent("t.c").delete(), agent("t.0").ask("Hi.")]);
+    await agent('t.c"<\\').ask("Hi.");
     const second = await runtime.find({ ...options, after: first.next });
-    const third = await runtime.find({ ...options, limit: 1, after: second.next });
-    expect([first, second, third].map(names)).toEqual([["t.a", "t.a b"], ["t.b", "t.d"], ["t.Ａ"]]);
+    const third = await runtime.find({ ...options, after: second.next });
+    expect([first, second, third].map(names)).toEqual([
+      ["t.a", "t.a b"],
+      ["t.b", 't.c"<\\'],
+      ["t.d", "t.Ａ"],
+    ]);
     expect(third).not.toHaveProperty("next");
     expect(names(await runtime.find({ prefix: "t2" }))).toEqual(["t2"]);
+    expect(names(await runtime.find({ prefix: "t.c" }))).toEqual(['t.c"<\\']);
   });
 
   test("refuses a kind that nobody has served", async () => {
