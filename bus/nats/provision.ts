@@ -60,7 +60,8 @@ export class Provisioner {
 
   async #ensureOutputs(outputs: Config, kind: string): Promise<void> {
     const { retainOutputs } = this.#settings;
-    const keep = (count?: number) => this.#ensure(outputs, { kind, own: count ? { max_msgs_per_subject: count } : {} });
+    const keep = (count?: number) =>
+      this.#ensure(outputs, { kind, own: count ? { max_msgs_per_subject: count } : {} });
     const { config } = await keep(retainOutputs);
     if (retainOutputs || config.max_msgs_per_subject !== OLD_LIMIT) return;
     await keep(-1).catch((cause: unknown) => {

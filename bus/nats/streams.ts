@@ -239,7 +239,7 @@ export class Streams {
 
   #info({ store, agent, subject }: Place, request: object): Promise<SubjectPage> {
     return this.persist(`list ${subject}`, async () => {
-      const api = `$JS.API.STREAM.INFO.${this.layout.stream(store, agent)}`;
+      const api = `${this.apiPrefix}.STREAM.INFO.${this.layout.stream(store, agent)}`;
       const info = readSubjectPage((await this.requester.request(api, JSON.stringify(request))).string());
       if (info.error) throw orUnknownKind(refusal(info.error), agent);
       // A node that is cut off from the others answers too, with what it last knew.

@@ -30,6 +30,9 @@ const DEPLOY_MS = 60_000;
 
 type Period = { ms: number };
 
+/** An imported agent starts a new period, or a restored backup could be deleted at once. */
+export const UNARMED = { data: { ms: 0 } satisfies Period };
+
 /** An agent has one record, which turns leave alone. When that is due, the stored outputs tell how long it has been idle. */
 export function expiryPlugin({ expire }: AgentDefinition, declaration: Declaration): Plugin<Period> {
   const { idle, finished } = expirySchema.parse(expire) ?? {};

@@ -3,8 +3,14 @@ import type { PluginHost } from "../../actors/index.ts";
 import type { AgentKey } from "../../base/address.ts";
 import type { Json } from "../../base/json.ts";
 import { UNDECLARED } from "../declaration/index.ts";
+import { UNARMED } from "../expiry/index.ts";
 import { addresses } from "../identity/index.ts";
 import { subscriptions } from "../subscriptions/index.ts";
+
+const FRESH = new Map<string, object>([
+  ["declaration", UNDECLARED],
+  ["expiry", UNARMED],
+]);
 
 export async function adoptRecords<Stored extends { type: string; data: Json; ending?: boolean | undefined }>(
   agent: AgentKey,
@@ -15,5 +21,5 @@ export async function adoptRecords<Stored extends { type: string; data: Json; en
     const directory = [addresses, subscriptions].find(({ plugin }) => plugin.name === type);
     if (!ending) await directory?.restore(shared, agent, data);
   }
-  return records.map((record) => (record.type === "declaration" ? { ...record, ...UNDECLARED } : record));
+  return records.map((record) => ({ ...record, ...FRESH.get(record.type) }));
 }

@@ -1,6 +1,8 @@
-import { createRuntime, memoryBus, SafepointError } from "safepoint";
+import { createRuntime, defineTool, memoryBus, SafepointError } from "safepoint";
 import { expect, onTestFinished, test } from "vitest";
 import { findAgents } from "../../bus/find.ts";
+import { busOn } from "../../bus/local/local-bus.ts";
+import { memoryDatabase } from "../../bus/local/memory-database.ts";
 import { describeBuses } from "../support/buses.ts";
 import { bySteps, family, spawn } from "../support/family.ts";
 import { call, deferred, manualTool, mortal, peek, start, tap, until } from "../support/harness.ts";
@@ -143,6 +145,17 @@ describeBuses("find", (createBus) => {
     expect(names(await runtime.find({ prefix: "t.c" }))).toEqual(['t.c"<\\']);
   });
 
+  test("finds an imported agent's need", async () => {
+    const source = await start(obedient().options);
+    await source.agent.send("pay");
+    await source.news.next("approval");
+    const client = await clientOf(createBus());
+    await client.import(source.agent.export());
+    expect(names(await client.find({ kind: "assistant", need: "approval", state: "tool-running" }))).toEqual([
+      "alice",
+    ]);
+  });
+
   test("refuses a kind that nobody has served", async () => {
     const { runtime } = await start({ bus: createBus() });
     for (const more of [{}, { need: "failed" }, { state: "thinking" }])
@@ -166,6 +179,22 @@ test.each([
   const error = await runtime.find(options).catch((error) => error);
   expect(error).toBeInstanceOf(SafepointError);
   expect(error).toMatchObject({ code: "invalid_request", message: expect.stringMatching(message) });
+});
+
+test("a plain turn with a tool sets and removes no mark", async () => {
+  const [db, keys] = [await memoryDatabase(), []];
+  const write = (operations, how) =>
+    keys.push(...operations.map(({ key }) => key)) && db.write(operations, how);
+  const look = defineTool({ name: "look", description: "Looks.", run: () => "Seen." });
+  const { agent } = await start({
+    bus: busOn(async () => ({ ...db, write })),
+    tools: [look],
+    script: bySteps(call("look")),
+  });
+  await agent.ask("Go.");
+  expect(new Set(keys.map((key) => key.split(" ")[0]))).toEqual(
+    new Set(["kinds", "inbox", "interrupts", "meta", "journal", "agents", "outputs"]),
+  );
 });
 
 test("find takes any letter case, and null for what is absent", async () => {

@@ -173,6 +173,19 @@ test.each(["journal", "messages"])(
   },
 );
 
+test("an agent that is restored from an old backup starts a new period", async () => {
+  const first = await start({ clock: manualClock(0), script, expire });
+  await first.agent.ask("Hi.");
+  const clock = manualClock(100 * DAY);
+  const { runtime } = await start({ clock, script, expire });
+  await runtime.import(first.agent.export());
+  await pass(clock, 1);
+  await days(clock, 9);
+  expect(await names(runtime)).toEqual(["alice"]);
+  await days(clock, 2);
+  expect(await names(runtime)).toEqual([]);
+});
+
 test("a crash during the delete does not stop it", async () => {
   const options = { clock: manualClock(), script, expire };
   const life = mortal(memoryBus(), ({ data }) => data.context.deleting?.set);

@@ -3,6 +3,8 @@ import assert from "node:assert";
 import { isDeepStrictEqual } from "node:util";
 import { addressOf, keyOf } from "../../base/address.ts";
 import { blobName } from "../../base/attachment.ts";
+import { findAgents } from "../../bus/find.ts";
+import { needSchema } from "../../machines/needs.ts";
 import { KIND } from "./agents.ts";
 
 const asJson = (value) => JSON.stringify(value);
@@ -114,7 +116,24 @@ async function checkStore(world) {
   for (const { name } of (await watcher.list(KIND)).map(addressOf)) {
     if (ledger.of(name).erased) fault(`${name} is listed after its ancestor's delete`);
   }
+  await checkFind(world, stored);
   await host.shutDown();
+}
+
+/** `find` must agree with each stored status, and the marks with what it reads from the journals. */
+async function checkFind({ host, ledger, fault }, statuses) {
+  const find = async (need) =>
+    (await findAgents(host.process.watcher, { kind: KIND, need, limit: 1000 })).agents;
+  const all = await find();
+  for (const { address, state, needs } of all) {
+    const status = statuses[ledger.names().indexOf(address.name)];
+    if (status && (status.state !== state || status.parked !== needs.includes("parked")))
+      fault(`find has ${address.name} as ${state} with [${needs}], but its status is ${asJson(status)}`);
+  }
+  for (const need of needSchema.options) {
+    const expected = all.filter(({ needs }) => needs.includes(need));
+    if (!isDeepStrictEqual(await find(need), expected)) fault(`find misses an agent with the need ${need}`);
+  }
 }
 
 function checkRecords({ callers, ledger, settings, fault, count }, records) {
