@@ -2,13 +2,16 @@
 import { loadEnvFile } from "./env-file.ts";
 import { EXIT } from "./failure.ts";
 import { run } from "./program.ts";
+import { warn } from "./view/printer.ts";
 
 const streams = [process.stdout, process.stderr];
 
 for (const stream of streams) {
   stream.on("error", (error: NodeJS.ErrnoException) => {
-    if (error.code !== "EPIPE") throw error;
-    if (stream === process.stdout) process.exit(EXIT.ok);
+    if (stream !== process.stdout) return;
+    if (error.code === "EPIPE") process.exit(EXIT.ok);
+    warn(`Cannot write the output: ${error.message}`);
+    process.exit(EXIT.failed);
   });
 }
 

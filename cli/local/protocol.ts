@@ -26,7 +26,7 @@ const agentCallSchema = z.object({
   event: z.union([z.string(), z.looseObject({})]).optional(),
   options: z.looseObject({}).optional(),
 });
-export type AgentCall = z.infer<typeof agentCallSchema>;
+type AgentCall = z.infer<typeof agentCallSchema>;
 
 const runtimeCallSchema = z.object({
   method: z.enum(["find", "health", "export", "import"]),

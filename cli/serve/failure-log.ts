@@ -6,6 +6,9 @@ import { type Printer, warn } from "../view/printer.ts";
 
 /** Has each agent's errors printed. They are outputs too, but a server's operator is following none of those. */
 export function withFailureLog(module: Exported, printer: Printer): Exported {
+  /** A failed turn gives an error, and then settles each of its events with the same text. */
+  let lastError = "";
+
   function log(
     agent: Address,
     failure: { code: string; message: string; waiting?: boolean | undefined },
@@ -18,9 +21,13 @@ export function withFailureLog(module: Exported, printer: Printer): Exported {
   const plugin: Plugin = {
     name: "safepoint-serve",
     on: {
-      error: (error, { address }) => log(address, error),
+      error(error, { address }) {
+        lastError = nameOf(address) + error.message;
+        log(address, error);
+      },
       settled({ status, text }, { address }) {
-        if (status === "rejected") log(address, { code: "invalid_event", message: text });
+        const isNews = status === "rejected" || (status === "failed" && nameOf(address) + text !== lastError);
+        if (isNews) log(address, { code: `event_${status}`, message: text });
       },
     },
   };

@@ -132,7 +132,12 @@ test("serve logs a failed turn, and watch opens with what waits", async () => {
   const server = await serve();
   const send = (args) => safepoint(`send echo alice --dir ${path(".safepoint")} ${args}`);
   await send("--wait fail");
-  await server.printed("safepoint: echo alice failed (model_auth): The key is wrong.\n");
+  await send('--wait --envelope {"content":"hi","output":{"type":"object"}}');
+  await server.printed("output schema");
+  expect(server.stderr.split("\n").slice(0, -1)).toEqual([
+    "safepoint: echo alice failed (model_auth): The key is wrong.",
+    expect.stringContaining("echo alice failed (event_failed): The reply did not match"),
+  ]);
 
   await send("pay");
   const watch = start("watch echo alice");

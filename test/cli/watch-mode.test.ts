@@ -29,6 +29,8 @@ test.each(["module", "commonjs"])(
     write("lib/word.ts", word("one"));
     await last("ready");
     await says("one a");
+    const watch = start("watch echo alice --after 0");
+    await watch.printed("one a");
 
     write("lib/word.ts~", word("two"));
     renameSync(path("lib/word.ts~"), path("lib/word.ts"));
@@ -54,6 +56,7 @@ test.each(["module", "commonjs"])(
     const sent = [];
     while (server.json.length === reloads) sent.push(await send("--strategy queue --wait hi"));
     expect(sent.filter(({ code }) => code !== 0)).toEqual([]);
+    await watch.printed("three b");
     expect((await server.kill("SIGINT")).code).toBe(0);
   },
 );
