@@ -102,7 +102,7 @@ test("each safepoint command exists, with its flags", async () => {
     const [, name] = line.split(" ");
     const help = await helpOf(name);
     expect(help, line).toContain(`Usage: safepoint ${name} `);
-    const offered = help.match(/(?<=^ {2})--[\w-]+/gm);
+    const offered = help.match(/(?<=^ {2}(?:-\w, )?)--[\w-]+/gm);
     expect(offered, line).toEqual(expect.arrayContaining(line.match(/(?<= )--[\w-]+/g) ?? []));
   }
 });
