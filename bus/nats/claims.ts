@@ -16,20 +16,22 @@ interface Options extends Pick<Host, "report"> {
 
 /** Takes agents as a worker does, though with no delivery. Workers then pass their deliveries to this owner. */
 export function natsClaims(streams: Streams, { provision, report }: Options): BusConnection["claim"] {
-  const kinds = new Map<string, { inbox: string; windowMs: number }>();
+  const kinds = new Map<string, Promise<{ inbox: string; windowMs: number }>>();
 
-  async function prepare(agent: AgentKey): Promise<{ inbox: string; windowMs: number }> {
-    const kind = kindOf(agent);
-    const prepared = kinds.get(kind) ?? {
-      inbox: await provision(kind),
-      windowMs: (await streams.config("journal", agent)).windowMs,
-    };
-    kinds.set(kind, prepared);
-    return prepared;
+  async function setUp(agent: AgentKey): Promise<{ inbox: string; windowMs: number }> {
+    try {
+      const inbox = await provision(kindOf(agent));
+      return { inbox, windowMs: (await streams.config("journal", agent)).windowMs };
+    } catch (error) {
+      kinds.delete(kindOf(agent));
+      throw error;
+    }
   }
 
   return async (agent, own) => {
-    const { inbox, windowMs } = await prepare(agent);
+    const prepared = kinds.get(kindOf(agent)) ?? setUp(agent);
+    kinds.set(kindOf(agent), prepared);
+    const { inbox, windowMs } = await prepared;
     for (let tries = 1; ; tries++) {
       const head = await new Journal(streams, agent).head();
       if (head.listed) throw takenOver(agent);

@@ -17,7 +17,8 @@ import { itemsIn, Spool } from "./spool.ts";
 
 /** One output may take a megabyte. */
 const OUTPUTS_AT_ONCE = 64;
-const FILE_PART_BYTES = 384 << 10;
+/** A reader of lines may hold a thousand of them, as `readline` does. */
+const FILE_PART_BYTES = 48 << 10;
 const NEVER = new Date(0).toISOString();
 const NAMED_FAILURES = 10;
 

@@ -1,12 +1,11 @@
-import PQueue from "p-queue";
-import { type Address, type AgentKey, addressOf } from "../../base/address.ts";
-import { SafepointError } from "../../base/error.ts";
+import { type Address, addressOf } from "../../base/address.ts";
 import { Arrival, type ArrivalOptions } from "./arrival.ts";
 import { badExport } from "./records.ts";
 import { type Staged, stagedTrees } from "./staging.ts";
 import { standingOf } from "./standing.ts";
 
 const NAMED_CONFLICTS = 10;
+const TREES_AT_ONCE = 16;
 
 /** What `import` has done. Sub-agents are counted too. */
 export interface ImportSummary {
@@ -15,10 +14,17 @@ export interface ImportSummary {
   skipped: Address[];
 }
 
-/** Imports for one runtime. They write one tree at a time, so that two of the same export do not fence each other. */
+/** What became of one tree. With a conflict, none of it was imported. */
+type Outcome = ImportSummary & { conflicts: string[] };
+
+/** The first part of a name, which a whole tree shares. */
+const familyOf = ({ agent }: Staged): string => addressOf(agent).name.split("/", 1)[0] ?? "";
+
+/** Imports for one runtime. */
 export class Importer {
   readonly #options: ArrivalOptions;
-  readonly #writes = new PQueue({ concurrency: 1 });
+  /** Trees that may share an agent take turns, or they would fence each other. */
+  readonly #turns = new Map<string, Promise<unknown>>();
 
   constructor(options: ArrivalOptions) {
     this.#options = options;
@@ -30,35 +36,47 @@ export class Importer {
       !(Symbol.iterator in Object(records) || Symbol.asyncIterator in Object(records))
     )
       throw badExport("Bad request. Expected an iterable of an export's records, or of its lines.");
-    const summary: ImportSummary = { imported: [], skipped: [] };
-    const conflicts: string[] = [];
-    for await (const tree of stagedTrees(records))
-      await this.#writes.add(async () => conflicts.push(...(await this.#importTree(tree, summary))));
-    if (conflicts.length === 0) return summary;
-    const more = conflicts.length - NAMED_CONFLICTS;
-    const rest = `Their trees were left out, and ${summary.imported.length} other agents were imported.`;
-    const parts = [
-      ...conflicts.slice(0, NAMED_CONFLICTS),
-      ...(more > 0 ? [`So it is with ${more} more.`] : []),
-    ];
-    throw new SafepointError("invalid_request", [...parts, rest].join(" "));
+    const trees: Promise<Outcome>[] = [];
+    try {
+      for await (const { tree, spool } of stagedTrees(records)) {
+        const outcome = this.#inTurn(tree).finally(() => spool.close());
+        outcome.catch(() => {});
+        trees.push(outcome);
+        await trees.at(-TREES_AT_ONCE);
+      }
+    } finally {
+      await Promise.allSettled(trees);
+    }
+    return summarise(await Promise.all(trees));
   };
 
-  /** Returns what stands in its way, if it has not been imported for that. */
-  async #importTree(tree: readonly Staged[], summary: ImportSummary): Promise<string[]> {
-    const wanted = new Map<AgentKey, Staged>();
-    const conflicts: string[] = [];
+  async #inTurn(tree: readonly Staged[]): Promise<Outcome> {
+    const family = tree[0] ? familyOf(tree[0]) : "";
+    const start = (): Promise<Outcome> => this.#importTree(tree);
+    const turn = this.#turns.get(family)?.then(start, start) ?? start();
+    this.#turns.set(family, turn);
+    try {
+      return await turn;
+    } finally {
+      if (this.#turns.get(family) === turn) this.#turns.delete(family);
+    }
+  }
+
+  async #importTree(tree: readonly Staged[]): Promise<Outcome> {
+    const wanted = new Set<Staged>();
+    const outcome: Outcome = { imported: [], skipped: [], conflicts: [] };
     for (const staged of tree) {
       const standing = await standingOf(this.#options.holder.bus, staged);
       // The root is stored last, so its descendants have been too. One that is missing has been deleted since.
       if (standing.is === "present" && staged === tree[0]) break;
-      if (standing.is === "taken") conflicts.push(standing.problem);
-      if (standing.is === "free") wanted.set(staged.agent, staged);
+      if (standing.is === "taken") outcome.conflicts.push(standing.problem);
+      if (standing.is === "free") wanted.add(staged);
     }
-    if (conflicts.length > 0) return conflicts;
-    await this.#write([...wanted.values()]);
-    for (const { agent } of tree) summary[wanted.has(agent) ? "imported" : "skipped"].push(addressOf(agent));
-    return [];
+    if (outcome.conflicts.length > 0) return outcome;
+    await this.#write([...wanted]);
+    for (const staged of tree)
+      outcome[wanted.has(staged) ? "imported" : "skipped"].push(addressOf(staged.agent));
+    return outcome;
   }
 
   /** Each step is done for all before the next, so that no agent runs while another of its tree lacks its messages. */
@@ -72,4 +90,18 @@ export class Importer {
       for (const arrival of arrivals) arrival.release();
     }
   }
+}
+
+function summarise(outcomes: readonly Outcome[]): ImportSummary {
+  const imported = outcomes.flatMap((each) => each.imported);
+  const conflicts = outcomes.flatMap((each) => each.conflicts);
+  if (conflicts.length === 0) return { imported, skipped: outcomes.flatMap((each) => each.skipped) };
+  const more = conflicts.length - NAMED_CONFLICTS;
+  const named = [
+    ...conflicts.slice(0, NAMED_CONFLICTS),
+    ...(more > 0 ? [`So it is with ${more} more.`] : []),
+  ];
+  throw badExport(
+    `${named.join(" ")} Their trees were left out, and ${imported.length} other agents were imported.`,
+  );
 }

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { messageOf, SafepointError } from "../../base/error.ts";
 
-const MEMORY_BYTES = 8 << 20;
+const MEMORY_BYTES = 4 << 20;
 
 /** Reads a value back from its spool. */
 export type Kept<Value> = () => Promise<Value>;

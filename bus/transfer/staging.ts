@@ -72,11 +72,11 @@ class Stager {
 
 /**
  * Gives each tree once the record after it has been checked too, so an export of one agent is whole or has no effect.
- * A tree can be read until the next is asked for.
+ * The caller closes its spool.
  */
 export async function* stagedTrees(
   records: Iterable<unknown> | AsyncIterable<unknown>,
-): AsyncGenerator<Staged[]> {
+): AsyncGenerator<{ tree: Staged[]; spool: Spool }> {
   let spool = new Spool();
   let tree: Staged[] = [];
   let deleted: AgentKey[] = [];
@@ -85,9 +85,9 @@ export async function* stagedTrees(
   try {
     for await (const { body, text } of readRecords(records)) {
       if (isWhole) {
-        yield tree;
-        await spool.close();
+        const whole = { tree, spool };
         [spool, tree, deleted, isWhole] = [new Spool(), [], [], false];
+        yield whole;
       }
       if (stager && (body.type === "agent" || body.type === "tree")) {
         const staged = await stager.finish();

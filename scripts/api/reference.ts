@@ -13,7 +13,7 @@ const PAGES: readonly [file: RegExp, page: string][] = [
   [/^(plugins|integrations)\/channels\/|^plugins\/identity\//, "channels"],
   [/^integrations\/call\/twilio\//, "twilio-calls"],
   [/^(integrations|machines)\/call\//, "calls"],
-  [/^plugins\/usage\//, "operations"],
+  [/^bus\/transfer\/|^plugins\/usage\//, "operations"],
   [/^integrations\/chat\//, "chat-apps"],
   [/^integrations\/email\//, "email"],
   [/^integrations\/mcp\//, "mcp"],

@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { agentsAt } from "../../plugins/identity/index.ts";
 import { subscribersTo } from "../../plugins/subscriptions/index.ts";
 import { describeBuses, describeNats } from "../support/buses.ts";
-import { bySteps, family, spawn } from "../support/family.ts";
+import { bySteps, family, last, spawn } from "../support/family.ts";
 import {
   call,
   deferred,
@@ -45,7 +45,7 @@ async function serve(bus, { mayLog, ...options } = {}) {
 }
 
 const outputsOf = async (bus, agent = "assistant.alice") =>
-  (await peek(bus)).outputs(agent, { after: 0, limit: 1000 });
+  (await peek(bus)).outputs(agent, { after: 0, limit: 5000 });
 const replies = async (agent, text) =>
   (await agent.history()).filter((message) => message.role === "assistant" && message.text?.includes(text));
 
@@ -173,9 +173,9 @@ describeBuses("export and import", (newBus) => {
     );
     expect(await target.runtime.list({ kind: "researcher" })).toEqual([]);
     await target.alice.delete();
-    const last = (await outputsOf(bus)).at(-1).seq;
+    const { seq } = (await outputsOf(bus)).at(-1);
     await target.runtime.import(RECORDS);
-    expect((await target.alice.history())[0].id).toBe(last + 1);
+    expect((await target.alice.history())[0].id).toBe(seq + 1);
     target.model.requests.shift();
     await goesOn(bus, target);
   });
@@ -195,9 +195,9 @@ describeBuses("export and import", (newBus) => {
   });
 
   test("a large file goes in parts, and a large output is not exported twice", async () => {
-    const data = randomBytes(7 << 20);
+    const data = randomBytes(3_300_000);
     const long = "word ".repeat(230_000);
-    const source = await start({ bus: newBus(), script: [long], limits: { attachmentBytes: 8 << 20 } });
+    const source = await start({ bus: newBus(), script: [long] });
     await source.agent.ask({ content: "Here.", attachments: [{ mediaType: "application/zip", data }] });
     const records = await all(source.agent.export());
     const parts = records.filter(({ type }) => type === "file");
@@ -431,7 +431,69 @@ describe("an export", () => {
     expect((await target.agent("assistant", "alice").history()).at(-1).text).toBe("Hi.");
   });
 
-  test("follows the new bus's schedules, whatever their version was on the old one", async () => {
+  test("keeps an open question, which can then be answered", async () => {
+    const script = bySteps(call("ask_user", { question: "Which day?" }), "Asked.", last);
+    const definition = { script, messaging: { transports: [], person: () => ({ addresses: {} }) } };
+    const [source, target] = [await start(definition), await start(definition)];
+    await source.agent.ask("Go.");
+    await target.runtime.import(source.agent.export());
+    const [{ id }] = await target.agent.inbox();
+    await target.agent.answer({ id, text: "Tuesday" });
+    await until(() => target.news.of("reply").some(({ text }) => text.includes("Tuesday")));
+  });
+
+  test("keeps a backlog in order, with a halt that has overtaken it", async () => {
+    const [step, held, from] = [manualStep(), deferred(), memoryBus()];
+    let entry;
+    const frozen = tap(from, (lease) => ({
+      async append(next) {
+        await lease.append(next);
+        if (next.data.context.ahead?.put.length) entry = next;
+        if (entry) await held.promise;
+      },
+    }));
+    const limits = { queueSize: 1 };
+    const source = await start({ bus: frozen, script: [step], router: false, limits });
+    await source.agent.send({ id: "0", content: "Work." });
+    await step.asked;
+    const store = await peek(from);
+    const ids = Array.from({ length: 600 }, (_, index) => String(index + 1));
+    const publish = (lane, id, text) =>
+      store.publish("assistant.alice", { lane, id, body: Buffer.from(text) });
+    await Promise.all(ids.map((id) => publish("input", id, "More.")));
+    await publish("interrupt", "halt", "");
+    await until(() => entry);
+    const records = await all(source.agent.export());
+    held.resolve();
+    expect(records[1].agent.context.ahead).toHaveLength(1);
+    const target = await start({ script: () => "Fine.", router: false, limits });
+    await target.runtime.agent("assistant", "bob").ask("This moves the places in the inbox.");
+    await target.runtime.import(records);
+    await target.news.settled("halt");
+    const outputs = await outputsOf(target.bus);
+    const inputs = outputs.filter(({ type }) => type === "input").map(({ id }) => id);
+    expect(inputs).toEqual(["0", ...ids, "halt"]);
+    expect(outputs.filter(({ type, status }) => type === "settled" && status === "interrupted")).toHaveLength(
+      601,
+    );
+    expect(await target.agent.ask("Now?")).toMatchObject({ status: "answered" });
+  });
+
+  test("that is restored after a delete hides what a rewind dropped, and can be rewound again", async () => {
+    const { runtime, alice } = await serve(memoryBus());
+    for (const id of ["a", "b", "c"]) await alice.ask({ id, content: id });
+    await alice.rewind({ before: "c" });
+    const records = await all(alice.export());
+    await alice.delete();
+    await runtime.import(records);
+    const said = async () =>
+      (await alice.history()).filter(({ role }) => role === "user").map(({ text }) => text);
+    expect(await said()).toEqual(["a", "b"]);
+    await alice.rewind({ before: "b" });
+    expect(await said()).toEqual(["a"]);
+  });
+
+  test("follows the new bus's declared address, whatever its version was on the old one", async () => {
     const from = memoryBus();
     for (const email of ["a@example.com", "b@example.com"])
       await (await serve(from, { identity: { email } })).runtime.close();
