@@ -65,9 +65,11 @@ async function goesOn(bus, { alice, clock, paid, model }) {
   await alice.approve({ callId: calls[0].id, approved: true });
   await until(async () => (await replies(alice, "Payment 1.")).length > 0);
   await clock.advance(HOUR);
-  await until(async () => (await replies(alice, "Stretch.")).length > 0);
+  const fired = async () => (await outputsOf(bus)).filter(({ event }) => event?.type === "timer.trigger");
+  await alice.ask("A repeat.", { id: (await until(async () => (await fired())[0])).id });
   await alice.ask("Bye.");
   expect(paid).toEqual(["researcher"]);
+  expect(await fired()).toHaveLength(1);
   const outputs = await outputsOf(bus);
   expect(outputs.map(({ seq }) => seq)).toEqual(outputs.map((_, index) => outputs[0].seq + index));
   const settled = outputs.filter(({ type }) => type === "settled").map(({ id }) => id);
