@@ -1,10 +1,13 @@
+import { secretPartsOf } from "./secret-parts.ts";
+import { spellingsOf } from "./spellings.ts";
+
 interface Options {
   label?: (name: string) => string;
   /** Its values are masked too, with its own labels. */
   also?: Mask | undefined;
 }
 
-/** Puts a credential's name in place of its value. It stops accidents, and not a program that encodes the value. */
+/** Puts a credential's name in place of its value, or of a secret part of that. It stops accidents, and not a program that hides the value. */
 export class Mask {
   readonly #labels: Map<string, string>;
 
@@ -13,11 +16,14 @@ export class Mask {
     { label = (name) => `[credential ${name}]`, also }: Options = {},
   ) {
     this.#labels = new Map(also ? also.#labels : []);
-    for (const [name, given] of Object.entries(credentials)) {
-      // One that was read from a file ends in a line end, which most programs drop.
-      const value = given.trim();
-      for (const spelling of spellingsOf(value)) this.#labels.set(spelling, label(name));
-    }
+    // One that was read from a file ends in a line end, which most programs drop.
+    const values = Object.entries(credentials).map(([name, value]) => [name, value.trim()] as const);
+    const parts = values.flatMap(([name, value]) =>
+      secretPartsOf(value).map((part) => [name, part] as const),
+    );
+    // A part of one credential may be the whole of another, whose label then wins.
+    for (const [name, text] of [...parts, ...values])
+      for (const spelling of spellingsOf(text)) this.#labels.set(spelling, label(name));
     this.#labels.delete("");
   }
 
@@ -81,22 +87,4 @@ export class Mask {
     }
     return earliest;
   }
-}
-
-/** Libraries differ in what they escape in a URL. */
-function spellingsOf(value: string): string[] {
-  // Half of a surrogate pair stays as it is in memory, and is replaced on its way to a program.
-  const whole = value.toWellFormed();
-  const loose = encodeURIComponent(whole);
-  const strict = loose.replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
-  const urls = [loose, strict].flatMap((url) => [
-    url,
-    url.replaceAll("%2F", "/"),
-    url.replaceAll("%20", "+"),
-  ]);
-  return [
-    ...[value, whole].flatMap((text) => [text, JSON.stringify(text).slice(1, -1)]),
-    ...urls,
-    `${new URLSearchParams({ "": value })}`.slice(1),
-  ];
 }

@@ -69,3 +69,78 @@ test("another mask's values are found too, across the pieces of a stream", async
   expect(masked).toBe("x secret:a [credential KEY]");
   expect(new Mask({}, { also }).json(["code-918273"])).toEqual(["secret:a"]);
 });
+
+const KEY_LINES = ["MIIEvQIBADANBgkqhkiG9w0BAQEFAASC/mAdeUp+0nly", "c2Vjb25kTGluZQ=="];
+const KEY = ["-----BEGIN PRIVATE KEY-----", ...KEY_LINES, "-----END PRIVATE KEY-----", ""].join("\n");
+const ACCOUNT = JSON.stringify({
+  type: "service_account",
+  project_id: "my-project-123456",
+  private_key: KEY,
+  client_email: "bot@my-project-123456.example.com",
+  token_uri: "https://example.com/token",
+  database: { url: "mysql://app:in-the-json@db/main", clientSecret: "plain words" },
+});
+
+test.each([
+  ["a key", KEY, KEY_LINES, ["-----BEGIN PRIVATE KEY-----"]],
+  ["a key with CRLF", KEY.replaceAll("\n", "\r\n"), KEY_LINES, []],
+  ["a key on one line", KEY.replaceAll("\n", "\\n"), KEY_LINES, []],
+  [
+    "a URL",
+    "postgres://reader:p%40ss%2Fword@db.example.com/main",
+    ["p%40ss%2Fword", "p@ss/word"],
+    ["reader", "db.example.com"],
+  ],
+  ["a URL with a raw password", "redis://:p@ss/word@cache:6379", ["p@ss/word"], ["cache:6379"]],
+  ["a URL whose password is its user", "postgres://postgres:postgres@db", [], ["postgres"]],
+  [
+    "a URL with a token",
+    "https://tok3nAsTheUserName@example.com/a?api_key=hunter22&page=second",
+    ["tok3nAsTheUserName", "hunter22"],
+    ["second"],
+  ],
+  [
+    "JSON",
+    ACCOUNT,
+    [...KEY_LINES, "in-the-json", "plain words"],
+    ["service_account", "my-project-123456", "https://example.com/token"],
+  ],
+  ["JSON in base64", btoa(ACCOUNT), [...KEY_LINES, "plain words"], ["service_account"]],
+  ["a user and a password", "deploy:correct-horse", ["correct-horse"], ["deploy"]],
+  ["a header", "Bearer abcDEF0123456789xyz", ["abcDEF0123456789xyz"], ["Bearer"]],
+  [
+    "a connection string",
+    "Server=dbhost;User Id=reader;Password=Open$esame;",
+    ["Open$esame"],
+    ["dbhost", "reader"],
+  ],
+  [
+    "a file of settings",
+    "[default]\nregion = eu-north-1\naws_secret_access_key = madeUp/Secret\n",
+    ["madeUp/Secret"],
+    ["[default]", "eu-north-1"],
+  ],
+])("of %s, the secret parts are masked and the others are not", (_, KEY, secret, ordinary) => {
+  const mask = new Mask({ KEY });
+  expect(secret.map((part) => mask.text(`<${part}>`))).toEqual(secret.map(() => "<[credential KEY]>"));
+  expect(ordinary.map((part) => mask.text(part))).toEqual(ordinary);
+});
+
+test("a value is masked in base64 wherever it starts, and however that is wrapped", () => {
+  const value = fc.string({ minLength: 12, maxLength: 150 }).filter((text) => text.trim() === text);
+  fc.assert(
+    fc.property(value, fc.string(), fc.string(), (KEY, before, after) => {
+      const mask = new Mask({ KEY });
+      const left = (text) => mask.text(text).replaceAll("[credential KEY]", "").length;
+      expect(left(btoa(before + KEY + after))).toBeLessThanOrEqual(
+        btoa(before).length + btoa(after).length + 4,
+      );
+      expect(
+        btoa(`${KEY}\n`)
+          .match(/.{1,76}/g)
+          .reduce((sum, line) => sum + left(line), 0),
+      ).toBeLessThan(9);
+    }),
+    { seed: 3, numRuns: 300 },
+  );
+});
