@@ -76,7 +76,7 @@ export class Sandbox {
 
   constructor(settings: SandboxSettings) {
     this.path = join(settings.dir, folderName(settings.name));
-    this.mask = new Mask(settings.credentials, { also: settings.maskAlso });
+    this.mask = new Mask(settings.credentials, { withParts: true, also: settings.maskAlso });
     this.#settings = settings;
   }
 

@@ -23,7 +23,7 @@ with_apt() {
   local packages=()
   # Each is a program, and the Debian package that has it.
   for pair in nats-server:nats-server dovecot:dovecot-imapd \
-    bwrap:bubblewrap socat:socat curl:curl git:git gnuplot:gnuplot-nox adb:adb \
+    bwrap:bubblewrap socat:socat curl:curl git:git gnuplot:gnuplot-nox adb:adb /usr/bin/python3:python3 \
     Xvfb:xvfb x11vnc:x11vnc xdotool:xdotool scrot:scrot matchbox-window-manager:matchbox-window-manager; do
     has "${pair%:*}" || packages+=("${pair#*:}")
   done

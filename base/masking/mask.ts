@@ -3,22 +3,24 @@ import { spellingsOf } from "./spellings.ts";
 
 interface Options {
   label?: (name: string) => string;
+  /** A value's secret parts are masked by themselves too: a key's lines, a URL's password, a field of JSON. */
+  withParts?: boolean;
   /** Its values are masked too, with its own labels. */
   also?: Mask | undefined;
 }
 
-/** Puts a credential's name in place of its value, or of a secret part of that. It stops accidents, and not a program that hides the value. */
+/** Puts a credential's name in place of its value. It stops accidents, and not a program that hides the value. */
 export class Mask {
   readonly #labels: Map<string, string>;
 
   constructor(
     credentials: Readonly<Record<string, string>>,
-    { label = (name) => `[credential ${name}]`, also }: Options = {},
+    { label = (name) => `[credential ${name}]`, withParts, also }: Options = {},
   ) {
     this.#labels = new Map(also ? also.#labels : []);
     // One that was read from a file ends in a line end, which most programs drop.
     const values = Object.entries(credentials).map(([name, value]) => [name, value.trim()] as const);
-    const parts = values.flatMap(([name, value]) =>
+    const parts = (withParts ? values : []).flatMap(([name, value]) =>
       secretPartsOf(value).map((part) => [name, part] as const),
     );
     // A part of one credential may be the whole of another, whose label then wins.

@@ -6,6 +6,7 @@ import { readFile, streamFile, workspacePath, writeFile } from "../../sandbox/fi
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { SandboxLimits } from "./options.ts";
 import type { DefineSandboxTool } from "./sandbox-tool.ts";
+import { withoutSecrets } from "./without-secrets.ts";
 
 const path = z.string().min(1).describe("Under /workspace.");
 
@@ -50,9 +51,11 @@ export function fileTools(define: DefineSandboxTool, limits: SandboxLimits): Too
     input: z.object({ path, text: z.string().min(1) }),
     idempotent: true,
     async run({ path, text }, { sandbox, signal, attach, tell }) {
-      const data = await readFile(sandbox, { path, signal, maxBytes });
+      const stored = await readFile(sandbox, { path, signal, maxBytes });
+      const data = withoutSecrets(stored, sandbox.mask);
+      const masked = data === stored ? "" : " It held a secret, so the user's copy has a label in its place.";
       const file = await attach({ name: posix.basename(path), mediaType: mediaTypeOf(path), data });
-      return `Message ${await tell({ text, attachments: [file] })} is in the user's inbox, with the file.`;
+      return `Message ${await tell({ text, attachments: [file] })} is in the user's inbox, with the file.${masked}`;
     },
   });
 

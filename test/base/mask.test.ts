@@ -121,7 +121,7 @@ test.each([
     ["[default]", "eu-north-1"],
   ],
 ])("of %s, the secret parts are masked and the others are not", (_, KEY, secret, ordinary) => {
-  const mask = new Mask({ KEY });
+  const mask = new Mask({ KEY }, { withParts: true });
   expect(secret.map((part) => mask.text(`<${part}>`))).toEqual(secret.map(() => "<[credential KEY]>"));
   expect(ordinary.map((part) => mask.text(part))).toEqual(ordinary);
 });
