@@ -8,7 +8,7 @@ import { sqliteDatabase } from "../../bus/local/sqlite/sqlite-database.ts";
 import { type Bus, createRuntime, embeddedBus, type FindOptions, natsBus } from "../../index.ts";
 import { startNats } from "../../test/support/nats-server.ts";
 import { machine } from "../process.ts";
-import { KIND, runTemplates, seedDatabase, seedStream } from "./seed.ts";
+import { asOlder, KIND, runTemplates, seedDatabase, seedStream } from "./seed.ts";
 
 const [only, count = "100000"] = process.argv.slice(2);
 const AGENTS = Number(count);
@@ -91,6 +91,13 @@ const BUSES: Record<string, () => Promise<void>> = {
       console.log(`  opening the store: ${Math.round(performance.now() - start)} ms`);
       await measure(bus);
       await first.close();
+      const older = await sqliteDatabase(join(dir, "store"), { report: console.error });
+      await asOlder(older);
+      await measure(
+        busOn(async () => older, { staysOpen: true }),
+        { "a rare need, stored by 0.1.0": { need: "approval" } },
+      );
+      await older.close();
     } finally {
       await rm(dir, { recursive: true, force: true });
     }

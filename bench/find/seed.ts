@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import { connect, headers } from "nats";
 import type { Database, Operation } from "../../bus/local/database.ts";
+import { readPages } from "../../bus/local/paging.ts";
 import { type Bus, createRuntime, defineTool } from "../../index.ts";
 import { scriptedModel } from "../../simulator/index.ts";
 
@@ -76,4 +77,15 @@ export async function seedStream(servers: string, store: "JOURNAL" | "BLOBS" | "
       : nats.flush();
   });
   await nats.close();
+}
+
+/** Takes the index from a store, and from each entry what release 0.1.0 did not write. */
+export async function asOlder(db: Database): Promise<void> {
+  for await (const records of readPages(db, { gt: "journal ", lt: "marks!" })) {
+    const operations = records.map(([key, value]): Operation => {
+      const { overview: _, marked: __, ...rest } = JSON.parse(value);
+      return key.startsWith("marks ") ? { key } : { key, value: JSON.stringify(rest) };
+    });
+    await db.write(operations, { sync: false, useReserve: false });
+  }
 }
