@@ -18,7 +18,7 @@ describe.skipIf(!printing.there)(printing.title, () => {
     const output = await shell(
       [
         "env | sort; export -p; set | grep -E '^(ODD|LINES)='",
-        'printf "%q\\n" "$ODD" "$LINES"; echo "${ODD@Q}"; (set -x; : "$ODD" "$LINES"); echo $LINES',
+        'printf "%q\\n" "$ODD" "$LINES"; declare -p ODD; (set -x; : "$ODD" "$LINES"); echo $LINES',
         'echo "$URL" | cut -d: -f3',
         python("dict(e)", 'e["ODD"].encode()', "json.dumps(dict(e))", 'shlex.quote(e["ODD"])'),
         python('u.unquote(u.urlparse(e["URL"]).password)', 'json.loads(e["JSON"])'),
