@@ -2,6 +2,7 @@ import { z } from "zod";
 import { addressSchema } from "../base/address.ts";
 import { eventSchema, metadataSchema, routeSchema, strategySchema } from "./event.ts";
 import { deciderSchema, inquirySchema } from "./relay.ts";
+import { waitsForEarlier } from "./sequence.ts";
 
 export const stateSchema = z.enum(["idle", "thinking", "tool-running", "interrupted"]);
 /** One of the chart's four states. */
@@ -110,6 +111,8 @@ const callSchema = z.object({
   /** It may run again after a crash. */
   repeatable: z.boolean(),
   background: z.boolean(),
+  /** It starts after its message's earlier calls in this sequence. */
+  sequence: z.string().optional(),
   /** It only waits, so an interrupt simply ends it. */
   waits: z.boolean().optional(),
   /** Of the tool as it was when the model called it. A call never runs on a tool that has changed since. */
@@ -300,10 +303,18 @@ export const needsReview = (context: StoredContext): boolean =>
   context.parent !== null ||
   context.deleting !== null ||
   context.inquiries.length > 0 ||
-  context.calls.some(({ remote, approval }) => remote || approval);
+  context.calls.some(
+    ({ remote, approval, sequence, phase }) => remote || approval || (sequence && phase === "held"),
+  );
 
 export const awaitsApproval = ({ phase, approval }: Call): boolean =>
   phase === "held" && approval?.granted === false;
+
+/** None of the calls has a job in this worker, or is about to get one. */
+export const needNoWorker = (calls: readonly Call[]): boolean =>
+  calls.every(
+    (call) => call.phase === "over" || call.remote || awaitsApproval(call) || waitsForEarlier(call, calls),
+  );
 
 const needsNoJob = ({ stage, note, event }: Waiting): boolean =>
   (stage === "queued" || stage === "unrouted") && (note !== undefined || event.expiresAt === undefined);
@@ -313,6 +324,6 @@ export const isAtRest = (state: AgentState, context: StoredContext): boolean =>
   (state === "idle" || state === "tool-running") &&
   context.stop === null &&
   context.deleting === null &&
-  context.calls.every((call) => call.phase === "over" || call.remote || awaitsApproval(call)) &&
+  needNoWorker(context.calls) &&
   context.queue.every(needsNoJob) &&
   context.chores.every(({ when }) => when !== "now");

@@ -42,6 +42,9 @@ export const PLACEHOLDERS = {
     `No result yet. This call has NOT run: it needs a person's approval, and waits as task ${id}. ` +
     `${NO_GUESSING}, and do not call it again: its result or their refusal will arrive as an event. ` +
     "You cannot approve it. If it is no longer wanted, use cancel_task.",
+  inLine: (id: string) =>
+    `No result yet. This call has NOT run: it waits, as task ${id}, for an earlier call of the same message to end. ` +
+    `${NO_GUESSING}, and do not call it again: its result will arrive as an event. If it is no longer wanted, use cancel_task.`,
   aborted: (id: string, cause = "") =>
     `No result. Call ${id} was aborted while it ran. ${cause && `${cause} `}${MAY_HAVE_ACTED}`,
   timeout: (ms: number) =>

@@ -20,7 +20,7 @@ import type { OpenQuestion, Relay } from "./relay.ts";
 /** What the chart must know of the tool that a call names. */
 export type CallTraits = Pick<
   Call,
-  "readOnly" | "repeatable" | "background" | "waits" | "fingerprint" | "fault" | "failures"
+  "readOnly" | "repeatable" | "background" | "sequence" | "waits" | "fingerprint" | "fault" | "failures"
 >;
 
 type Decided = { approved: boolean; decider: NonNullable<NonNullable<Call["approval"]>["decider"]> };

@@ -103,6 +103,7 @@ function traitsOf(tools: readonly Tool[], name: string, fault: string | undefine
     repeatable: readOnly || idempotent,
     background,
     fingerprint,
+    ...(tool.sequence && { sequence: tool.sequence }),
     ...(tool === waitTasks && { waits: true }),
   };
 }

@@ -27,6 +27,8 @@ export interface ToolOptions<Input extends InputSchema> {
   idempotent?: boolean;
   /** The call returns a task id at once, and the result arrives later as an event. */
   background?: boolean;
+  /** A message's calls to tools with the same `sequence` run one after another. A background call only has to start. */
+  sequence?: string;
   /** Its calls wait at the gate until a person approves them, for days if need be. */
   needsApproval?: boolean | Decision<InputOf<Input>>;
   /** Kinds that it may spawn beside the definition's `subagents`. The model cannot spawn them by itself. */
@@ -126,6 +128,7 @@ const optionsSchema = z.strictObject({
   readOnly: z.boolean().optional(),
   idempotent: z.boolean().optional(),
   background: z.boolean().optional(),
+  sequence: z.string().min(1).optional(),
   subagents: z.array(kindSchema).optional(),
   timeoutMs: z.int().positive().optional(),
   run: functionSchema,

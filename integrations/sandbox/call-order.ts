@@ -1,5 +1,5 @@
-// The calls of one message start together. But a click must come before the typing that follows it, and a file
-// must be written before the command that runs it.
+// The tools' `sequence` orders the calls of one message. This keeps those of different messages and of side sessions
+// apart: a click must not land in the typing of a call that has become a task.
 import { once } from "node:events";
 
 const lastOf = new Map<string, Promise<unknown>>();
@@ -20,7 +20,9 @@ export function joinLine(line: string, signal: AbortSignal): Place {
   lastOf.set(line, mine);
   const aborted = once(signal, "abort", { signal: left.signal }).catch(() => {});
   return {
-    turn: Promise.race([before, aborted]).then(() => signal.throwIfAborted()),
+    turn: Promise.race([before, aborted]).then(() => {
+      if (signal.aborted) throw new Error("The call was stopped while it waited for another. It never ran.");
+    }),
     stepAside: () => left.abort(),
   };
 }

@@ -14,7 +14,7 @@ const LOGGED_CHARS = 500;
 
 export interface SandboxContext extends ToolContext {
   readonly sandbox: Sandbox;
-  /** Lets the agent's later calls start. Without this they wait for the call's end. */
+  /** Lets the calls of later messages and of side sessions start. Without this they wait for the call's end. */
   stepAside(): void;
 }
 
@@ -35,6 +35,7 @@ export function toolsIn(sandboxes: Sandboxes): DefineSandboxTool {
   return ({ logged, run, ...options }) =>
     defineTool({
       ...options,
+      sequence: "sandbox",
       onDelete,
       async run(input, context) {
         const { turn, stepAside } = joinLine(sandboxes.offline(context).path, context.signal);

@@ -1,5 +1,6 @@
 import { awaitsApproval, type Call, isForeground, type StoredContext, wakes } from "../context.ts";
 import { PLACEHOLDERS } from "../markers.ts";
+import { waitsForEarlier } from "../sequence.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { find, move, update } from "./call-list.ts";
 import { finish, setAside } from "./calls.ts";
@@ -54,7 +55,9 @@ export function yieldToEvents(step: Step): void {
   const { queue } = context;
   if (queue.length === 0) return;
   const foreground = context.calls.filter(isForeground);
-  if (foreground.length === 0 || !foreground.every((call) => waitsForPerson(call, context))) return;
+  const waits = (call: Call): boolean =>
+    waitsForPerson(call, context) || waitsForEarlier(call, context.calls);
+  if (foreground.length === 0 || !foreground.every(waits)) return;
   // The verdict on a message may yet close these calls.
   if (queue.some(({ stage }) => stage === "routing")) return;
   if (queue.some(wakes) || isQueueFull(context)) setAside(step, foreground);

@@ -71,13 +71,13 @@ export function detach(step: Step, call: Call, text: string): void {
   answer(step, call, { status: "background", text });
 }
 
-/** Makes tasks of calls that run or need approval. The turn's events settle once the model has read their results. */
+/** Makes tasks of calls that run, need approval or follow such a one. The turn's events settle once the model has read their results. */
 export function setAside(step: Step, calls: readonly Call[]): void {
   for (const call of calls) {
     if (call.phase === "running") detach(step, call, PLACEHOLDERS.background(call.id));
     else {
       const held = call.phase === "held" ? call : move(step, call, "hold");
-      detach(step, held, PLACEHOLDERS.unapproved(call.id));
+      detach(step, held, (call.approval ? PLACEHOLDERS.unapproved : PLACEHOLDERS.inLine)(call.id));
     }
   }
   const ids = calls.filter(({ background }) => !background).map(({ id }) => id);

@@ -1,16 +1,18 @@
 import { awaitsApproval, type Call, type StoredContext, type Verdict, type Waiting } from "../context.ts";
 import type { AgentEvent } from "../event.ts";
 import { APPROVED, PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
+import { isInLine, waitsForEarlier } from "../sequence.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
 import { move } from "./call-list.ts";
 import { detach, finish, requestReview, resultEvent } from "./calls.ts";
 import { publishDecision } from "./decisions.ts";
 import { addNote } from "./queue.ts";
 
-/** A call waits during a handover, for its approval, and, unless it only reads, for the router's verdicts. */
-const isGateClosed = (call: Call, { closing, queue }: StoredContext): boolean =>
+/** A call waits during a handover, for its approval, for its sequence, and, unless it only reads, for the router's verdicts. */
+const isGateClosed = (call: Call, { closing, queue, calls }: StoredContext): boolean =>
   closing ||
   call.approval?.granted === false ||
+  waitsForEarlier(call, calls) ||
   (!call.readOnly && queue.some(({ stage }) => stage === "routing"));
 
 /** Stores a verdict. It is ignored if the model has already read the message. */
@@ -95,8 +97,9 @@ export function startCalls(step: Step, { calls, now }: ChartEventOf<"journal.don
     step.do("startTool", running);
     if (call.background && !call.task) detach(step, running, PLACEHOLDERS.started(call.id));
   }
-  // The turn may now wait for nothing but an approval.
-  if (step.context.calls.some(awaitsApproval)) step.raise({ type: "review" });
+  // The turn may now wait for nothing but an approval, and what follows a background call may start.
+  if (step.context.calls.some((call) => awaitsApproval(call) || isInLine(call)))
+    step.raise({ type: "review" });
 }
 
 function confirmApproval(step: Step, call: Call): Call {

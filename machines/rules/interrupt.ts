@@ -1,6 +1,7 @@
 import { type Call, hasWork, isForeground, isWanted } from "../context.ts";
 import { PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
 import type { Outcome } from "../output.ts";
+import { isInLine } from "../sequence.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { update } from "./call-list.ts";
 import { abandon, finish, requestReview, setAside } from "./calls.ts";
@@ -14,6 +15,8 @@ import { awaitStop } from "./stop.ts";
 import { leaveTurn } from "./turn.ts";
 
 type Cancel = ChartEventOf<"cancel">;
+
+const hasNotBegun = (call: Call): boolean => isUndecided(call) || isInLine(call);
 
 /** The `cancel` transition, in its three modes. */
 export function interrupt(step: Step, cancel: Cancel): void {
@@ -51,14 +54,16 @@ function markHalted(step: Step): void {
 
 /**
  * A preempt turns the running foreground calls into tasks, and skips those that have not started. A call that needs
- * approval becomes a task too. The user's own preempt closes it, even if it is one already.
+ * approval becomes a task too. The user's own preempt closes it and the calls that wait for it, even if they are
+ * tasks already.
  */
 function detachWork(step: Step, { event }: Cancel): void {
   const { calls } = step.context;
   const byUser = event !== undefined && event.source.type === "user";
   const goesOn = (call: Call): boolean => call.phase === "running" || (isUndecided(call) && !byUser);
   for (const call of calls)
-    if (!goesOn(call) && (isForeground(call) || isUndecided(call))) abandon(step, call, STOPPED_BY.preempt);
+    if (!goesOn(call) && (isForeground(call) || (byUser && hasNotBegun(call))))
+      abandon(step, call, STOPPED_BY.preempt);
   setAside(
     step,
     calls.filter((call) => isForeground(call) && goesOn(call)),
@@ -77,7 +82,7 @@ function stopWork(step: Step, { mode, failure, event, sender = event }: Cancel):
 
   // Each foreground call gets a placeholder result. Tasks get none, so a `stop` entry lists them.
   const tasks = wanted
-    .filter((call) => !isForeground(call) && !isUndecided(call))
+    .filter((call) => !isForeground(call) && !hasNotBegun(call))
     .map(({ id, name }) => ({ id, name }));
   if (halts) consumeAll(step);
   if (halts || tasks.length > 0)

@@ -1,4 +1,4 @@
-import { awaitsApproval, isInTurn } from "../context.ts";
+import { isInTurn, needNoWorker } from "../context.ts";
 import type { DataReply } from "../data-reply.ts";
 import type { Outcome } from "../output.ts";
 import type { ChartEventOf, Step } from "../step.ts";
@@ -88,10 +88,6 @@ function endTurn(step: Step, outcome: Outcome, data?: DataReply): void {
   step.context.steps = 0;
   // A tool that still runs here could crash the worker, so the crash count is reset only if none does.
   const { calls, chores } = step.context;
-  if (
-    calls.every((call) => call.phase === "over" || call.remote || awaitsApproval(call)) &&
-    !chores.some(isRunning)
-  )
-    step.context.crashes = 0;
+  if (needNoWorker(calls) && !chores.some(isRunning)) step.context.crashes = 0;
   step.context.preempted = false;
 }

@@ -7,6 +7,7 @@ import { CAUSES, EFFECTS, RULES } from "../../machines/actions.ts";
 import { factsOf } from "../../machines/call-phase.ts";
 import { wakes } from "../../machines/context.ts";
 import { dueVerdict } from "../../machines/rules/gate.ts";
+import { isInLine, waitsForEarlier } from "../../machines/sequence.ts";
 import { randomWalk } from "./random-walk.ts";
 import { nameOf, transitionsOf, transitionTaken } from "./transitions.ts";
 
@@ -27,6 +28,7 @@ const taken = new Set();
 const mismatches = [];
 const leftVerdicts = [];
 const overlooked = [];
+const leftInLine = [];
 
 /** By id: each call's own snapshot of the call chart, which has been sent only that call's moves. */
 const shadows = new Map();
@@ -71,6 +73,10 @@ beforeAll(() => {
     shadows.clear();
     for (const { snapshot } of randomWalk(chart, { seed, steps: 200 })) {
       const { value, context } = snapshot;
+      const isOpen = !context.closing && !context.queue.some(({ stage }) => stage === "routing");
+      const isNext = (call) =>
+        isInLine(call) && call.phase === "held" && !call.approval && !waitsForEarlier(call, context.calls);
+      if (isOpen && context.calls.some(isNext)) leftInLine.push(seed);
       if (dueVerdict(context)) leftVerdicts.push(seed);
       if (value === "idle" && context.queue.some(wakes)) overlooked.push(seed);
       if (context.queue.some(({ wakeAt }) => wakeAt < (context.alarm ?? Infinity))) overlooked.push(seed);
@@ -82,6 +88,10 @@ test("each rule causes exactly the effects and events that it declares", () => {
   const sorted = (all) =>
     Object.entries(all).map(([name, { effects, raises }]) => [name, [...effects].sort(), [...raises].sort()]);
   expect(sorted(caused)).toEqual(sorted(CAUSES));
+});
+
+test("no call in a sequence is left waiting once its turn has come", () => {
+  expect(leftInLine).toEqual([]);
 });
 
 test("some rule asks for each effect", () => {

@@ -41,6 +41,7 @@ function offers({ value, context }, pick, now) {
       readOnly: pick([true, false, false]),
       repeatable: flip(),
       background: flip(),
+      sequence: pick([undefined, "s"]),
       waits: pick([true, false, false, false]),
     })),
     report: pick([undefined, { content: 1 }, { problem: "no" }, { problem: "no" }]),

@@ -69,10 +69,10 @@ const delegate = defineTool({
 });
 const [look, act, job] = [
   tool("look", { readOnly: true }),
-  tool("act", {}),
-  tool("job", { background: true }),
+  tool("act", { sequence: "work" }),
+  tool("job", { background: true, sequence: "work" }),
 ];
-const more = [tool("pay", { needsApproval: true }), file, ...timerTools()];
+const more = [tool("pay", { needsApproval: true, sequence: "work" }), file, ...timerTools()];
 
 /** What a deploy changes: a schedule comes and changes, and a tool goes or changes its flags. */
 const daily = (content) => [{ name: "daily", cron: "0 12 * * *", content }];
