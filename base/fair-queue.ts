@@ -28,13 +28,30 @@ export class FairQueue {
   }
 }
 
-/** Makes a function that runs at most `concurrency` tasks at once. The rest wait in a `FairQueue`. */
+/** Makes a function that runs at most `concurrency` tasks at once. The rest wait in a `FairQueue`, or until their signal aborts. */
 export function fairLimit(concurrency: number) {
   const queue = new FairQueue();
   let free = concurrency;
-  return async <Result>(group: string, task: () => Promise<Result>): Promise<Result> => {
+  const turn = (group: string, signal?: AbortSignal): Promise<void> =>
+    new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      const abort = (): void => {
+        leave();
+        reject(signal?.reason);
+      };
+      const leave = queue.add(group, () => {
+        signal?.removeEventListener("abort", abort);
+        resolve();
+      });
+      signal?.addEventListener("abort", abort);
+    });
+  return async <Result>(
+    group: string,
+    task: () => Promise<Result>,
+    signal?: AbortSignal,
+  ): Promise<Result> => {
     if (free > 0) free--;
-    else await new Promise<void>((start) => queue.add(group, start));
+    else await turn(group, signal);
     try {
       return await task();
     } finally {

@@ -4,7 +4,7 @@ import { chmod, lchown, mkdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { Mask } from "../base/masking/mask.ts";
 import { type Action, type AuditRecord, appendRecord, readRecords } from "./audit.ts";
-import type { Isolation, Mount, Program, ResourceLimits, Running } from "./isolation/isolation.ts";
+import type { Isolation, Loopback, Mount, Program, ResourceLimits, Running } from "./isolation/isolation.ts";
 import { succeeds } from "./isolation/launch.ts";
 import type { Gateway } from "./network/gateway.ts";
 
@@ -26,14 +26,19 @@ export interface SandboxSettings {
   /** Other secrets, which are masked wherever the credentials are. */
   maskAlso?: Mask | undefined;
   /** Opens its way to the network, if it has one. */
-  openGateway?: ((sandbox: Sandbox) => Promise<Gateway>) | undefined;
+  openGateway?: ((sandbox: Sandbox, client: { keepsLogins: boolean }) => Promise<Gateway>) | undefined;
 }
 
-export interface StartOptions extends Partial<Pick<Program, "env" | "mounts" | "nests" | "secrets">> {
+export interface StartOptions
+  extends Partial<Pick<Program, "env" | "mounts" | "nests" | "secrets" | "lowPriority">> {
   /** A program and its arguments, or the arguments of `script`. */
   argv: readonly string[];
   script?: string;
   limits?: Partial<ResourceLimits>;
+  /** It shares the sandbox's loopback. Default: if it is `online`. */
+  local?: boolean;
+  /** It holds cookies that the sandbox's other programs must not get. */
+  keepsLogins?: boolean;
   /** It gets the network, if the sandbox has one. It then finds the proxy in `http_proxy`. */
   online?: boolean;
   /** It sees no workspace: only its own `mounts`. */
@@ -99,6 +104,8 @@ export class Sandbox {
     script = 'exec -- "$@"',
     argv,
     online,
+    local = online,
+    keepsLogins = false,
     bare,
     mounts = [],
     ...own
@@ -108,8 +115,14 @@ export class Sandbox {
       throw new Error("A NUL character cannot be passed to a program.");
     const start = await isolation.prepare();
     const workspace = bare ? [] : [...extra, ...(await this.#workspace())];
-    const gateway = online ? await openGateway?.(this) : undefined;
+    const gateway = online ? await openGateway?.(this, { keepsLogins }) : undefined;
+    let loopback: Loopback | undefined;
+    const release = (): Promise<void> | undefined => {
+      loopback?.leave();
+      return gateway?.close();
+    };
     try {
+      loopback = local ? await isolation.joinLoopback?.(this.path) : undefined;
       const running = start({
         script: (gateway?.script ?? "") + script,
         argv,
@@ -119,17 +132,19 @@ export class Sandbox {
         mounts: [...workspace, ...mounts, ...(gateway?.mounts ?? [])],
         limits: { ...limits, ...own.limits },
         nests: own.nests,
+        lowPriority: own.lowPriority,
+        loopback,
       });
       const all = live.get(this.path) ?? new Set();
       const ended = running.ended.finally(() => {
         if (all.delete(tracked) && all.size === 0) live.delete(this.path);
-        return gateway?.close();
+        return release();
       });
       const tracked = { ...running, ended };
       live.set(this.path, all.add(tracked));
       return tracked;
     } catch (error) {
-      await gateway?.close();
+      await release();
       throw error;
     }
   }

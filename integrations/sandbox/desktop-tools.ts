@@ -176,7 +176,9 @@ function urlOf(given: string): string {
 function withAdvice(error: Error): never {
   if (/TUNNEL_CONNECTION_FAILED/.test(error.message))
     error.message += ". The host is not on your sandbox's allow-list, or cannot be reached.";
-  if (/INTERNET_DISCONNECTED|NAME_NOT_RESOLVED|CONNECTION_REFUSED/.test(error.message))
+  if (/INTERNET_DISCONNECTED|NAME_NOT_RESOLVED/.test(error.message))
     error.message += ". Your sandbox has no network.";
+  if (/CONNECTION_REFUSED/.test(error.message))
+    error.message += ". Nothing on your computer listens on that port. Start a server with monitor_shell.";
   throw error;
 }

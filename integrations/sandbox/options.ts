@@ -1,4 +1,5 @@
 import { realpathSync, statSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import { z } from "zod";
 import type { PerAgent } from "../../actors/index.ts";
@@ -40,6 +41,12 @@ export interface Network {
 
 /** The bounds on a sandbox's time and resources. */
 export interface SandboxLimits extends ResourceLimits {
+  /** The calls of `run_shell` that run at once in this process. One agent gets half. Default: 4 for each processor. */
+  commands: number;
+  /** The same for `monitor_shell`. Default: 16 for each processor. */
+  monitors: number;
+  /** How long a call waits for its turn under those two. Then it fails, without having run. */
+  waitMs: number;
   /** One call of `run_shell`. */
   commandMs: number;
   /** One call of `monitor_shell`. */
@@ -69,6 +76,9 @@ const limitsSchema = z.strictObject({
   memoryBytes: amount(2048 * MIB, 16 * MIB),
   processes: amount(512, 8),
   fileBytes: amount(4096 * MIB),
+  commands: amount(4 * availableParallelism()),
+  monitors: amount(16 * availableParallelism()),
+  waitMs: time(30 * MINUTE),
   commandMs: time(10 * MINUTE),
   monitorMs: time(24 * 60 * MINUTE),
   graceMs: time(2000),

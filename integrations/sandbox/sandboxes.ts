@@ -73,12 +73,12 @@ export class Sandboxes {
 
 const gatewayTo =
   ({ allow, upstream }: Network): SandboxSettings["openGateway"] =>
-  async (sandbox) => {
+  async (sandbox, client) => {
     const { openGateway } = await importOptional(
       "proxy-chain ipaddr.js",
       import("../../sandbox/network/gateway.ts"),
     );
-    return openGateway(sandbox, { rules: allow.map(readRule), upstream });
+    return openGateway(sandbox, { ...client, rules: allow.map(readRule), upstream });
   };
 
 /** With its links followed, as far as it exists. */

@@ -5,6 +5,7 @@ import type { Identity } from "../../plugins/identity/index.ts";
 import { type CommandOptions, type Outcome, runCommand } from "../../sandbox/shell/command.ts";
 import { compilePattern, Monitor } from "../../sandbox/shell/monitor.ts";
 import { Output } from "../../sandbox/shell/output.ts";
+import { slotsFor } from "../../sandbox/shell/slots.ts";
 import type { SandboxLimits, Settings } from "./options.ts";
 import type { DefineSandboxTool, SandboxContext } from "./sandbox-tool.ts";
 
@@ -22,8 +23,25 @@ const command = z
     `a command may have ${COMMAND_BYTES} bytes: put a longer one in a file with write_file`,
   );
 
-export function shellTools(define: DefineSandboxTool, { limits, env: given }: Settings): Tool[] {
-  const { commandMs, monitorMs, graceMs, burstMs, silenceMs, outputBytes, shownChars } = limits;
+export function shellTools(define: DefineSandboxTool, { limits, container, env: given }: Settings): Tool[] {
+  const { commandMs, monitorMs, waitMs, graceMs, burstMs, silenceMs, outputBytes, shownChars } = limits;
+
+  /** Makes a call wait until the worker has room. Monitors have slots of their own, since they hold them for long. */
+  const inTurn =
+    <Input>(
+      kind: "commands" | "monitors",
+      work: (input: Input, context: SandboxContext) => Promise<string>,
+    ) =>
+    (input: Input, context: SandboxContext): Promise<string> => {
+      const onWait = (): void => {
+        const news = `It has not started yet: too many ${kind} are running. It starts when one of them ends.`;
+        context.stepAside();
+        if (kind === "commands") context.progress(news);
+        else context.notify(news);
+      };
+      const request = { agent: context.sandbox.path, signal: context.signal, waitMs, onWait };
+      return slotsFor(kind, limits[kind]).run(request, () => work(input, context));
+    };
 
   /** A command that was stopped is an error, since a value would say that it had succeeded. */
   async function run(
@@ -55,21 +73,25 @@ export function shellTools(define: DefineSandboxTool, { limits, env: given }: Se
         .max(commandMs / 1000)
         .optional(),
     }),
-    timeoutMs: commandMs + graceMs + MARGIN_MS,
-    run: ({ command, timeoutSeconds }, context) =>
+    timeoutMs: waitMs + commandMs + graceMs + MARGIN_MS,
+    run: inTurn("commands", ({ command, timeoutSeconds }, context) =>
       run(context, {
         command,
         output: new Output(context.sandbox, { name: context.callId, shownChars }),
         signal: context.signal,
         timeoutMs: timeoutSeconds ? timeoutSeconds * 1000 : commandMs,
       }),
+    ),
   });
 
   const monitorShell = define({
     name: "monitor_shell",
     description:
       "Run a long bash command as a task, on the same computer as run_shell. You are woken by its new lines, " +
-      "by a long silence, and when it exits, so do not poll it. Stop it with cancel_task.",
+      "by a long silence, and when it exits, so do not poll it. Stop it with cancel_task." +
+      (container
+        ? ""
+        : " Start servers with it: your other commands and your browser reach them at localhost."),
     input: z.object({
       command,
       match: z
@@ -80,8 +102,8 @@ export function shellTools(define: DefineSandboxTool, { limits, env: given }: Se
         .describe("Only lines that match wake you. A regular expression, in any case, with no lookaround."),
     }),
     background: true,
-    timeoutMs: monitorMs + graceMs + MARGIN_MS,
-    async run({ command, match }, context) {
+    timeoutMs: waitMs + monitorMs + graceMs + MARGIN_MS,
+    run: inTurn("monitors", async ({ command, match }, context) => {
       const { sandbox, callId, signal, notify, progress } = context;
       const output = new Output(sandbox, { name: callId, shownChars: Math.ceil(shownChars / 4) });
       signal.throwIfAborted();
@@ -109,7 +131,7 @@ export function shellTools(define: DefineSandboxTool, { limits, env: given }: Se
         monitor.close();
         await output.close();
       }
-    },
+    }),
   });
 
   return [runShell, monitorShell];
@@ -124,8 +146,20 @@ function envOf({ name, email }: Identity): Record<string, string> {
   return Object.fromEntries(variables.filter(([, value]) => value));
 }
 
-function verdictOn({ exitCode, stopped }: Outcome, limits: SandboxLimits & { timeoutMs: number }): string {
-  if (!stopped) return `Exit code ${exitCode}.`;
+/** Without this, the model would take a server that it has started with `&` to be running. */
+function noteOn({ count, names }: NonNullable<Outcome["killed"]>): string {
+  const list = [
+    ...names.map((name) => `\`${name}\``),
+    ...(count > names.length ? [`${count - names.length} more`] : []),
+  ];
+  return `Killed what it left running in the background: ${list.join(", ")}. To keep a program running, give it to monitor_shell, without &.`;
+}
+
+function verdictOn(
+  { exitCode, stopped, killed }: Outcome,
+  limits: SandboxLimits & { timeoutMs: number },
+): string {
+  if (!stopped) return `Exit code ${exitCode}.${killed ? ` ${noteOn(killed)}` : ""}`;
   const causes = {
     cancel: "it was cancelled",
     time: `it ran for ${limits.timeoutMs / 1000} s`,

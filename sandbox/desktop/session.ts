@@ -55,6 +55,7 @@ export class Session {
       mounts: [profile, { ...socket, writable: true }, policy()],
       limits: { memoryBytes, processes: PROCESSES },
       online: true,
+      keepsLogins: true,
       nests: true,
     });
     const session = new Session(running, new Display(sandbox, socket));

@@ -63,9 +63,15 @@ rm -rf ${PROFILE}/chromium/{Singleton*,Default/Sessions*} /tmp/.X11-unix/X0
 /**
  * Programs in other sandboxes share no memory with this one, hence no MIT-SHM. Keys do not repeat (`-r`), since a
  * busy machine may be late to let go of one.
+ *
+ * X clients try an abstract socket before the file, and the agent's commands share those with the loopback. So Xvfb
+ * does not listen there, and socat holds the name without listening, lest the browser appear on a command's X server.
  */
 const START_DISPLAY = `
-read -r _ < <(exec Xvfb :0 -displayfd 1 -screen 0 "$size"x24 -nolisten tcp -noreset -s 0 -r \\
+grep -q "starting data transfer" < <(
+  exec socat -d -d -u PIPE ABSTRACT-SENDTO:none,type=1,bind=/tmp/.X11-unix/X0 2>&1 3<&- 4>&-
+) || fail "One of your commands has an X server on display :0. Stop it, or give it another number."
+read -r _ < <(exec Xvfb :0 -displayfd 1 -screen 0 "$size"x24 -nolisten tcp -nolisten local -noreset -s 0 -r \\
   -extension MIT-SHM -extension GLX 2>/tmp/display.log 3<&- 4>&-) || fail "Xvfb failed: $(</tmp/display.log)"
 matchbox-window-manager -use_titlebar no -kbdconfig /dev/null &>/dev/null 3<&- 4>&- &
 `;
@@ -85,7 +91,7 @@ unshare --map-root-user --mount sh -c '
   done
   exec unshare --map-user=1000 --map-group=1000 "$@"
 ' "$nested" chromium ${FLAGS.join(" ")} \\
-  \${http_proxy:+--proxy-server="$http_proxy" --proxy-bypass-list="<-loopback>"} about:blank &
+  \${http_proxy:+--proxy-server="$http_proxy" --proxy-bypass-list="<-loopback>,\${no_proxy/::1/[::1]}"} about:blank &
 browser=$!
 exec 3<&- 4>&-
 `;

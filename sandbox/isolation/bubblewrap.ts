@@ -1,9 +1,14 @@
 import { lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
+import { arch } from "node:process";
 import { packageFolder } from "../../base/bundling.ts";
-import type { Isolation, Mount, Program, ResourceLimits, Running } from "./isolation.ts";
+import type { Isolation, Loopback, Mount, Program, ResourceLimits, Running } from "./isolation.ts";
 import { bashArguments, findProgram, launch, succeeds, untilItWorks } from "./launch.ts";
-import { canWatchMemory, watchMemory } from "./memory-watch.ts";
+import { Loopbacks } from "./loopbacks.ts";
+import { watchMemory } from "./memory-watch.ts";
+import { keepLow, NICE, STAY_LOW } from "./priority.ts";
+import { canListChildren } from "./process-tree.ts";
+import { seccompFilter } from "./seccomp.ts";
 
 /** Programs and what they need to run. `/usr/src`, `/usr/local/etc` and most of `/etc` may hold secrets. */
 export const SYSTEM_PATHS = [
@@ -38,15 +43,20 @@ const TRIAL: Program = {
   secrets: {},
   mounts: [],
   limits: { memoryBytes: 2 ** 28, processes: 8, fileBytes: 0 },
+  lowPriority: true,
 };
 
-/** Isolates with Linux namespaces. Each program has its own, so nothing runs between commands. */
+/** The descriptors that bubblewrap inherits. */
+const FILTER_FD = 3;
+const LOOPBACK_FD = 4;
+
+/** Isolates with Linux namespaces. Each program has its own, but for a shared loopback, so nothing runs between commands. */
 export function bubblewrap(): Isolation {
   const owner = process.getuid?.() === 0 ? NOBODY : undefined;
-  const prepare = untilItWorks(async () => {
+  const ready = untilItWorks(async () => {
     const bwrap = process.platform === "linux" ? findProgram("bwrap") : undefined;
     if (!bwrap) throw new Error(`There is no sandbox here, so nothing ran. ${INSTALL}`);
-    if (!canWatchMemory())
+    if (!canListChildren())
       throw new Error("The sandbox needs a kernel with CONFIG_PROC_CHILDREN, to limit memory.");
     // A JDK does not start without its settings.
     const java = readdirSync("/etc").flatMap((name) => (/^java(-|$)/.test(name) ? `/etc/${name}` : []));
@@ -57,21 +67,38 @@ export function bubblewrap(): Isolation {
       "/tmp",
       "/var/tmp",
     ];
+    const [plain, nesting] = [seccompFilter({ arch, nests: false }), seccompFilter({ arch, nests: true })];
+    const loopbacks = new Loopbacks(bwrap, { asRoot: owner !== undefined });
     const start = (program: Program): Running => {
       const mounts = [standIns(), ...program.mounts];
       const staged = owner ? asNobody(bwrap, mounts) : { argv: [bwrap], mounts };
-      const argv = [...staged.argv, ...system, ...confining({ ...program, mounts: staged.mounts })];
-      return withinMemory(launch(argv, { ...program.env, ...program.secrets }), program.limits.memoryBytes);
+      const { loopback } = program;
+      const argv = [
+        ...(program.lowPriority ? NICE : []),
+        ...(loopback ? loopbacks.entering(LOOPBACK_FD) : []),
+        ...[...staged.argv, ...system, ...confining({ ...program, mounts: staged.mounts })],
+      ];
+      const files = [program.nests ? nesting : plain, ...(loopback?.files ?? [])];
+      return watched(launch(argv, { ...program.env, ...program.secrets }, files), program);
     };
-    await succeeds(start(TRIAL)).catch((cause: Error) => {
-      const remedy = `It needs user namespaces, which a container or AppArmor may forbid. ${INSTALL}`;
-      throw new Error(`bubblewrap does not work here, so nothing ran: ${cause.message}\n${remedy}`, {
-        cause,
+    const trial = (loopback: Loopback): Promise<void> =>
+      succeeds(start({ ...TRIAL, loopback })).finally(loopback.leave);
+    await loopbacks
+      .join("trial")
+      .then(trial)
+      .catch((cause: Error) => {
+        const remedy = `It needs user namespaces, which a container or AppArmor may forbid. ${INSTALL}`;
+        throw new Error(`bubblewrap does not work here, so nothing ran: ${cause.message}\n${remedy}`, {
+          cause,
+        });
       });
-    });
-    return start;
+    return { start, loopbacks };
   });
-  return { owner, prepare };
+  return {
+    owner,
+    prepare: async () => (await ready()).start,
+    joinLoopback: async (name) => (await ready()).loopbacks.join(name),
+  };
 }
 
 function exposing(path: string): string[] {
@@ -80,7 +107,7 @@ function exposing(path: string): string[] {
   return found.isSymbolicLink() ? ["--symlink", readlinkSync(path), path] : ["--ro-bind", path, path];
 }
 
-function confining({ script, argv, cwd, mounts, limits, nests }: Program): string[] {
+function confining({ script, argv, cwd, mounts, limits, nests, loopback, lowPriority }: Program): string[] {
   const scratch = (path: string): string[] => [
     "--size",
     `${Math.ceil(limits.memoryBytes / 4)}`,
@@ -89,13 +116,19 @@ function confining({ script, argv, cwd, mounts, limits, nests }: Program): strin
   ];
   return [
     ...["--unshare-all", "--unshare-user", ...(nests ? [] : ["--disable-userns"])],
+    ...(loopback ? ["--share-net"] : []),
+    ...["--seccomp", `${FILTER_FD}`],
     ...["--uid", "1000", "--gid", "1000", "--hostname", "sandbox"],
     ...["--die-with-parent", "--new-session", "--as-pid-1"],
     ...["--proc", "/proc", "--dev", "/dev", ...scratch("/dev/shm"), ...scratch("/tmp")],
     ...mounts.flatMap(({ source, target, writable }) => [writable ? "--bind" : "--ro-bind", source, target]),
     // Both are in memory, with no limit on their size.
     ...["--remount-ro", "/", "--remount-ro", "/dev", "--chdir", cwd],
-    ...["--", "/bin/bash", ...bashArguments({ script: entry(limits) + script, argv })],
+    ...[
+      "--",
+      "/bin/bash",
+      ...bashArguments({ script: entry(limits) + (lowPriority ? STAY_LOW : "") + script, argv }),
+    ],
   ];
 }
 
@@ -134,13 +167,14 @@ function asNobody(bwrap: string, mounts: readonly Mount[]): { argv: string[]; mo
   };
 }
 
-function withinMemory(running: ReturnType<typeof launch>, limit: number): Running {
+function watched(running: ReturnType<typeof launch>, { limits, lowPriority }: Program): Running {
   if (running.pid === undefined) return running;
   let outOfMemory = false;
-  const endWatch = watchMemory(running.pid, limit, () => {
+  const endWatch = watchMemory(running.pid, limits.memoryBytes, () => {
     outOfMemory = true;
     running.kill();
   });
+  if (lowPriority) void running.ended.then(keepLow(running.pid));
   return {
     ...running,
     ended: running.ended.then((ending) => ({ ...ending, outOfMemory })).finally(endWatch),

@@ -9,7 +9,7 @@ export interface ContainerOptions {
   image: string;
 }
 
-/** Isolates each program in a container of its own. */
+/** Isolates each program in a container of its own, so none shares its loopback. The engine filters system calls. */
 export function container({ engine = "docker", image }: ContainerOptions): Isolation {
   const uid = process.getuid?.() || 1000;
   const gid = process.getgid?.() || 1000;
@@ -48,7 +48,7 @@ export function container({ engine = "docker", image }: ContainerOptions): Isola
   };
 }
 
-function confining({ cwd, env, secrets, mounts, limits }: Program): string[] {
+function confining({ cwd, env, secrets, mounts, limits, lowPriority }: Program): string[] {
   return [
     ...["--rm", "--interactive", "--pull=never", "--network=none", "--read-only", "--cap-drop=ALL"],
     // The engine would otherwise keep all output, credentials included, in a log.
@@ -56,6 +56,7 @@ function confining({ cwd, env, secrets, mounts, limits }: Program): string[] {
     ...[`--memory=${limits.memoryBytes}`, `--memory-swap=${limits.memoryBytes}`],
     ...[`--pids-limit=${limits.processes}`, `--ulimit=fsize=${limits.fileBytes}`],
     `--tmpfs=/tmp:exec,size=${Math.ceil(limits.memoryBytes / 4)}`,
+    ...(lowPriority ? ["--cpu-shares=110", "--oom-score-adj=1000"] : []),
     ...mounts.map(mounting),
     ...Object.entries(env).map(([name, value]) => `--env=${name}=${value}`),
     ...Object.keys(secrets).map((name) => `--env=${name}`),

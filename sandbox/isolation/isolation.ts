@@ -16,6 +16,14 @@ export interface ResourceLimits {
   fileBytes: number;
 }
 
+/** A network with nothing but `localhost`. */
+export interface Loopback {
+  /** The open files of its namespaces. */
+  readonly files: readonly number[];
+  /** Call it once, when the program has ended. */
+  leave(): void;
+}
+
 export interface Program {
   /** What bash runs. Each start of bash takes 2 ms, so a back end puts its own first steps in the same one. */
   script: string;
@@ -31,6 +39,10 @@ export interface Program {
   limits: ResourceLimits;
   /** It may make namespaces of its own, as a browser does to contain its pages. */
   nests?: boolean | undefined;
+  /** Default: one of its own. */
+  loopback?: Loopback | undefined;
+  /** It gets the processors after the worker, and is the first to be killed when the machine is out of memory. */
+  lowPriority?: boolean | undefined;
 }
 
 interface Ending {
@@ -55,7 +67,7 @@ export interface Running {
 
 /**
  * Runs programs apart from the host. A program sees the system's programs, its mounts and an empty `/tmp`.
- * It has no network and no other process. It runs as process 1, so whatever it starts ends with it.
+ * It has no network but a loopback, and no other process. It runs as process 1, so whatever it starts ends with it.
  */
 export interface Isolation {
   /** Who must own what a program writes to, if that is not the worker's own user. */
@@ -65,4 +77,6 @@ export interface Isolation {
    * install: a program never runs on the host instead.
    */
   prepare(): Promise<(program: Program) => Running>;
+  /** Those who give the same name share one loopback, until the last has left. A back end may lack this. */
+  joinLoopback?(name: string): Promise<Loopback>;
 }

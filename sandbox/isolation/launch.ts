@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { accessSync, constants } from "node:fs";
 import type { Socket } from "node:net";
 import { constants as system } from "node:os";
@@ -26,15 +26,26 @@ export const bashArguments = ({ script, argv }: Pick<Program, "script" | "argv">
   ...argv,
 ];
 
-/** Starts a back end's own program on the host. */
+/** Starts a back end's own program on the host. It inherits `files` from descriptor 3 on: bytes to read, or open files. */
 export function launch(
   [program = "", ...args]: readonly string[],
   env: NodeJS.ProcessEnv,
+  files: readonly (Buffer | number)[] = [],
 ): Running & { pid: number | undefined } {
   // In a session of its own, a Ctrl-C that is meant for the worker does not reach it.
   const grouped = process.platform !== "win32";
-  const child = spawn(program, args, { env, detached: grouped });
-  const { stdin, stdout, stderr, pid } = child;
+  const inherited = files.map((file) => (typeof file === "number" ? file : "pipe"));
+  const child = spawn(program, args, {
+    env,
+    detached: grouped,
+    stdio: ["pipe", "pipe", "pipe", ...inherited],
+  });
+  const { stdin, stdout, stderr, pid } = child as ChildProcessWithoutNullStreams;
+  for (const [index, file] of files.entries()) {
+    if (typeof file === "number") continue;
+    const pipe = child.stdio[3 + index] as Socket;
+    pipe.on("error", () => {}).end(file, () => pipe.destroy());
+  }
   let said = "";
   const note = (text: string): void => {
     said = (said + text).slice(-ERROR_OUTPUT_CHARS);

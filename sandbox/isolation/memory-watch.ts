@@ -1,24 +1,8 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
+import { ifAlive, treeOf } from "./process-tree.ts";
 
 const INTERVAL_MS = 250;
-
-/** For the files that the kernel makes at once, a trip to the thread pool costs more than the read. */
-function ifAlive<Value>(read: () => Value): Value | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}
-
-function treeOf(pid: number): number[] {
-  const threads = ifAlive(() => readdirSync(`/proc/${pid}/task`)) ?? [];
-  const children = threads.map((thread) =>
-    ifAlive(() => readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8")),
-  );
-  return [pid, ...(children.join(" ").match(/\d+/g) ?? []).map(Number).flatMap(treeOf)];
-}
 
 const sum = (numbers: number[]): number => numbers.reduce((total, each) => total + each, 0);
 
@@ -42,8 +26,6 @@ async function exceeds(pid: number, limit: number): Promise<boolean> {
   const tree = treeOf(pid);
   return sum(tree.map(atMost)) > limit && sum(await Promise.all(tree.map(exactly))) > limit;
 }
-
-export const canWatchMemory = (): boolean => existsSync(`/proc/self/task/${process.pid}/children`);
 
 /**
  * Calls `onExcess` once if a tree of processes outgrows the limit, and returns a function that ends the watch.

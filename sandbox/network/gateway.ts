@@ -9,6 +9,7 @@ import type { Program } from "../isolation/isolation.ts";
 import type { Sandbox } from "../sandbox.ts";
 import { hostOf, type Rule } from "./allow-list.ts";
 import { judge, type Resolve } from "./destination.ts";
+import { OWN_NAME, routeToOwnServer } from "./own-server.ts";
 import { makeSocketFolder } from "./socket-folder.ts";
 
 /** A proxy for one program, with what that program needs to reach it. `script` goes before the program's own. */
@@ -22,6 +23,8 @@ export interface GatewayOptions {
   /** The URL of a proxy that all connections go on through. The sandbox never sees it. */
   upstream?: string | undefined;
   resolve?: Resolve;
+  /** The program holds cookies that the sandbox's own servers must not get. */
+  keepsLogins?: boolean;
 }
 
 const PORT = 3128;
@@ -30,12 +33,32 @@ const CONNECTIONS = 256;
 /** A program that tries ever new hosts must not fill the worker's memory, or its disk. */
 const LOGGED_DESTINATIONS = 10_000;
 
-/** Programs know proxies by a port. The sandbox has a loopback of its own, and this joins it to the socket. */
+/** The names of the sandbox's loopback, as `no_proxy` takes them. */
+const LOOPBACK = ["localhost", ".localhost", "127.0.0.1", "::1", "0.0.0.0", "sandbox", OWN_NAME];
+
+/**
+ * Programs know proxies by a port, and this joins one to the socket. If another program on the same loopback has the
+ * usual port, the kernel picks a free one. socat logs which, and goes on when nothing reads its log any more.
+ */
 const BRIDGE = `
 command -v socat >/dev/null || { echo "The network needs socat. Run: apt install socat" >&2; exit 1; }
-socat -t 3600 TCP-LISTEN:${PORT},bind=127.0.0.1,backlog=128,fork UNIX-CONNECT:${SOCKET} </dev/null &>/dev/null &
-until [[ $(</proc/net/sockstat) == *"TCP: inuse 1 "* ]]; do kill -0 $! || exit; sleep 0.001; done
+bridge() {
+  while read -r said; do [[ $said == *" listening on "* ]] && return; done < <(
+    exec socat -d -d -t 3600 TCP4-LISTEN:$1,bind=127.0.0.1,reuseaddr,backlog=128,fork UNIX-CONNECT:${SOCKET} \\
+      2>&1 </dev/null >/dev/null
+  )
+  return 1
+}
+bridge ${PORT} || bridge 0 || { echo "socat could not listen for the proxy." >&2; exit 1; }
+export {http_proxy,https_proxy,HTTP_PROXY,HTTPS_PROXY}="http://127.0.0.1:\${said##*:}"
 `;
+
+const covers = (name: string, host: string): boolean =>
+  name.startsWith(".") ? `.${host}`.endsWith(name) : host === name;
+
+/** The names of the loopback that must go through the proxy, since on some port the list says they mean the host's. */
+const proxiedNames = (rules: readonly Rule[]): string[] =>
+  LOOPBACK.filter((name) => rules.some(({ host }) => covers(name, host)));
 
 /** The proxy listens on a socket that only this program has, so it needs no port and no password. */
 export async function openGateway(sandbox: Sandbox, options: GatewayOptions): Promise<Gateway> {
@@ -59,30 +82,30 @@ export async function openGateway(sandbox: Sandbox, options: GatewayOptions): Pr
     throw error;
   }
 
-  const url = `http://127.0.0.1:${PORT}`;
-  // A server that the program starts is its own, unless the list says that this name means the host's.
-  const own = ["localhost", "127.0.0.1"].filter((name) => !options.rules.some(({ host }) => host === name));
-  const env = Object.entries({ http_proxy: url, https_proxy: url, no_proxy: own.join() });
+  const proxied = proxiedNames(options.rules);
+  const direct = LOOPBACK.filter((name) => !proxied.includes(name)).join();
   return {
     script: BRIDGE,
-    env: {
-      ...Object.fromEntries([...env, ...env.map(([name, value]) => [name.toUpperCase(), value])]),
-      NODE_USE_ENV_PROXY: "1",
-    },
+    env: { no_proxy: direct, NO_PROXY: direct, NODE_USE_ENV_PROXY: "1" },
     mounts: [{ source, target: SOCKET }],
     close,
   };
 }
 
 function guard(sandbox: Sandbox, options: GatewayOptions): PrepareRequestFunction {
-  const { rules, upstream, resolve = (host) => lookup(host, { all: true }) } = options;
+  const { rules, upstream, keepsLogins, resolve = (host) => lookup(host, { all: true }) } = options;
   // The global agent would reuse a connection that was made for someone else, to an address that we never judged.
   const httpAgent = new Agent();
   const logged = new Set<string>();
-  return async ({ hostname, port }) => {
+  const proxied = proxiedNames(rules);
+  return async ({ hostname, port, request }) => {
     const host = hostOf(hostname);
     const verdict = await judge({ host, port }, { rules, resolve });
     const allowed = "addresses" in verdict;
+    if (!allowed && proxied.some((name) => covers(name, host))) {
+      const route = await routeToOwnServer(sandbox, { host, port, request, keepsLogins });
+      if (route) return route;
+    }
     const key = `${host}:${port} ${allowed}`;
     if (!logged.has(key)) {
       if (logged.size >= LOGGED_DESTINATIONS) throw new RequestError("Too many different hosts.", 403);

@@ -20,6 +20,8 @@ export interface Outcome {
   exitCode: number;
   /** Why it did not end by itself. */
   stopped?: "cancel" | "time" | "output" | "memory" | undefined;
+  /** The processes that it left in the background, and the command lines of the first few. */
+  killed?: { count: number; names: string[] } | undefined;
 }
 
 const TICK_MS = 20;
@@ -34,14 +36,24 @@ const LINGER_MS = 5000;
 /** A supervisor that cannot fork, or that the command has stalled, is killed this long after the grace period. */
 const BACKSTOP_MS = 500;
 
+/** How long a process that was left behind gets to start its program, by which it is then named. */
+const NAMING_MS = 200;
+const NAMED = 5;
+const NAME_CHARS = 120;
+
+/** A line of the supervisor's error output: the number of processes that it kills, and their names. */
+const KILLED = /^killed\t(.*)\n?/gm;
+
 /**
  * Process 1. It ends when the command does, and kills whatever the command has left. The end of its input tells
  * it to stop: the worker closes that, and so does the worker's death, under any back end.
  * Output passes through `cat`, because ours is a socket, which a program cannot open as `/dev/stdout`.
+ * The processes before `cat`, and their children, are the network's. A name is cut between words, since a part of a
+ * credential would not be masked.
  */
 const SUPERVISOR = `
 trap '' TERM
-exec 3<&0 4> >(exec -c cat) </dev/null >/dev/null 2>&1
+exec 3<&0 4> >(exec -c cat) 5>&2 </dev/null >/dev/null 2>&1
 relay=$!
 signal() {
   local path pid none=1
@@ -65,10 +77,44 @@ linger() {
     at_work && rest=0
   done
 }
+find_left() {
+  local path pid stat state parent
+  left=()
+  for path in /proc/[0-9]*; do
+    pid=\${path##*/}
+    ((pid > relay && pid != BASHPID && pid != watcher && pid != sweeper)) && read -r stat <"$path/stat" || continue
+    stat=\${stat##*) } state=\${stat::1} parent=\${stat:2} parent=\${parent%% *}
+    [[ $state != Z ]] && ((parent == 1 || parent > relay)) && left+=("$path")
+  done
+  ((\${#left[@]}))
+}
+report() {
+  local path name word line
+  find_left || return
+  for path in "\${left[@]::${NAMED}}"; do
+    name=
+    while IFS= read -rd '' word; do
+      [[ $word != *[[:cntrl:]]* ]] && ((\${#name} + \${#word} < ${NAME_CHARS})) || { name+=\${name:+ …}; break; }
+      name+=\${name:+ }$word
+    done <"$path/cmdline"
+    [[ $name ]] || read -r name <"$path/comm"
+    line+=$'\\t'$name
+  done
+  printf 'killed\\t%s%s\\n' "\${#left[@]}" "$line" >&5
+}
 finish() {
   trap '' USR1
-  { linger; kill -STOP -1; signal -KILL; kill -CONT "$relay"; } &
+  { linger; kill -STOP -1; report; signal -KILL; kill -CONT "$relay"; } &
+  sweeper=$!
   wait "$relay"
+  if find_left; then
+    kill -KILL "$sweeper"
+    for ((tick = 0; tick < ${NAMING_MS / TICK_MS}; tick++)); do
+      read -rt ${TICK_MS / 1000} _ <&3
+      (($? > 128)) && at_work || break
+    done
+    report
+  fi
   exit "$1"
 }
 stop() {
@@ -77,10 +123,11 @@ stop() {
   finish 143
 }
 trap 'stop "$2"' USR1
-(trap - INT QUIT TERM; export "\${@:3}"; exec -a bash "$BASH" -c -- "$1" >&4 2>&4 3<&- 4>&-) &
+(trap - INT QUIT TERM; export "\${@:3}"; exec -a bash "$BASH" -c -- "$1" >&4 2>&4 3<&- 4>&- 5>&-) &
 command=$!
 exec 4>&-
 { read -r _ <&3; kill -USR1 1; } &
+watcher=$!
 wait "$command"
 finish $?
 `;
@@ -104,6 +151,7 @@ export async function runCommand(sandbox: Sandbox, options: CommandOptions): Pro
     argv: [command, `${Math.ceil(graceMs / TICK_MS)}`, ...variables],
     secrets: sandbox.credentials,
     online: true,
+    lowPriority: true,
   });
   let stopped: Outcome["stopped"];
   let timer = setTimeout(() => stop("time"), timeoutMs);
@@ -126,15 +174,23 @@ export async function runCommand(sandbox: Sandbox, options: CommandOptions): Pro
       if (output.bytes > outputBytes) stop("output");
     }
     const { exitCode, outOfMemory } = await running.ended;
-    const errorOutput = await running.errorOutput;
+    const said = await running.errorOutput;
+    const errorOutput = said.replace(KILLED, "");
     if (exitCode !== 0 && errorOutput && !stopped) throw new Error(`The sandbox failed. ${errorOutput}`);
     // The command itself had ended, and only what it left behind ran out of time.
     if (stopped === "time" && exitCode < 128) stopped = undefined;
-    return { exitCode, stopped: outOfMemory ? "memory" : stopped };
+    return { exitCode, stopped: outOfMemory ? "memory" : stopped, killed: killedIn(said) };
   } finally {
     signal.removeEventListener("abort", cancel);
     clearTimeout(timer);
     running.kill();
     await output.close();
   }
+}
+
+/** A second report has only what the first one's kill had not yet ended. */
+function killedIn(errorOutput: string): Outcome["killed"] {
+  const [first] = errorOutput.matchAll(KILLED);
+  const [count, ...names] = first?.[1]?.split("\t") ?? [];
+  return count ? { count: Number(count), names } : undefined;
 }

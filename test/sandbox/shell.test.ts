@@ -52,10 +52,24 @@ describe.skipIf(!there)(title, () => {
   test("is finished when the command exits, although that leaves a child in the background", async () => {
     const { shell } = await withSandbox();
     const seconds = uniqueSeconds();
-    expect(await shell(`sleep ${seconds} & setsid nohup sleep ${seconds} & echo done`)).toBe(
-      "Exit code 0.\ndone\n",
+    expect(await shell(`sleep ${seconds} & setsid nohup sleep ${seconds} & echo done`)).toMatch(
+      /^Exit code 0. Killed .*\ndone\n$/,
     );
     expect(processesWith(seconds)).toEqual([]);
+  });
+
+  test.each([
+    ["holds the output", "sleep 100 &", "`sleep 100`"],
+    ["does not hold it", "nohup sleep 100 &>/dev/null &", "`sleep 100`"],
+    ["has left its parent, when the command fails", "(setsid sleep 100 &>/dev/null &); false", "`sleep 100`"],
+    ["is one of many", "for n in $(seq 7); do sleep 100 & done", `${"`sleep 100`, ".repeat(5)}2 more`],
+    ["has a credential in its name", "exec -a $TOKEN sleep 100 &", "`[credential TOKEN] 100`"],
+    ["has a long name", "sleep 100 $(printf %0200d 1) &", "`sleep 100 …`"],
+  ])("names a background process that it kills, which %s", async (_, command, names) => {
+    const { shell } = await withSandbox({ credentials: { TOKEN: "hunter22" } });
+    expect((await shell(command)).replace(/^Exit code [01]\. /, "")).toBe(
+      `Killed what it left running in the background: ${names}. To keep a program running, give it to monitor_shell, without &.`,
+    );
   });
 
   test("on a cancel gives children a grace period, kills the one that ignores it, and returns partial output", async () => {
@@ -125,7 +139,9 @@ describe.skipIf(!there)(title, () => {
   test("is not said to have run out of time when only a busy child has", async () => {
     const { use } = await withSandbox();
     const command = "(while :; do :; done) & echo started";
-    expect(await use("run_shell", { command, timeoutSeconds: 4 })).toBe("Exit code 0.\nstarted\n");
+    expect(await use("run_shell", { command, timeoutSeconds: 4 })).toMatch(
+      /^Exit code 0. Killed .*\nstarted\n$/,
+    );
   });
 
   test("waits for a child that is still at work on the output", async () => {

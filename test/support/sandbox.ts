@@ -72,3 +72,11 @@ export const processesWith = (mark) =>
 
 /** A number of seconds to sleep for, which no other test's process has in its command line. */
 export const uniqueSeconds = () => `${1000 + Math.floor(Math.random() * 1000)}.${process.pid}${Date.now()}`;
+
+/** Has the agent serve `page` on its own port 8000, and waits until its next command can connect. */
+export async function serveOwn({ use, shell }, page) {
+  const reply = `HTTP/1.1 200 OK\\r\\ncontent-type: text/html\\r\\ncontent-length: ${page.length}\\r\\n\\r\\n${page}`;
+  const server = `socat TCP-LISTEN:8000,bind=127.0.0.1,fork SYSTEM:'sed -n /^.$/q; cat /tmp/reply' 2>/dev/null`;
+  await use("monitor_shell", { command: `printf '${reply}' >/tmp/reply; ${server}` });
+  await shell("until (: </dev/tcp/127.0.0.1/8000) 2>/dev/null; do sleep 0.01; done");
+}

@@ -35,6 +35,7 @@ test.each(["docker", "podman"])(
         "--read-only",
         "--cap-drop=ALL",
         "--pids-limit=512",
+        "--oom-score-adj=1000",
         "--env=TOKEN",
       ]),
     );

@@ -24,7 +24,7 @@ import {
   withSite,
 } from "../../support/desktop.ts";
 import { start, tempDir, until } from "../../support/harness.ts";
-import { auditOf } from "../../support/sandbox.ts";
+import { auditOf, serveOwn } from "../../support/sandbox.ts";
 
 const { there, title } = needsDesktop("the desktop");
 
@@ -82,13 +82,48 @@ describe.skipIf(!there)(title, () => {
       600,
     ]);
     expect(await use("click", { x: 900, y: 0 })).toMatch(/Invalid arguments/);
-    expect(await use("open_url", { url: "http://127.0.0.1:8000/" })).toMatch(/has no network/);
+    expect(await use("open_url", { url: "http://127.0.0.1:8000/" })).toMatch(
+      /Nothing on your computer listens/,
+    );
 
     // Chromium's own sandbox puts pages in a further namespace, which gives them one more process id.
     const depthOf = (status) => /^NSpid:(.*)/m.exec(status)[1].split("\t").length;
     await until(() => new Set(familyOf(programsIn(options.dir, CHROMIUM)[0].pid).map(depthOf)).size > 1);
     await agent.delete();
     expect([processesIn(options.dir), readdirSync(options.dir)]).toEqual([[], []]);
+  });
+
+  test.each([
+    ["no network", undefined, "localhost"],
+    ["a network", { allow: [] }, "localhost"],
+    [
+      "a port of the host's, by a name that has none of its cookies",
+      { allow: ["localhost:1"] },
+      "sandbox.localhost",
+    ],
+  ])("opens a command's server, and shows commands no socket, with %s", async (_, network, name) => {
+    const { use, shell } = await withDesktop({ network });
+    await serveOwn({ use, shell }, "<title>Mine</title>");
+    const opened = await use("open_url", { url: "http://localhost:8000/a?b" });
+    expect(opened).toMatch(/^Opened. The page is "Mine"/);
+    expect(opened).toContain(`http://${name}:8000/a?b`);
+
+    // By their flags and states, the sockets that listen. Only the abstract Unix ones need no file.
+    expect(await shell("grep ' 00010000 .* @' /proc/net/unix")).toBe("Exit code 1.");
+    // The monitor, the browser and this command have a proxy each.
+    const [server, proxies] = [1, network ? 3 : 0];
+    expect(await shell("cat /proc/net/tcp* | grep -c ' 0A '")).toBe(`Exit code 0.\n${server + proxies}\n`);
+    expect(await shell("DISPLAY=:0 xdotool getmouselocation")).toContain("Can't open display");
+    expect(await shell("socat ABSTRACT-LISTEN:/tmp/.X11-unix/X0,accept-timeout=1 -")).toContain(
+      "already in use",
+    );
+  });
+
+  test("does not start while a command has its display's number", async () => {
+    const { use, shell } = await withDesktop();
+    await use("monitor_shell", { command: "socat ABSTRACT-LISTEN:/tmp/.X11-unix/X0,fork /dev/null" });
+    await shell("until grep -q @/tmp/.X11 /proc/net/unix; do sleep 0.01; done");
+    expect(await use("take_screenshot")).toContain("One of your commands has an X server on display :0");
   });
 
   test("clicks, types, presses keys and scrolls, and what the model gives stays text", async () => {
