@@ -6,10 +6,8 @@ import { Mask } from "../base/masking/mask.ts";
 import { type Action, type AuditRecord, appendRecord, readRecords } from "./audit.ts";
 import type { Isolation, Loopback, Mount, Program, ResourceLimits, Running } from "./isolation/isolation.ts";
 import { succeeds } from "./isolation/launch.ts";
+import { ENTER_PROJECT, OUTPUT, SHARED, upgradeLayout, WORKSPACE } from "./layout.ts";
 import type { Gateway } from "./network/gateway.ts";
-
-export const WORKSPACE = "/workspace";
-export const OUTPUT = `${WORKSPACE}/.logs`;
 
 export interface SandboxSettings {
   /** An absolute path. It holds a folder for each sandbox. */
@@ -124,7 +122,7 @@ export class Sandbox {
     try {
       loopback = local ? await isolation.joinLoopback?.(this.path) : undefined;
       const running = start({
-        script: (gateway?.script ?? "") + script,
+        script: (bare ? "" : ENTER_PROJECT) + (gateway?.script ?? "") + script,
         argv,
         cwd: bare ? "/" : WORKSPACE,
         env: { ...ENV, ...own.env, ...gateway?.env },
@@ -199,14 +197,15 @@ export class Sandbox {
 
   async #workspace(): Promise<Mount[]> {
     const { dir, sharesWith } = this.#settings;
+    upgradeLayout(join(this.path, "files"));
     const [home, shared, output] = await Promise.all([
-      this.folder("home"),
+      this.folder("workspace"),
       this.folder("shared", join(dir, folderName(sharesWith))),
       this.folder("logs"),
     ]);
     return [
       { source: home, target: WORKSPACE, writable: true },
-      { source: shared, target: `${WORKSPACE}/shared`, writable: true },
+      { source: shared, target: SHARED, writable: true },
       { source: output, target: OUTPUT },
     ];
   }

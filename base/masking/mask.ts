@@ -9,6 +9,13 @@ interface Options {
   also?: Mask | undefined;
 }
 
+/** A part of a text, and the label that stands for it. */
+export interface Span {
+  start: number;
+  end: number;
+  label: string;
+}
+
 /** Puts a credential's name in place of its value. It stops accidents, and not a program that hides the value. */
 export class Mask {
   readonly #labels: Map<string, string>;
@@ -37,6 +44,16 @@ export class Mask {
       end = index + spelling.length;
     }
     return masked + text.slice(end);
+  }
+
+  get labels(): Set<string> {
+    return new Set(this.#labels.values());
+  }
+
+  /** What `text()` would replace, in order. */
+  *spans(text: string): Generator<Span> {
+    for (const { index, spelling } of this.#matchesIn(text))
+      yield { start: index, end: index + spelling.length, label: this.#labels.get(spelling) ?? "" };
   }
 
   /** The same for each text in a JSON value. */

@@ -8,7 +8,7 @@ const BUILT_IN = new Set([
   "unavailable_tools",
   ...["set_timer", "list_timers", "cancel_timer"],
   ...["reply_to_user", "send_card", "send_notification", "ask_user"],
-  ...["read_file", "write_file", "save_attachment", "send_file", "run_shell", "monitor_shell"],
+  ...["read_file", "write_file", "edit_file", "save_attachment", "send_file", "run_shell", "monitor_shell"],
   ...["take_screenshot", "read_page", "open_url", "click", "type_text", "press_key", "scroll"],
   ...["upload_file", "request_login", "phone_screenshot", "phone_ui_tree", "phone_tap", "phone_swipe"],
   ...["phone_type", "phone_key", "phone_launch", "phone_push", "phone_pull"],

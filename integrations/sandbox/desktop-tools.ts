@@ -6,7 +6,8 @@ import type { Page } from "../../sandbox/desktop/browser.ts";
 import { useDesktop } from "../../sandbox/desktop/desktop.ts";
 import type { Session } from "../../sandbox/desktop/session.ts";
 import { findFile, workspacePath } from "../../sandbox/files.ts";
-import { type Sandbox, WORKSPACE } from "../../sandbox/sandbox.ts";
+import { WORKSPACE } from "../../sandbox/layout.ts";
+import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { loginTool } from "./login-tool.ts";
 import type { Settings } from "./options.ts";
 import type { DefineSandboxTool, SandboxContext } from "./sandbox-tool.ts";
@@ -142,7 +143,9 @@ export function desktopTools(define: DefineSandboxTool, { desktop: settings, lim
     name: "upload_file",
     description:
       "Click a page's button for choosing a file, at this point, and choose one from your workspace.",
-    input: point.extend({ path: z.string().min(1).describe("Under /workspace.") }),
+    input: point.extend({
+      path: z.string().min(1).describe("Relative to /workspace/project, or under /workspace."),
+    }),
     timeoutMs,
     async run({ path, ...where }, context) {
       // Chromium would take a link, or any other path, and send nothing.

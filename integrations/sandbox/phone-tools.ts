@@ -22,7 +22,7 @@ const timeoutMs = 120_000;
 const pixel = z.int().min(0).max(100_000);
 const point = z.object({ x: pixel, y: pixel });
 const gestureMs = z.int().min(1).max(10_000);
-const path = z.string().min(1).describe("Under /workspace.");
+const path = z.string().min(1).describe("Relative to /workspace/project, or under /workspace.");
 const phonePath = z.string().min(1).max(1000).describe("A file's full path, such as /sdcard/Download/a.pdf.");
 
 const readDevice = (given: unknown): Device => readOptions("the sandbox's phone", deviceSchema, given);
@@ -167,7 +167,9 @@ function transferTools(define: DefineSandboxTool, onPhone: OnPhone, limits: Sand
     input: z.object({ phonePath, path }),
     idempotent: true,
     async run({ phonePath, path }, context) {
-      const target = { path: workspacePath(path), signal: context.signal };
+      // A path that is not allowed fails before the transfer.
+      workspacePath(path);
+      const target = { path, signal: context.signal };
       const data = await onPhone(context, (shell) => pull(shell, { path: phonePath, maxBytes }));
       return `Copied ${data.length} bytes to ${await writeFile(context.sandbox, { ...target, data })}`;
     },

@@ -62,8 +62,9 @@ export function shellTools(define: DefineSandboxTool, { limits, container, env: 
   const runShell = define({
     name: "run_shell",
     description:
-      "Run a bash command on your own Linux computer, and wait for it. It starts in /workspace, your home. " +
-      "/workspace/shared is shared with the user, and your parent and sub-agents. Only files under /workspace " +
+      "Run a bash command on your own Linux computer, and wait for it. It starts in /workspace/project, your own folder. " +
+      "/workspace/shared is shared with the user, and your parent and sub-agents: a path shared/x means /workspace/shared/x. " +
+      "Only files under /workspace " +
       "last: /tmp, variables and background processes end with the command. Pass files on by their paths.",
     input: z.object({
       command,

@@ -3,14 +3,15 @@ import { asSafepointError } from "../../base/error.ts";
 import { readOptions } from "../../base/validation.ts";
 import type { AuditRecord } from "../../sandbox/audit.ts";
 import { readFile, writeFile } from "../../sandbox/files.ts";
+import { SHARED } from "../../sandbox/layout.ts";
 import { optionsSchema, type SandboxOptions } from "./options.ts";
 import { Sandboxes } from "./sandboxes.ts";
 
-/** An agent's files, for your own code. Paths are the agent's: relative to `/workspace`, or under it. */
+/** An agent's files, for your own code. Paths are the agent's: relative to `/workspace/project`, or under `/workspace`. */
 export interface Workspace {
   /** It refuses a file over `limits.transferBytes`. Nothing in it is masked. */
   read(path: string): Promise<Buffer>;
-  /** Makes or replaces a file, and resolves with the path to tell the agent. */
+  /** Makes or replaces a file, and resolves with the path to tell the agent. `shared/` is always the shared folder. */
   write(path: string, data: string | Uint8Array): Promise<string>;
   /** Its audit log, oldest first. */
   audit(): AsyncIterable<AuditRecord>;
@@ -35,8 +36,13 @@ export function openWorkspace(
   };
   return {
     read: (path) => readFile(sandbox, { path, maxBytes: settings.limits.transferBytes }).catch(fail),
-    write: (path, data) =>
-      writeFile(sandbox, { path, data: typeof data === "string" ? Buffer.from(data) : data }).catch(fail),
+    write(given, data) {
+      // An upload must stay out of a repository that has its own `shared`.
+      const path = given.replace(/^shared(?=\/)/, SHARED);
+      return writeFile(sandbox, { path, data: typeof data === "string" ? Buffer.from(data) : data }).catch(
+        fail,
+      );
+    },
     async *audit() {
       try {
         yield* sandbox.records();

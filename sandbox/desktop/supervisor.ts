@@ -1,4 +1,4 @@
-import { WORKSPACE } from "../sandbox.ts";
+import { WORKSPACE } from "../layout.ts";
 
 export const PROFILE = "/profile";
 

@@ -1,6 +1,7 @@
 import { type FileHandle, open, readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { OUTPUT, type Sandbox } from "../sandbox.ts";
+import { OUTPUT } from "../layout.ts";
+import type { Sandbox } from "../sandbox.ts";
 
 /** A sandbox cannot write to its output folder, so the host may, and must also tidy it. */
 const KEPT_FILES = 100;

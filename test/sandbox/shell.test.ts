@@ -24,7 +24,9 @@ describe.skipIf(!there)(title, () => {
   test("keeps the workspace between commands, and nothing else", async () => {
     const { shell } = await withSandbox();
     await shell("echo kept >note; echo lost >/tmp/note; export LOST=1");
-    expect(await shell('cat note; ls /tmp; echo "$LOST$PWD"')).toBe("Exit code 0.\nkept\n/workspace\n");
+    expect(await shell('cat note; ls /tmp; echo "$LOST$PWD"')).toBe(
+      "Exit code 0.\nkept\n/workspace/project\n",
+    );
   });
 
   test("acts under the agent's own name and address", async () => {
@@ -102,7 +104,7 @@ describe.skipIf(!there)(title, () => {
   test("stops a command that writes too much", async () => {
     const { shell } = await withSandbox({ limits: { outputBytes: MIB } });
     expect(await shell("yes")).toMatch(/^Error: .* wrote over 1048576 bytes/);
-    expect(Number(/\d+$/.exec((await shell("cat .logs/* | wc -c")).trim()))).toBeLessThan(2 * MIB);
+    expect(Number(/\d+$/.exec((await shell("cat ~/.logs/* | wc -c")).trim()))).toBeLessThan(2 * MIB);
   });
 
   test("limits the memory of all its processes together, and counts what they share once", async () => {
@@ -202,7 +204,7 @@ describe.skipIf(!there)(title, () => {
       utimesSync(path, 1000 - age, 1000 - age);
     }
     await shell("seq 1000");
-    expect(await shell("ls .logs | wc -l; ls .logs/99.log .logs/100.log 2>/dev/null")).toMatch(
+    expect(await shell("cd; ls .logs | wc -l; ls .logs/99.log .logs/100.log 2>/dev/null")).toMatch(
       /\n101\n.logs\/99.log\n$/,
     );
   });

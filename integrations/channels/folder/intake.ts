@@ -2,7 +2,8 @@ import { createHash } from "node:crypto";
 import type { Stats } from "node:fs";
 import { basename, relative, sep } from "node:path";
 import PQueue from "p-queue";
-import { mediaTypeOf } from "../../../base/attachment.ts";
+import { isImage, mediaTypeOf } from "../../../base/attachment.ts";
+import { imageIn, whyNotText } from "../../../base/file-content.ts";
 import { textIn } from "../../../base/text.ts";
 import type { ChannelEvent, ChannelLink } from "../../../plugins/channels/index.ts";
 import { isPermanent, retryMs } from "../retry.ts";
@@ -20,12 +21,23 @@ export interface FileContent {
   text?: string;
   /** Says why there is neither text nor an attachment. */
   omitted?: string;
+  /** Says why the file is not UTF-8 text, or not the image that its name promises. */
+  problem?: string;
 }
 
 export interface Settings {
   settleMs: number;
   textBytes: number;
   maxBytes: number;
+}
+
+/** A model's server would refuse an image that is none, so such a file gets no image's type. */
+function examine(path: string, data: Uint8Array): { mediaType: string; problem?: string | undefined } {
+  const mediaType = mediaTypeOf(path);
+  if (isImage({ mediaType })) return { mediaType: "application/octet-stream", ...imageIn(data) };
+  return /^application\/(pdf|zip)$/.test(mediaType)
+    ? { mediaType }
+    : { mediaType, problem: whyNotText(data) };
 }
 
 /** Takes each file from the first sign of a change to a stored event. */
@@ -87,9 +99,11 @@ export function createIntake(root: string, settings: Settings, link: ChannelLink
     const data = await readVersion(path, stats);
     if (!data) return undefined;
     const text = size <= textBytes ? textIn(data) : undefined;
-    if (text !== undefined) return { ...event, content: { ...content, text } };
-    if (size > maxBytes) return tooLarge;
-    return { ...event, attachments: [{ name: basename(path), mediaType: mediaTypeOf(path), data }] };
+    const { mediaType, problem } = examine(path, data);
+    const about = { ...content, ...(problem && { problem: `The file ${problem}` }) };
+    if (text !== undefined) return { ...event, content: { ...about, text } };
+    if (size > maxBytes) return { ...event, content: { ...about, ...tooLarge.content } };
+    return { ...event, content: about, attachments: [{ name: basename(path), mediaType, data }] };
   }
 
   return {

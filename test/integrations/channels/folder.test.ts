@@ -57,9 +57,27 @@ test("binary and long files are attached, and one over the limit is only named",
   write("c.txt", "123456789");
   await run.event(2);
   const [a, b, c] = run.events.toSorted((x, y) => x.id.localeCompare(y.id));
-  expect(a.attachments).toEqual([{ name: "a.PNG", mediaType: "image/png", data: Buffer.of(137, 80) }]);
+  expect(a.attachments).toEqual([
+    { name: "a.PNG", mediaType: "application/octet-stream", data: Buffer.of(137, 80) },
+  ]);
+  expect([a.content.problem, b.content.problem]).toEqual([expect.stringMatching(/is not a PNG/), undefined]);
   expect([b.content.text, `${b.attachments[0].data}`]).toEqual([undefined, "12345"]);
   expect([c.content.omitted, c.attachments]).toEqual(["The file is over 8 bytes.", undefined]);
+});
+
+test("text in another encoding is attached with the cause, and an image has the type of its bytes", async () => {
+  const { watch, write } = setUp();
+  const run = await watch();
+  write("a.csv", Buffer.from("\ufeffa;b", "utf16le"));
+  write("b.png", Buffer.from("GIF89a\0;"));
+  await run.event(1);
+  const [a, b] = run.events.toSorted((x, y) => x.id.localeCompare(y.id));
+  expect(a.content.problem).toBe("The file is not UTF-8 text: it is UTF-16, by its byte order mark.");
+  expect([a.attachments.length, b.attachments[0].mediaType, b.content.problem]).toEqual([
+    1,
+    "image/gif",
+    undefined,
+  ]);
 });
 
 test.each(["before", "after"])(

@@ -40,7 +40,7 @@ test.each(["docker", "podman"])(
       ]),
     );
     expect(flags.filter((flag) => flag.startsWith("--mount"))).toEqual([
-      expect.stringMatching(/a,""b.*home","target=\/workspace"$/),
+      expect.stringMatching(/a,""b.*workspace","target=\/workspace"$/),
       expect.stringMatching(/"target=\/workspace\/shared"$/),
       expect.stringMatching(/"target=\/workspace\/\.logs","readonly"$/),
     ]);

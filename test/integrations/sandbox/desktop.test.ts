@@ -72,7 +72,9 @@ describe.skipIf(!there)(title, () => {
     });
     await shell("echo '<title>Chart</title><h1>Sales</h1>' >'a chart.html'");
     expect(processesIn(options.dir)).toEqual([]);
-    expect(await use("open_url", { url: "/workspace/a chart.html" })).toMatch(/^Opened. The page is "Chart"/);
+    expect(await use("open_url", { url: "/workspace/project/a chart.html" })).toMatch(
+      /^Opened. The page is "Chart"/,
+    );
     await use("take_screenshot");
     const [image] = transcript().flatMap(({ images = [] }) => images);
     const png = Buffer.from(image.url.replace("data:image/png;base64,", ""), "base64");
@@ -244,7 +246,7 @@ describe.skipIf(!there)(title, () => {
 
     await open("/upload");
     expect(await use("upload_file", { ...MIDDLE, path: "missing" })).toMatch(/no file/);
-    await shell("ln -s downloads/report.csv latest.csv");
+    await shell("ln -s ~/downloads/report.csv latest.csv");
     expect(await use("upload_file", { ...MIDDLE, path: "latest.csv" })).toMatch(/^Done/);
     expect((await site.asked("/uploaded")).body).toBe("a,b\n");
 
@@ -268,7 +270,7 @@ describe.skipIf(!there)(title, () => {
       "chrome://version",
     ])
       expect(await use("open_url", { url })).toMatch(/^Error: (Give a URL|.* is outside)/);
-    await shell("ln -s /profile/claim link.txt; ln -s /profile shared/folder");
+    await shell("cd; ln -s /profile/claim link.txt; ln -s /profile shared/folder");
     for (const url of ["/workspace/link.txt", "/workspace/shared/folder/claim"])
       expect(await use("open_url", { url })).toMatch(/did not load/);
 

@@ -83,7 +83,7 @@ describe.skipIf(!there)(title, () => {
 
   test("keeps one agent out of another's home, whatever their names", async () => {
     const { runtime, shell, use, options } = await withSandbox();
-    await shell("echo diary >diary; echo ours >shared/plan");
+    await shell("echo diary >diary; echo ours >~/shared/plan");
     const home = filesIn(options.dir).find((path) => path.endsWith("diary"));
     for (const name of ["bob", "Alice", "alice/..", "../assistant.alice"]) {
       const other = runtime.agent("assistant", name);
@@ -98,7 +98,7 @@ describe.skipIf(!there)(title, () => {
   test("gives children their own homes and the root's shared folder, and delete() removes it all", async () => {
     const dir = tempDir();
     const tools = sandboxTools({ dir });
-    const sign = (name) => call("run_shell", { command: `touch ${name} shared/${name}; chmod 0 .` });
+    const sign = (name) => call("run_shell", { command: `touch ${name} ~/shared/${name}; chmod 0 . ~` });
     const { root, news } = await family({
       boss: { tools, subagents: ["middle"], script: bySteps(spawnAgent("middle")) },
       middle: { subagents: ["worker"], script: bySteps(spawnAgent("worker")) },
@@ -108,7 +108,7 @@ describe.skipIf(!there)(title, () => {
     await news.next("tool", { name: "spawn_agent", status: "ok" });
     const workspace = openWorkspace({ dir }, root);
     expect(await workspace.read("shared/worker")).toHaveLength(0);
-    await expect(workspace.read("worker")).rejects.toThrow("There is no file /workspace/worker.");
+    await expect(workspace.read("worker")).rejects.toThrow("There is no file /workspace/project/worker.");
     expect(readdirSync(dir)).toHaveLength(2);
     await root.delete();
     expect(readdirSync(dir)).toEqual([]);
@@ -137,7 +137,7 @@ describe.skipIf(!there)(title, () => {
     // Like a browser, it goes on until it sees that its claim is gone, and a little longer.
     const script = `until [ ! -e claim ]; do : >$((n++ % 3000)); ((n == 3000)) && echo ready; done
       sleep 0.1 & while kill -0 $!; do : >$((n++ % 3000)); done`;
-    const cwd = join(options.dir, readdirSync(options.dir)[0], "files/home");
+    const cwd = join(options.dir, readdirSync(options.dir)[0], "files/workspace/project");
     const writer = spawn("bash", ["--norc", "-c", script], { cwd, stdio: ["ignore", "pipe", "ignore"] });
     onTestFinished(() => void writer.kill("SIGKILL"));
     await once(writer.stdout, "data");
@@ -148,7 +148,7 @@ describe.skipIf(!there)(title, () => {
   test("leaves no process and no folder, at whichever moment of its start a call is deleted", async () => {
     const calls = [
       { name: "read_file", input: { path: "none" } },
-      { name: "run_shell", input: { command: "touch shared/a; sleep 100" } },
+      { name: "run_shell", input: { command: "touch ~/shared/a; sleep 100" } },
       { name: "write_file", input: { path: "big", content: "x".repeat(300_000) } },
     ];
     const script = ({ messages }) => (messages.length === 1 ? { calls } : "Ok.");

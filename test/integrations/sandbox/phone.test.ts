@@ -260,7 +260,7 @@ describe.skipIf(!there)(title, () => {
       expect(await use("phone_push", { path: "shared/in.bin", phonePath })).toMatch(/^Copied 700001 bytes/);
       expect(readFileSync(phonePath).equals(data)).toBe(true);
       expect(await use("phone_pull", { phonePath, path: "a/out.bin" })).toBe(
-        "Copied 700001 bytes to /workspace/a/out.bin",
+        "Copied 700001 bytes to /workspace/project/a/out.bin",
       );
       expect((await workspace.read("a/out.bin")).equals(data)).toBe(true);
       expect(JSON.stringify(model.requests.at(-1).messages).length).toBeLessThan(5000);
