@@ -156,8 +156,8 @@ describe.skipIf(!there)(title, () => {
 
   test("works on after a command has locked its home, and with any PATH", async () => {
     const { shell } = await withSandbox({ env: { PATH: "/opt/tool" } });
-    await shell("/bin/chmod 644 shared .");
-    expect(await shell("cd shared && echo $PATH")).toBe("Exit code 0.\n/opt/tool\n");
+    await shell("/bin/chmod 644 ~/shared . ~");
+    expect(await shell("cd ~/shared && echo $PATH")).toBe("Exit code 0.\n/opt/tool\n");
   });
 
   test("sees a file that the same message has just written", async () => {
