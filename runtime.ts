@@ -76,7 +76,7 @@ function builtInPlugins(
     ...identityPlugins(definition, declaration),
     ...messagingPlugins(definition),
     subscriptionsPlugin(definition, channels),
-    ...(onUsage ? [usagePlugin(onUsage)] : []),
+    usagePlugin(onUsage),
     ...channels.flatMap(({ plugins = [] }) => plugins),
   ];
 }
@@ -94,7 +94,7 @@ export function defineAgent<Meta = Metadata>(given: AgentDefinition<Meta>): Defi
   return definition;
 }
 
-const optionsSchema = runtimeOptionsSchema.extend({
+export const optionsSchema = runtimeOptionsSchema.extend({
   channels: channelsSchema.optional(),
   telemetry: z.strictObject({ content: z.boolean().optional() }).optional(),
   replace: z.boolean().optional(),

@@ -41,18 +41,41 @@ export type UsageRecord = z.infer<typeof recordSchema>;
 
 type Handler = (usage: UsageRecord, context: { signal: AbortSignal }) => unknown;
 
-/** What a deleted agent had not handed over is a shared value in this group. */
+const usageError = (cause: unknown): SafepointError =>
+  new SafepointError("hook_failed", `onUsage failed, and will be called again: ${messageOf(cause)}`, {
+    cause,
+  });
+
+/** What an agent has given up unsent, as at its delete, is a shared value in this group. */
 const orphansOf = (kind: string): string => `usage of ${kind}`;
 const RETRY = { firstMs: 5000, maxMs: 3_600_000 };
 const ORPHANS_EVERY_MS = 60_000;
 
+/** A record that fails, or hangs, does not hold up the others. The first failure is thrown at the end. */
 async function handOverOrphans(host: PluginHost, onUsage: Handler): Promise<void> {
   const { shared, kind, signal } = host;
+  const failures: unknown[] = [];
   for (const value of await shared.values(orphansOf(kind))) {
-    const usage = recordSchema.parse(value);
-    await onUsage(usage, { signal });
-    await shared.set(orphansOf(kind), usage.id, undefined);
+    signal.throwIfAborted();
+    try {
+      const usage = recordSchema.parse(value);
+      await callInTime(host, (own) => onUsage(usage, { signal: own }));
+      await shared.set(orphansOf(kind), usage.id, undefined);
+    } catch (error) {
+      failures.push(error);
+    }
   }
+  if (failures.length > 0) throw usageError(failures[0]);
+}
+
+async function callInTime(host: PluginHost, work: (signal: AbortSignal) => unknown): Promise<void> {
+  const { hookMs } = host.limitsOf(host.kind);
+  const ended = new AbortController();
+  const signal = AbortSignal.any([host.signal, ended.signal]);
+  const late = sleep(host.clock, hookMs, signal).then(() =>
+    Promise.reject(new Error(`It took over ${hookMs} ms.`)),
+  );
+  await Promise.race([late, (async () => work(signal))()]).finally(() => ended.abort());
 }
 
 async function watchOrphans(host: PluginHost, onUsage: Handler): Promise<void> {
@@ -64,12 +87,24 @@ async function watchOrphans(host: PluginHost, onUsage: Handler): Promise<void> {
 }
 
 /** A record's data is `null` once it has been handed over. */
-export function usagePlugin(onUsage: Handler): Plugin<UsageRecord | null> {
+type UsagePlugin = Plugin<UsageRecord | null>;
+
+/** On a worker with no `onUsage`, it leaves the records that it finds for one that has. */
+const passingOn: UsagePlugin = {
+  name: "usage-feed",
+  schema: recordSchema.nullable(),
+  outlivesTask: true,
+  alarm: () => ({ next: "delete" }),
+  async cleanup({ data }, { address, shared }) {
+    if (data) await shared.set(orphansOf(address.kind), data.id, data as Json);
+  },
+};
+
+export function usagePlugin(onUsage: Handler | undefined): UsagePlugin {
+  if (!onUsage) return passingOn;
   let host: PluginHost | undefined;
   return {
-    name: "usage-feed",
-    schema: recordSchema.nullable(),
-    outlivesTask: true,
+    ...passingOn,
     start(given) {
       host = given;
       given.onServing(async () => void watchOrphans(given, onUsage));
@@ -87,22 +122,12 @@ export function usagePlugin(onUsage: Handler): Plugin<UsageRecord | null> {
         await agent.withTimeout({ ms: agent.limits.hookMs, signal }, (own) => onUsage(data, { signal: own }));
       } catch (error) {
         // It is logged and not thrown, since an `error` output would show in the person's chat.
-        if (!signal.aborted)
-          host?.report(
-            new SafepointError(
-              "hook_failed",
-              `onUsage failed, and will be called again: ${messageOf(error)}`,
-              { cause: error },
-            ),
-          );
+        if (!signal.aborted) host?.report(usageError(error));
         const age = agent.now() - Date.parse(data.at);
         return { next: agent.now() + Math.min(Math.max(age, RETRY.firstMs), RETRY.maxMs) };
       }
       agent.records.put({ ...record, data: null });
       return { next: "delete" };
-    },
-    async cleanup({ data }, { address, shared }) {
-      if (data) await shared.set(orphansOf(address.kind), data.id, data as Json);
     },
   };
 }

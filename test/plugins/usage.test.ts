@@ -81,6 +81,44 @@ test("a record comes again with the same id after a failure, and after a crash",
   expect(ids).toEqual(Array(3).fill(ids[0]));
 });
 
+test("a worker with no onUsage passes unsent records on to one that has it, and tells the person nothing", async () => {
+  const clock = manualClock();
+  const bus = memoryBus();
+  const agents = [{ name: "clerk", model: modelOf() }];
+  const first = await worker(bus, { agents, clock, onUsage: () => Promise.reject(new Error("Down.")) });
+  await first.agent("clerk", "alice").ask("Go.");
+  await pass(clock, 1000, 1000);
+  await first.close();
+
+  const without = await worker(bus, { agents, clock });
+  await pass(clock, 10_000, 1000);
+  const history = await without.agent("clerk", "alice").history();
+  expect(history.map(({ text }) => text)).toEqual(["Go.", "Done."]);
+  await without.close();
+
+  const feed = [];
+  await worker(bus, { agents, clock, onUsage: (record) => feed.push(record) });
+  await expect.poll(() => feed).toMatchObject([usage]);
+});
+
+test("a deleted agent's record that hangs or is refused does not hold up the others", async () => {
+  const clock = manualClock();
+  const bus = memoryBus();
+  const agents = [{ name: "clerk", model: modelOf() }];
+  const first = await worker(bus, { agents, clock, onUsage: () => Promise.reject(new Error("Down.")) });
+  const agent = first.agent("clerk", "alice");
+  for (const text of ["One.", "Two.", "Three."]) await agent.ask(text);
+  await agent.delete();
+  await first.close();
+
+  const ids = new Set();
+  const answers = [() => new Promise(() => {}), () => Promise.reject(new Error("Refused.")), () => {}];
+  const onUsage = ({ id }) => answers[ids.add(id).size - 1]();
+  await worker(bus, { agents, clock, onUsage, limits: { hookMs: 1000 } });
+  await pass(clock, 3000, 1000);
+  expect(await (await peek(bus)).shared.values("usage of clerk")).toHaveLength(2);
+});
+
 describeBuses("a tenant's budget", (createBus) => {
   const kind = (name, budget) => ({
     name,
