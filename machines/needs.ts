@@ -22,21 +22,25 @@ export type Overview = z.infer<typeof overviewSchema>;
 type Known = Pick<RestoredState, "state" | "context" | "trajectory" | "damage">;
 
 export function overviewOf({ state, context, trajectory, damage }: Known, waitsForModel: boolean): Overview {
-  const { parked, calls, inquiries, parent } = context;
+  const { parked, turning, calls, inquiries, parent } = context;
   const needs: Need[] = [];
   if (parked) needs.push("parked");
-  if (damage || lastTurnFailed(context, trajectory.entries)) needs.push("failed");
+  if (damage || (!turning && lastFailure(trajectory.entries))) needs.push("failed");
   if (calls.some(awaitsApproval) || inquiries.some(({ approval, forwarded }) => approval && !forwarded))
     needs.push("approval");
-  if (inquiries.some(({ question, forwarded }) => question && !forwarded)) needs.push("question");
+  if (awaitsAnswer(context)) needs.push("question");
   if (waitsForModel) needs.push("provider");
   return parent ? { state, needs, parent: { kind: parent.kind, name: parent.name } } : { state, needs };
 }
 
-/** The trajectory tells, so a reset or a rewind clears it, and agents of every format have it. */
-function lastTurnFailed({ turning }: StoredContext, entries: readonly Entry[]): boolean {
-  const last = turning ? undefined : entries.findLast(isOfTurn);
-  return last?.type === "failure" && !last.omitted;
+/** Whether the agent, or one of its descendants, has put a question to a person. */
+export const awaitsAnswer = ({ inquiries }: StoredContext): boolean =>
+  inquiries.some(({ question, forwarded }) => question && !forwarded);
+
+/** What has ended the last turn, if that failed. The trajectory tells, so a reset or a rewind clears it, and agents of every format have it. */
+export function lastFailure(entries: readonly Entry[]): Extract<Entry, { type: "failure" }> | undefined {
+  const last = entries.findLast(isOfTurn);
+  return last?.type === "failure" && !last.omitted ? last : undefined;
 }
 
 const isOfTurn = (entry: Entry): boolean =>

@@ -10,7 +10,15 @@ const SPARE_ROWS = 4;
 const FLASH_MS = 2500;
 
 /** Without a worker, none of these goes on. */
-const ACTIVE = new Set(["thinking", "tool-running", "provider", "stopping", "approval", "waiting"]);
+const ACTIVE = new Set([
+  "thinking",
+  "tool-running",
+  "provider",
+  "stopping",
+  "approval",
+  "question",
+  "waiting",
+]);
 
 /**
  * Only the rows in view are in the document. Focus stays on the tree, which names its active row.

@@ -10,6 +10,7 @@ export function statusOf(row: Omit<Row, "status">) {
   if (row.approvals) return "approval";
   if (state === "thinking" && trouble?.status === "provider") return "provider";
   if (state !== "idle") return state ?? "reading";
+  if (row.asks) return "question";
   if (row.stopping) return "stopping";
   if (trouble?.status === "failed") return "failed";
   if (row.halted && !tasks && ended !== "done") return "halted";

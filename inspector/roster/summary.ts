@@ -3,6 +3,7 @@ import { type AgentState, type StoredContext, stateSchema } from "../../machines
 import type { Entry } from "../../machines/entry.ts";
 import { type AgentEvent, textOf } from "../../machines/event.ts";
 import { contextAfter } from "../../machines/journal/replay.ts";
+import { awaitsAnswer } from "../../machines/needs.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import { type Commit, entriesAfter, excerpt } from "../commit.ts";
 import { isDenial } from "../denial.ts";
@@ -27,6 +28,8 @@ export interface Row extends Address, CallCounts {
   /** No worker serves its kind. */
   unserved?: boolean | undefined;
   parked?: boolean | undefined;
+  /** It, or one of its descendants, waits for a person's answer. */
+  asks?: boolean | undefined;
   /** When it read a halt or a cancel, if nobody has written to it since. */
   cancelledAt?: number | undefined;
   /** That was a halt. */
@@ -100,6 +103,7 @@ export class Summary {
     if (assignment !== undefined) row.task = excerpt(textOf(assignment));
     row.ended = parent?.state === "reported" ? "done" : parent?.state === "cancelled" ? "stopped" : undefined;
     row.parked = parked;
+    row.asks = awaitsAnswer(context);
     this.#unsettled = new Set([...queue, ...open].map(({ id }) => id));
     this.#calls.restore(calls, entries);
   }
@@ -136,6 +140,9 @@ export class Summary {
     this.#noteCancel(output);
     this.#noteProvider(output);
     if (!this.#calls.hear(output, this.#row.state)) return false;
+    // Only the journal tells which questions are open.
+    if (output.type === "outgoing" && output.message.question) return false;
+    if (this.#row.asks && (output.type === "outgoing" || output.type === "tool")) return false;
     if (output.type === "input") this.#hearInput(output);
     // Only the trajectory tells whether an error has ended the turn.
     else if (output.type === "error") return output.waiting === true;

@@ -1,5 +1,6 @@
 import type { Entry } from "../../machines/entry.ts";
 import { isInbound, textOf } from "../../machines/event.ts";
+import { lastFailure } from "../../machines/needs.ts";
 import { excerpt } from "../commit.ts";
 import { isDenial } from "../denial.ts";
 
@@ -11,19 +12,17 @@ export interface Trouble {
 
 /** The trajectory tells, so it outlasts a snapshot, and a reset or a rewind clears it. */
 export function troubleIn(entries: readonly Entry[]): Trouble | undefined {
+  const failure = lastFailure(entries);
+  if (failure) return { status: "failed", text: excerpt(`${failure.code}: ${failure.message}`) };
   const start = entries.findLastIndex(
     (entry) =>
       entry.type === "events" &&
       entry.items.some(({ event, note }) => !note && isInbound(event) && !event.task),
   );
   const names = new Map<string, string>();
-  let failure: Trouble | undefined;
   let denied: string | undefined;
   for (const entry of entries.slice(Math.max(start, 0))) {
-    if (entry.type === "failure" && !entry.omitted) {
-      failure = { status: "failed", text: excerpt(`${entry.code}: ${entry.message}`) };
-    } else if (entry.type === "assistant") {
-      failure = undefined;
+    if (entry.type === "assistant") {
       for (const { id, name } of entry.calls) names.set(id, name);
     } else if (entry.type === "result" && isDenial(entry)) denied = names.get(entry.callId) ?? "a call";
     else if (entry.type === "events") {
@@ -31,5 +30,5 @@ export function troubleIn(entries: readonly Entry[]): Trouble | undefined {
         if (call && isDenial({ status: call.status, text: textOf(content) })) denied = call.name;
     }
   }
-  return failure ?? (denied ? { status: "denied", text: `${excerpt(denied, 64)} was denied` } : undefined);
+  return denied ? { status: "denied", text: `${excerpt(denied, 64)} was denied` } : undefined;
 }

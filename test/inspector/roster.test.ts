@@ -138,6 +138,31 @@ test("a wait for the provider and then its failure show, whenever the page was o
   await early.row("assistant.alice", ({ trouble }) => !trouble);
 });
 
+test("an open question shows for as long as find gives it, on the asker and on its root", async () => {
+  const bus = memoryBus();
+  const { root, runtime } = await family(
+    {
+      lead: { script: bySteps(spawn("helper")), subagents: ["helper"], messaging: {} },
+      helper: { script: bySteps(call("ask_user", { question: "Which?" })), messaging: {} },
+    },
+    { bus },
+  );
+  const early = await inspect(bus);
+  await early.rows();
+  const asking = async ({ rows }) =>
+    Object.values(await rows())
+      .flatMap(({ status, name }) => (status === "question" ? name : []))
+      .sort();
+  await root.send("Go.");
+  const { id } = await until(async () => (await root.status()).questions?.[0]);
+  const { agents } = await runtime.find({ need: "question" });
+  expect(agents).toHaveLength(2);
+  for (const page of [early, await inspect(bus)])
+    await expect.poll(() => asking(page)).toEqual(agents.map(({ address }) => address.name).sort());
+  await root.answer({ id, text: "The blue one." });
+  await expect.poll(() => asking(early)).toEqual([]);
+});
+
 test("past maxAgents it says so, and an agent with news displaces a quiet one", async () => {
   const bus = memoryBus();
   await storeCrowd(bus, 5);
