@@ -7,7 +7,7 @@ import { localRuntime } from "./local/client.ts";
 import { lastModuleIn } from "./local/last-module.ts";
 import type { CommandHandle, CommandRuntime } from "./local/protocol.ts";
 import { busAt, type Place, type PlaceFlags, placeOf } from "./place.ts";
-import { logger } from "./view/printer.ts";
+import { logger, warn } from "./view/printer.ts";
 
 export type Target = Address & PlaceFlags;
 
@@ -70,9 +70,21 @@ export function withAnyAgent<Result>(
 ): Promise<Result> {
   keyOf(target);
   return withRuntime(target, needs, async ({ runtime }) => {
-    await warnIfNew(runtime, target);
+    // A bus on disk refuses an event that has no worker.
+    const mayWait = needs === "server" && placeOf(target).nats !== undefined;
+    const [noWorker] = await Promise.all([
+      mayWait && whyUnserved(runtime, target.kind),
+      warnIfNew(runtime, target),
+    ]);
+    if (noWorker) warn(`${noWorker} Until then, events wait.`);
     return use(runtime.agent(target.kind, target.name));
   });
+}
+
+/** Says so if no worker serves the kind. A bus that cannot tell gives nothing. */
+export async function whyUnserved(runtime: CommandRuntime, kind: string): Promise<string | undefined> {
+  const { reasons } = await runtime.health({ kinds: [kind] });
+  return reasons.find(({ code }) => code === "no_worker")?.message;
 }
 
 /** A card may be left from a process that was killed, and whose id another now has. */

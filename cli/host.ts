@@ -60,7 +60,12 @@ export async function hostBriefly(file: string, flags: PlaceFlags) {
     throw notRunningError(place.dir, `${file} exports a bus that is elsewhere. Serve it, or name that bus.`);
   }
   const channels = module.channels?.map(silenced);
-  const runtime = await startModule({ ...module, channels }, onDemand(module.bus ?? bus));
+  let hasStarted = false;
+  const runtime = await startModule(
+    { ...module, channels },
+    onDemand(module.bus ?? bus, () => hasStarted),
+  );
+  hasStarted = true;
   return { runtime, close: () => closeAloud(runtime) };
 }
 

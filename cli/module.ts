@@ -7,6 +7,7 @@ import { register as registerEsm } from "tsx/esm/api";
 import type { AgentDefinition } from "../actors/definition.ts";
 import type { RuntimeOptions } from "../actors/runtime.ts";
 import { messageOf } from "../base/error.ts";
+import { optionsSchema } from "../runtime.ts";
 import { CommandError } from "./failure.ts";
 
 export type Exported = Partial<RuntimeOptions> & { agents: readonly AgentDefinition[] };
@@ -16,6 +17,10 @@ const isObject = (value: unknown): value is Record<string, unknown> =>
 
 const isOptions = (value: unknown): value is Exported => isObject(value) && Array.isArray(value.agents);
 
+/** An export that is named `options` needs no `agents`, but it may be for something else. */
+const setsRuntime = (value: unknown): value is Partial<RuntimeOptions> =>
+  isObject(value) && Object.keys(value).some((key) => key in optionsSchema.shape);
+
 /** `createRuntime` checks the rest. This only tells an agent from a module's other exports. */
 const isAgent = (value: unknown): value is AgentDefinition =>
   isObject(value) &&
@@ -24,9 +29,12 @@ const isAgent = (value: unknown): value is AgentDefinition =>
 
 /** Runs a user's module, and gathers the agents and the runtime options that it exports. */
 export async function loadModule(file: string, query = ""): Promise<Exported> {
-  const values = await exportsOf(file, query);
-  const [options, ...more] = values.filter(isOptions);
-  if (more.length > 0) throw new CommandError("bad_module", `${file} exports { agents } twice. Keep one.`);
+  const namespace = await importFile(file, query);
+  const values = valuesOf(namespace);
+  const named = [namespace.options ?? Object(namespace.default).options].filter(setsRuntime);
+  const [options, ...more] = new Set([...values.filter(isOptions), ...named]);
+  if (more.length > 0)
+    throw new CommandError("bad_module", `${file} exports the runtime's options twice. Keep one.`);
   const agents = [...new Set([...(options?.agents ?? []), ...values.flat().filter(isAgent)])];
   if (agents.length > 0) return { ...options, agents };
   const remedy = "Export one: export default defineAgent({ name, model })";
@@ -34,8 +42,8 @@ export async function loadModule(file: string, query = ""): Promise<Exported> {
 }
 
 /** Runs a user's module, and gives each value that it exports, once. */
-export const exportsOf = async (file: string, query = ""): Promise<unknown[]> => [
-  ...new Set(valuesOf(await importFile(file, query))),
+export const exportsOf = async (file: string): Promise<unknown[]> => [
+  ...new Set(valuesOf(await importFile(file, ""))),
 ];
 
 async function importFile(file: string, query: string): Promise<Record<string, unknown>> {

@@ -5,8 +5,15 @@ import { constants } from "node:os";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
-/** Gives a file its name only once all of it is on disk. Until then, an earlier file of that name stays as it is. */
-export async function writeWholeFile(path: string, chunks: AsyncIterable<string>): Promise<void> {
+/**
+ * Gives a file its name only once all of it is on disk. Until then, an earlier file of that name stays as it is.
+ * `suffix` is asked at the end, for anything to add to the name.
+ */
+export async function writeWholeFile(
+  path: string,
+  chunks: AsyncIterable<string>,
+  suffix = (): string => "",
+): Promise<void> {
   const existing = await stat(path).catch(() => undefined);
   // A rename would replace a device or a named pipe.
   if (existing && !existing.isFile()) return writeFile(path, chunks);
@@ -23,7 +30,7 @@ export async function writeWholeFile(path: string, chunks: AsyncIterable<string>
     await writeFile(file, chunks)
       .then(() => file.sync())
       .finally(() => file.close());
-    await rename(partial, target);
+    await rename(partial, target + suffix());
   } finally {
     discard();
     for (const signal of SIGNALS) process.off(signal, quit);

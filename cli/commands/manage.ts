@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { within } from "../../base/clock.ts";
 import type { AgentStatus } from "../../machines/status.ts";
-import { type Connection, type Target, withAgent } from "../connect.ts";
+import { type Connection, type Target, whyUnserved, withAgent } from "../connect.ts";
 import { CommandError, EXIT, type ExitCode, notRunningError } from "../failure.ts";
 import type { CommandHandle } from "../local/protocol.ts";
 import { placeOf } from "../place.ts";
@@ -110,9 +110,8 @@ function manage(
   return withAgent(options, "module", async (agent, connection) => {
     const { runtime, unserved } = connection;
     // On NATS the change would be stored, and take effect whenever a worker starts.
-    const { reasons } = await runtime.health({ kinds: [options.kind] });
-    const noWorker = reasons.find(({ code }) => code === "no_worker");
-    if (noWorker) throw new CommandError("not_running", `${noWorker.message} Nothing was changed.`);
+    const noWorker = await whyUnserved(runtime, options.kind);
+    if (noWorker) throw new CommandError("not_running", `${noWorker} Nothing was changed.`);
     const goesOn = await change(agent, connection);
     // This process is its worker, so leaving at once would cut off the call that has just been approved.
     if (unserved && goesOn) await reaches(agent, isResting, options);

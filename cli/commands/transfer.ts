@@ -6,7 +6,7 @@ import { messageOf } from "../../base/error.ts";
 import type { ExportRecord } from "../../bus/transfer/records.ts";
 import { withRuntime } from "../connect.ts";
 import { unknownAgentError } from "../existence.ts";
-import { CommandError, EXIT, type ExitCode, stoppedError } from "../failure.ts";
+import { CommandError, EXIT, type ExitCode, failureOf, stoppedError } from "../failure.ts";
 import { readJsonLines, toJsonLine } from "../json-lines.ts";
 import type { PlaceFlags } from "../place.ts";
 import { confirm } from "../prompt.ts";
@@ -14,6 +14,8 @@ import type { Printer } from "../view/printer.ts";
 import { writeWholeFile } from "../whole-file.ts";
 
 const STDIO = "-";
+/** An export that lacks a damaged agent must not replace the backup that has it. */
+const INCOMPLETE = ".incomplete";
 
 const counted = (count: number): string => `${count} agent${count === 1 ? "" : "s"}`;
 
@@ -28,28 +30,44 @@ export async function exportAgents(
     await confirm(`This replaces ${out}.`, options);
   }
   let agents = 0;
+  /** It comes after the last record. The other trees are still worth keeping, so it is thrown once they are written. */
+  let damage: unknown;
   await withRuntime(options, "store", async ({ runtime }) => {
     async function* lines(records: AsyncIterable<ExportRecord>): AsyncGenerator<string> {
       let opening = "";
-      for await (const record of records) {
-        if (record.type === "agent") agents++;
-        if (record.type === "end" && address && agents === 0) throw await unknownAgentError(runtime, address);
-        // It is held back, so that nothing is printed for a mistyped name.
-        if (record.type === "begin") opening = toJsonLine(record);
-        else {
-          yield opening + toJsonLine(record);
-          opening = "";
+      let hasEnded = false;
+      try {
+        for await (const record of records) {
+          if (record.type === "agent") agents++;
+          hasEnded = record.type === "end";
+          // It is held back, so that nothing is printed for a mistyped name.
+          if (record.type === "begin") opening = toJsonLine(record);
+          else if (agents > 0 || !(address || record.unreadable)) {
+            yield opening + toJsonLine(record);
+            opening = "";
+          }
         }
-        if (record.type === "end") return;
+      } catch (error) {
+        if (!hasEnded || agents === 0) throw error;
+        damage = error;
       }
-      throw stoppedError();
+      if (!hasEnded) throw stoppedError();
+      if (address && agents === 0) throw await unknownAgentError(runtime, address);
     }
     const chunks = lines(
       address ? runtime.agent(address.kind, address.name).export() : runtime.export({ kind }),
     );
-    if (out !== STDIO) return writeWholeFile(out, chunks).catch(blaming(`Cannot write ${out}`));
+    if (out !== STDIO)
+      return writeWholeFile(out, chunks, () => (damage ? INCOMPLETE : "")).catch(
+        blaming(`Cannot write ${out}`),
+      );
     for await (const chunk of chunks) if (!process.stdout.write(chunk)) await once(process.stdout, "drain");
   });
+  if (damage) {
+    const { code, message } = failureOf(damage);
+    const where = out === STDIO ? "The output" : `A file that ends in ${INCOMPLETE}, beside ${out},`;
+    throw new CommandError(code, `${message} ${where} has the other ${counted(agents)}.`);
+  }
   if (out !== STDIO) printer.print({ file: out, agents }, { text: `Exported ${counted(agents)} to ${out}.` });
   return EXIT.ok;
 }

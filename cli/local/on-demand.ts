@@ -3,14 +3,15 @@ import type { Bus, BusConnection, Owner, Worker } from "../../bus/bus.ts";
 
 /**
  * A bus on disk whose agents run only once this process has sent them something. The others' unfinished work and due
- * timers stay stored for the next server.
+ * timers stay stored for the next server. What is sent before `hasStarted` does not count, since a runtime that starts
+ * with new schedules, or on imported agents, writes to them all.
  */
-export const onDemand = (bus: Bus): Bus => ({
+export const onDemand = (bus: Bus, hasStarted: () => boolean): Bus => ({
   ...bus,
-  connect: async (host) => holdBack(await bus.connect(host)),
+  connect: async (host) => holdBack(await bus.connect(host), hasStarted),
 });
 
-function holdBack(bus: BusConnection): BusConnection {
+function holdBack(bus: BusConnection, hasStarted: () => boolean): BusConnection {
   const wanted = new Set<AgentKey>();
   /** What starts each agent that the bus has handed out, and that nobody has written to. */
   const held = new Map<AgentKey, () => void>();
@@ -34,6 +35,7 @@ function holdBack(bus: BusConnection): BusConnection {
     serve: (kind, worker) => bus.serve(kind, { ...worker, own: owning(worker) }),
     async publish(agent, message, options) {
       const seq = await bus.publish(agent, message, options);
+      if (!hasStarted()) return seq;
       wanted.add(agent);
       if (!isDrained) held.get(agent)?.();
       held.delete(agent);

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { createRuntime, defineTool, embeddedBus, natsBus, SafepointError } from "safepoint";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
+import { sqliteDatabase } from "../../bus/local/sqlite/sqlite-database.ts";
 import { offerLocally } from "../../cli/local/server.ts";
 import { writeWholeFile } from "../../cli/whole-file.ts";
 import { call, tempDir, until } from "../support/harness.ts";
@@ -261,4 +262,45 @@ test("a write that fails leaves the earlier file, and nothing else", async () =>
   expect((await safepoint(`import ${file}x --dir ${dir}/new --json`)).json).toEqual(
     failure("bad_file", /Cannot read/),
   );
+});
+
+test("an export that lacks a damaged agent keeps the others, and fails", async () => {
+  const dir = tempDir();
+  const bus = embeddedBus({ dir });
+  const model = { generate: async () => ({ text: "Hi.", calls: [] }) };
+  const runtime = await createRuntime({ bus, agents: [{ name: "shop", model }] });
+  for (const name of ["alice", "bob"]) await runtime.agent("shop", name).ask("Hello.");
+  await runtime.close();
+  const db = await sqliteDatabase(join(dir, "store"), { report: console.error });
+  const { records } = await db.read({ gt: "journal shop.alice", lt: "journal shop.alice~", limit: 100 });
+  await db.write(
+    records.map(([key, value]) => ({ key, value: JSON.stringify({ ...JSON.parse(value), data: { v: 2 } }) })),
+    { sync: true },
+  );
+  await db.close();
+
+  const file = join(tempDir(), "backup.jsonl");
+  writeFileSync(file, "earlier");
+  expect(await safepoint(`export --out ${file} --yes --dir ${dir} --json`)).toMatchObject({
+    code: 1,
+    json: failure("unreadable_journal", /shop.alice cannot be exported.*the other 1 agent/),
+  });
+  expect(readFileSync(file, "utf8")).toBe("earlier");
+  expect(readFileSync(`${file}.incomplete`, "utf8")).toContain('"name":"bob"');
+  expect(await safepoint(`export shop alice --dir ${dir}`)).toMatchObject({
+    code: 1,
+    stdout: "",
+    stderr: expect.stringContaining("cannot be exported"),
+  });
+});
+
+test.skipIf(!hasNats)("a message to a kind with no worker is stored, with a warning", async () => {
+  const { run, alice, stop } = await served(onNats);
+  await alice.ask("Hello.");
+  expect(await run("send shop alice Hi")).toMatchObject({ code: 0, stderr: "" });
+  await stop();
+  expect(await run("send shop alice Hi")).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("No worker is serving"),
+  });
 });

@@ -106,6 +106,16 @@ test.each([
   expect(server.json[0].kinds.toSorted()).toEqual(["a", "b"]);
 });
 
+test("an export named options applies without a list of agents", async () => {
+  const source = `${AGENT} export default agent("a");
+    export const options = { onUsage: ({ address }) => console.error("billed", address.name) };`;
+  const { serve, run } = project({ files: { "billed.js": source } });
+  const server = await serve("billed.js");
+  await run("send a alice hi");
+  await server.printed("billed alice");
+  expect(server.stderr).toBe("billed alice\n");
+});
+
 test("a module's runtime options apply, and a timer of its own does not hold up the exit", async () => {
   const source = `import { memoryBus } from "safepoint"; ${AGENT} setInterval(() => {}, 1000);
     export default { agents: [agent("a")], bus: memoryBus(), limits: { eventBytes: 100 } };`;
@@ -148,7 +158,11 @@ test("serve logs a failed turn, and watch opens with what waits", async () => {
 });
 
 test("with no server, a command runs the last module for its own agent and no other", async () => {
-  const { serve, run, path } = project();
+  const { serve, run, path } = project({
+    files: {
+      "expiring.ts": 'import echo from "./agent.ts"; export default { ...echo, expire: { idle: "1d" } };',
+    },
+  });
   const server = await serve();
   const local = (args) => safepoint(`${args} --dir ${path(".safepoint")}`);
   await local("send echo alice pay");
@@ -163,7 +177,8 @@ test("with no server, a command runs the last module for its own agent and no ot
   });
   expect(await run("approve echo alice")).toMatchObject({ code: 0, stderr: "" });
   expect((await local("history echo alice")).stdout).toContain("Heard: paid");
-  expect(await run("delete echo alice --yes --module agent.ts")).toMatchObject({ code: 0, stderr: "" });
+  // Its new declaration is sent to every agent.
+  expect(await run("delete echo alice --yes --module expiring.ts")).toMatchObject({ code: 0, stderr: "" });
   expect((await local("list")).stdout).toBe("tool-running  echo bob\n");
   await (await serve()).printed("work has started");
 });
