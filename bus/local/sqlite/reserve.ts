@@ -48,6 +48,6 @@ export class Reserve {
     if (bytes < this.size / 16) return;
     const { blocks, bavail, bsize } = statfsSync(this.#folder);
     if (blocks > 0 && bavail * bsize < 2.1 * bytes)
-      throw new Error(`the disk has no room for ${bytes} bytes`);
+      throw new Error(`ENOSPC: the disk has no room for ${bytes} bytes`);
   }
 }
