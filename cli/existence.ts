@@ -1,7 +1,7 @@
 // An agent exists as soon as it is addressed, so a mistyped name would silently be a new one.
 import type { Address } from "../base/address.ts";
 import { within } from "../base/clock.ts";
-import { CommandError } from "./failure.ts";
+import { CommandError, failureOf } from "./failure.ts";
 import type { CommandRuntime } from "./local/protocol.ts";
 import { nameOf } from "./view/describe.ts";
 import { oneLine } from "./view/line.ts";
@@ -44,7 +44,15 @@ export async function warnIfNew(runtime: CommandRuntime, address: Address): Prom
 async function exists(runtime: CommandRuntime, { kind, name }: Address): Promise<boolean> {
   if ((await runtime.agent(kind, name).history({ limit: 1 })).length > 0) return true;
   const { agents } = await runtime.find({ kind, prefix: name, limit: 1 });
-  return agents[0]?.address.name === name;
+  if (agents[0]?.address.name === name) return true;
+  // One that an import has left half written is not listed, and still holds its name.
+  return runtime
+    .agent(kind, name)
+    .status()
+    .then(
+      () => false,
+      (error: unknown) => failureOf(error).code === "unreadable_journal",
+    );
 }
 
 /** A few names of the same kind: those that start as this one does, if there are any. */

@@ -74,7 +74,7 @@ async function served(place) {
   const run = (args, options) =>
     safepoint([...(typeof args === "string" ? args.split(" ") : args), ...flags.split(" ")], options);
   const said = async () => (await alice.history()).map(({ text }) => text).join("\n");
-  return { runtime, alice, run, asks, ran, said, stop, dir, server };
+  return { runtime, bus, alice, run, asks, ran, said, stop, dir, server };
 }
 
 const failure = (code, message) => [{ error: { code, message: expect.stringMatching(message) } }];
@@ -303,4 +303,21 @@ test.skipIf(!hasNats)("a message to a kind with no worker is stored, with a warn
     code: 0,
     stderr: expect.stringContaining("No worker is serving"),
   });
+});
+
+test("an agent that an import has left half written is named as such, and can be deleted", async () => {
+  const source = await served(onDisk);
+  await source.alice.ask("Hello.");
+  const { run, runtime, bus } = await served(onDisk);
+  const cut = async (host) => ({
+    ...(await bus.connect(host)),
+    lastOutput: () => Promise.reject(new Error("Cut.")),
+  });
+  const importer = await createRuntime({ bus: { connect: cut } });
+  onTestFinished(() => importer.close());
+  await expect(importer.import(source.alice.export())).rejects.toThrow("Cut.");
+
+  expect((await run("status shop alice --json")).json).toEqual(failure("unreadable_journal", /import/));
+  expect((await run("delete shop alice --yes")).code).toBe(0);
+  expect((await runtime.agent("shop", "alice").ask("Anew.")).text).toBe("Heard: Anew.");
 });
