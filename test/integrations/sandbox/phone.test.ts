@@ -301,7 +301,7 @@ describe.skipIf(!there)(title, () => {
       writeFileSync(host, "host");
       writeFileSync(phonePath, "phone");
       await shell(`ln -s ${host} link`);
-      for (const path of [host, `..${host}`, "link"]) {
+      for (const path of [host, `../..${host}`, "link"]) {
         for (const name of ["phone_push", "phone_pull"])
           expect(await use(name, { path, phonePath })).toMatch(
             /^Error: .*(outside|leads out of) \/workspace/,
