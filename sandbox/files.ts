@@ -132,6 +132,7 @@ export async function writeFile(
   const path = argumentFor(transfer.path);
   if (transfer.path.endsWith("/"))
     throw new Error(`${transfer.path} names a folder. Give the path of a file.`);
+  await sandbox.quota.reserve(data.length, path.split("/").length);
   signal?.throwIfAborted();
   const argv = ["sh", "-c", WRITE, "write", path, `${data.length}`, crypto.randomUUID()];
   const running = await sandbox.start({ argv });

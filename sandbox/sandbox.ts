@@ -3,7 +3,12 @@ import { existsSync, statSync } from "node:fs";
 import { chmod, lchown, mkdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { Mask } from "../base/masking/mask.ts";
-import { type Action, type AuditRecord, appendRecord, readRecords } from "./audit.ts";
+import { type Action, type AuditRecord, appendLine, forgetLog, lineOf, readRecords } from "./audit.ts";
+import { measure } from "./disk/measure.ts";
+import { Quota, type Watched } from "./disk/quota.ts";
+import { type DiskLimits, isDiskFull } from "./disk/space.ts";
+import { trim } from "./disk/trim.ts";
+import { forgetUsage } from "./disk/usage.ts";
 import type { Isolation, Loopback, Mount, Program, ResourceLimits, Running } from "./isolation/isolation.ts";
 import { succeeds } from "./isolation/launch.ts";
 import { ENTER_PROJECT, OUTPUT, SHARED, upgradeLayout, WORKSPACE } from "./layout.ts";
@@ -16,7 +21,7 @@ export interface SandboxSettings {
   /** The sandbox whose shared folder this one has. It may be itself. */
   sharesWith: string;
   isolation: Isolation;
-  limits: ResourceLimits;
+  limits: ResourceLimits & DiskLimits;
   /** More of the host that its programs may read. */
   mounts: readonly Mount[];
   /** Its commands find these in their environment. */
@@ -28,7 +33,7 @@ export interface SandboxSettings {
 }
 
 export interface StartOptions
-  extends Partial<Pick<Program, "env" | "mounts" | "nests" | "secrets" | "lowPriority">> {
+  extends Partial<Pick<Program, "env" | "mounts" | "nests" | "readsAll" | "secrets" | "lowPriority">> {
   /** A program and its arguments, or the arguments of `script`. */
   argv: readonly string[];
   script?: string;
@@ -41,6 +46,8 @@ export interface StartOptions
   online?: boolean;
   /** It sees no workspace: only its own `mounts`. */
   bare?: boolean;
+  /** It is killed if it adds to the disk past a limit. */
+  watched?: Watched;
 }
 
 const ENV = { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: WORKSPACE, USER: "agent", LANG: "C.UTF-8" };
@@ -57,12 +64,20 @@ done
 exit 1
 `;
 
+/** An agent that has no room may still make short calls, with which it cleans up. */
+const SHORT_RECORD_BYTES = 4096;
+
 /** What runs in this process, by the folder of its sandbox. */
 const live = new Map<string, Set<Running>>();
 
 /** Readable, and yet different for any two names on a file system that ignores case. */
 const folderName = (name: string): string =>
   `${name.replace(/[^\w-]+/g, "-").slice(0, 48)}-${createHash("sha256").update(name).digest("hex").slice(0, 32)}`;
+
+/** The proxy's socket needs room too, and a command that cleans up can do without it. */
+function unlessDiskFull(error: unknown): undefined {
+  if (!isDiskFull(error)) throw error;
+}
 
 /**
  * One computer. The object is cheap and holds nothing: all that lasts is in its folder.
@@ -75,12 +90,31 @@ export class Sandbox {
   readonly path: string;
   readonly mask: Mask;
   readonly #settings: SandboxSettings;
-  #made: Promise<unknown> | undefined;
+  /** The folder of the sandbox whose shared folder it has. */
+  readonly #root: string;
+  readonly #auditLog: string;
+  #quota: Quota | undefined;
 
   constructor(settings: SandboxSettings) {
     this.path = join(settings.dir, folderName(settings.name));
     this.mask = new Mask(settings.credentials, { withParts: true, also: settings.maskAlso });
     this.#settings = settings;
+    this.#root = join(settings.dir, folderName(settings.sharesWith));
+    this.#auditLog = join(this.path, "audit.jsonl");
+  }
+
+  get quota(): Quota {
+    const { path } = this;
+    const shared = path === this.#root ? [] : [join(this.#root, "files", "shared")];
+    const holdings = { folders: [join(path, "files"), ...shared], auditLog: this.#auditLog };
+    this.#quota ??= new Quota({
+      path,
+      shared: this.#root,
+      limits: this.#settings.limits,
+      measure: (pids) => measure(this, holdings, pids),
+      trim: (quota) => trim(this, quota),
+    });
+    return this.#quota;
   }
 
   get credentials(): SandboxSettings["credentials"] {
@@ -105,6 +139,7 @@ export class Sandbox {
     local = online,
     keepsLogins = false,
     bare,
+    watched,
     mounts = [],
     ...own
   }: StartOptions): Promise<Running> {
@@ -113,7 +148,7 @@ export class Sandbox {
       throw new Error("A NUL character cannot be passed to a program.");
     const start = await isolation.prepare();
     const workspace = bare ? [] : [...extra, ...(await this.#workspace())];
-    const gateway = online ? await openGateway?.(this, { keepsLogins }) : undefined;
+    const gateway = online ? await openGateway?.(this, { keepsLogins }).catch(unlessDiskFull) : undefined;
     let loopback: Loopback | undefined;
     const release = (): Promise<void> | undefined => {
       loopback?.leave();
@@ -132,6 +167,7 @@ export class Sandbox {
         nests: own.nests,
         lowPriority: own.lowPriority,
         loopback,
+        readsAll: own.readsAll,
       });
       const all = live.get(this.path) ?? new Set();
       const ended = running.ended.finally(() => {
@@ -140,7 +176,7 @@ export class Sandbox {
       });
       const tracked = { ...running, ended };
       live.set(this.path, all.add(tracked));
-      return tracked;
+      return watched ? this.quota.watch(tracked, watched) : tracked;
     } catch (error) {
       await release();
       throw error;
@@ -171,13 +207,18 @@ export class Sandbox {
 
   /** Adds to its audit log, which none of its programs can see. */
   async audit(action: Action): Promise<void> {
-    this.#made ??= mkdir(this.path, { recursive: true, mode: 0o700 });
-    await this.#made;
-    await appendRecord(join(this.path, "audit.jsonl"), this.mask.json(action));
+    const line = lineOf(this.mask.json(action));
+    if (line.length > SHORT_RECORD_BYTES && this.quota.problem) {
+      await this.quota.refresh();
+      const { problem } = this.quota;
+      if (problem) throw new Error(`A call this long does not run, because ${problem}`);
+    }
+    this.quota.count(line.length);
+    await appendLine(this.#auditLog, line);
   }
 
   records(): AsyncGenerator<AuditRecord> {
-    return readRecords(join(this.path, "audit.jsonl"));
+    return readRecords(this.#auditLog);
   }
 
   /** Kills what runs in it here, and removes all that it has. */
@@ -192,15 +233,16 @@ export class Sandbox {
         await this.start({ argv, bare: true, mounts: [{ source, target: "/files", writable: true }] }),
       );
     }
+    await forgetLog(this.#auditLog);
     await rm(this.path, { recursive: true, force: true });
+    forgetUsage(this.path, this.#root);
   }
 
   async #workspace(): Promise<Mount[]> {
-    const { dir, sharesWith } = this.#settings;
     upgradeLayout(join(this.path, "files"));
     const [home, shared, output] = await Promise.all([
       this.folder("workspace"),
-      this.folder("shared", join(dir, folderName(sharesWith))),
+      this.folder("shared", this.#root),
       this.folder("logs"),
     ]);
     return [

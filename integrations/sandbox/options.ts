@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import type { PerAgent } from "../../actors/index.ts";
 import { functionSchema, passes } from "../../base/validation.ts";
+import type { DiskLimits } from "../../sandbox/disk/space.ts";
 import type { ContainerOptions } from "../../sandbox/isolation/container.ts";
 import type { ResourceLimits } from "../../sandbox/isolation/isolation.ts";
 import { readRule } from "../../sandbox/network/allow-list.ts";
@@ -40,7 +41,7 @@ export interface Network {
 }
 
 /** The bounds on a sandbox's time and resources. */
-export interface SandboxLimits extends ResourceLimits {
+export interface SandboxLimits extends ResourceLimits, DiskLimits {
   /** The calls of `run_shell` that run at once in this process. One agent gets half. Default: 4 for each processor. */
   commands: number;
   /** The same for `monitor_shell`. Default: 16 for each processor. */
@@ -79,6 +80,9 @@ const limitsSchema = z.strictObject({
   commands: amount(4 * availableParallelism()),
   monitors: amount(16 * availableParallelism()),
   waitMs: time(30 * MINUTE),
+  diskBytes: z.int().min(MIB).optional(),
+  diskFiles: z.int().min(100).optional(),
+  freeBytes: z.int().min(0).optional(),
   commandMs: time(10 * MINUTE),
   monitorMs: time(24 * 60 * MINUTE),
   graceMs: time(2000),

@@ -108,6 +108,7 @@ export function shellTools(define: DefineSandboxTool, { limits, container, env: 
       const { sandbox, callId, signal, notify, progress } = context;
       const output = new Output(sandbox, { name: callId, shownChars: Math.ceil(shownChars / 4) });
       signal.throwIfAborted();
+      await sandbox.quota.refresh();
       await output.keepInFile();
       progress(`Its output so far is in ${output.path}`);
       const monitor = new Monitor({
@@ -157,10 +158,12 @@ function noteOn({ count, names }: NonNullable<Outcome["killed"]>): string {
 }
 
 function verdictOn(
-  { exitCode, stopped, killed }: Outcome,
+  { exitCode, stopped, killed, disk }: Outcome,
   limits: SandboxLimits & { timeoutMs: number },
 ): string {
-  if (!stopped) return `Exit code ${exitCode}.${killed ? ` ${noteOn(killed)}` : ""}`;
+  if (stopped === "disk")
+    return `The command was stopped, because ${disk}${exitCode === 0 ? " It had just reached its end, with exit code 0." : ""}`;
+  if (!stopped) return [`Exit code ${exitCode}.`, disk, killed && noteOn(killed)].filter(Boolean).join(" ");
   const causes = {
     cancel: "it was cancelled",
     time: `it ran for ${limits.timeoutMs / 1000} s`,

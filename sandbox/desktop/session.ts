@@ -46,6 +46,9 @@ export class Session {
 
   /** Closes any other session on this profile first. If it rejects, it says what to install. */
   static async start(sandbox: Sandbox, { width, height, memoryBytes }: SessionSettings): Promise<Session> {
+    await sandbox.quota.refresh();
+    const { problem } = sandbox.quota;
+    if (problem) throw new Error(`The desktop did not start, because ${problem}`);
     const socket = { source: await sandbox.folder("display"), target: "/tmp/.X11-unix" };
     const profile = { source: await sandbox.folder("profile"), target: PROFILE, writable: true };
     const running = await sandbox.start({
@@ -57,14 +60,17 @@ export class Session {
       online: true,
       keepsLogins: true,
       nests: true,
+      watched: {},
     });
     const session = new Session(running, new Display(sandbox, socket));
     try {
       await session.browser.connect(START_MS);
     } catch (cause) {
       running.kill();
-      const { outOfMemory } = await running.ended;
-      const why = outOfMemory ? "It needs more desktop.memoryBytes." : await running.errorOutput;
+      const { outOfMemory, outOfDisk } = await running.ended;
+      const why = outOfMemory
+        ? "It needs more desktop.memoryBytes."
+        : (outOfDisk ?? (await running.errorOutput));
       throw new Error(`The desktop did not start. ${why || cause}`, { cause });
     }
     running.unref();

@@ -7,7 +7,7 @@ import { bashArguments, findProgram, launch, succeeds, untilItWorks } from "./la
 import { Loopbacks } from "./loopbacks.ts";
 import { watchMemory } from "./memory-watch.ts";
 import { keepLow, NICE, STAY_LOW } from "./priority.ts";
-import { canListChildren } from "./process-tree.ts";
+import { canListChildren, treeOf } from "./process-tree.ts";
 import { seccompFilter } from "./seccomp.ts";
 
 /** Programs and what they need to run. `/usr/src`, `/usr/local/etc` and most of `/etc` may hold secrets. */
@@ -107,7 +107,17 @@ function exposing(path: string): string[] {
   return found.isSymbolicLink() ? ["--symlink", readlinkSync(path), path] : ["--ro-bind", path, path];
 }
 
-function confining({ script, argv, cwd, mounts, limits, nests, loopback, lowPriority }: Program): string[] {
+function confining({
+  script,
+  argv,
+  cwd,
+  mounts,
+  limits,
+  nests,
+  readsAll,
+  loopback,
+  lowPriority,
+}: Program): string[] {
   const scratch = (path: string): string[] => [
     "--size",
     `${Math.ceil(limits.memoryBytes / 4)}`,
@@ -118,6 +128,7 @@ function confining({ script, argv, cwd, mounts, limits, nests, loopback, lowPrio
     ...["--unshare-all", "--unshare-user", ...(nests ? [] : ["--disable-userns"])],
     ...(loopback ? ["--share-net"] : []),
     ...["--seccomp", `${FILTER_FD}`],
+    ...(readsAll ? ["--cap-add", "CAP_DAC_READ_SEARCH"] : []),
     ...["--uid", "1000", "--gid", "1000", "--hostname", "sandbox"],
     ...["--die-with-parent", "--new-session", "--as-pid-1"],
     ...["--proc", "/proc", "--dev", "/dev", ...scratch("/dev/shm"), ...scratch("/tmp")],
@@ -168,15 +179,17 @@ function asNobody(bwrap: string, mounts: readonly Mount[]): { argv: string[]; mo
 }
 
 function watched(running: ReturnType<typeof launch>, { limits, lowPriority }: Program): Running {
-  if (running.pid === undefined) return running;
+  const { pid } = running;
+  if (pid === undefined) return running;
   let outOfMemory = false;
-  const endWatch = watchMemory(running.pid, limits.memoryBytes, () => {
+  const endWatch = watchMemory(pid, limits.memoryBytes, () => {
     outOfMemory = true;
     running.kill();
   });
-  if (lowPriority) void running.ended.then(keepLow(running.pid));
+  if (lowPriority) void running.ended.then(keepLow(pid));
   return {
     ...running,
+    pids: () => treeOf(pid),
     ended: running.ended.then((ending) => ({ ...ending, outOfMemory })).finally(endWatch),
   };
 }

@@ -22,7 +22,8 @@ export function container({ engine = "docker", image }: ContainerOptions): Isola
 
   function start(program: Program): Running {
     const name = `safepoint-${randomUUID()}`;
-    const flags = ["--name", name, ...user, ...confining(program), "--entrypoint", "bash"];
+    const as = program.readsAll ? ["--user", "0:0", "--cap-add=DAC_READ_SEARCH"] : user;
+    const flags = ["--name", name, ...as, ...confining(program), "--entrypoint", "bash"];
     const running = launch([engine, "run", ...flags, image, ...bashArguments(program)], {
       ...process.env,
       ...program.secrets,

@@ -43,12 +43,16 @@ export interface Program {
   loopback?: Loopback | undefined;
   /** It gets the processors after the worker, and is the first to be killed when the machine is out of memory. */
   lowPriority?: boolean | undefined;
+  /** It may read its mounts whatever their permissions. Only for our own scripts. */
+  readsAll?: boolean | undefined;
 }
 
 interface Ending {
   /** 128 plus the signal's number, if one ended it. */
   exitCode: number;
   outOfMemory: boolean;
+  /** If it was killed for what it added to the disk, the cause and the remedy. */
+  outOfDisk?: string | undefined;
 }
 
 export interface Running {
@@ -59,6 +63,8 @@ export interface Running {
   readonly errorOutput: Promise<string>;
   /** Resolves once no process of it is left, and `stdout` has been read or destroyed. It never rejects. */
   readonly ended: Promise<Ending>;
+  /** The ids of its processes on the host, if the back end knows them. */
+  pids?(): number[];
   /** Kills all its processes at once. */
   kill(): void;
   /** Lets the worker exit while it runs. */

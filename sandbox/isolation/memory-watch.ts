@@ -1,6 +1,5 @@
-import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { ifAlive, treeOf } from "./process-tree.ts";
+import { procFile, treeOf } from "./process-tree.ts";
 
 const INTERVAL_MS = 250;
 
@@ -11,10 +10,7 @@ const bytesIn = (text: string, fields: RegExp): number =>
 
 /** Cheap, but pages that processes share count once for each. */
 const atMost = (pid: number): number =>
-  bytesIn(
-    ifAlive(() => readFileSync(`/proc/${pid}/status`, "utf8")) ?? "",
-    /^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)/gm,
-  );
+  bytesIn(procFile(`${pid}/status`), /^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)/gm);
 
 /** Slow, and a process can keep it from being read. */
 async function exactly(pid: number): Promise<number> {

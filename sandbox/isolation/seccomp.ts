@@ -80,6 +80,12 @@ const IOCTL: Numbers = [16, 29];
 /** `TIOCSTI` and `TIOCLINUX`, which type into a terminal. */
 const TYPING = [0x5412, 0x541c];
 
+/** The limit on a file's length does not hold for space that is reserved past its end, which could take a whole disk. */
+const FALLOCATE: Numbers = [285, 47];
+const [KEEP_SIZE, PUNCH_HOLE] = [1, 2];
+/** `FS_IOC_RESVSP`, `FS_IOC_RESVSP64` and `FS_IOC_ZERO_RANGE`, which do the same. */
+const RESERVING = [0x40305828, 0x4030582a, 0x40305839];
+
 const SOCKET: Numbers = [41, 198];
 const SOCKETPAIR: Numbers = [53, 199];
 /** Unix, IPv4, IPv6 and netlink. Of the others, vsock reaches a virtual machine's host from any network namespace. */
@@ -121,6 +127,14 @@ export function seccompFilter({ arch, nests }: { arch: string; nests: boolean })
       [IOCTL],
       load(FIELD.second),
       ...TYPING.flatMap((request) => when("equals", request, fail("EPERM"))),
+      ...RESERVING.flatMap((request) => when("equals", request, fail("EOPNOTSUPP"))),
+      ALLOW,
+    ),
+    ...on(
+      [FALLOCATE],
+      load(FIELD.second),
+      ...when("hasAnyOf", PUNCH_HOLE, ALLOW),
+      ...when("hasAnyOf", KEEP_SIZE, fail("EOPNOTSUPP")),
       ALLOW,
     ),
     ...on(

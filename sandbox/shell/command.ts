@@ -19,12 +19,18 @@ export interface CommandOptions {
 export interface Outcome {
   exitCode: number;
   /** Why it did not end by itself. */
-  stopped?: "cancel" | "time" | "output" | "memory" | undefined;
+  stopped?: "cancel" | "time" | "output" | "memory" | "disk" | undefined;
+  /** The cause and the remedy, if it was stopped for its use of the disk, or a limit on that may have failed it. */
+  disk?: string | undefined;
   /** The processes that it left in the background, and the command lines of the first few. */
   killed?: { count: number; names: string[] } | undefined;
 }
 
 const TICK_MS = 20;
+
+/** How a write past the limit on a file's length shows: as SIGXFSZ, or in what a shell or a program says of it. */
+const FILE_TOO_LARGE = 128 + 25;
+const REFUSED = /File size limit exceeded|file too large/i;
 
 /**
  * How long a child that still holds the output, such as `tee`, may outlive the command: at rest, and in all. One
@@ -144,6 +150,7 @@ const ENV = {
 /** Runs a command with bash, and resolves once none of its processes is left. It rejects if the sandbox fails. */
 export async function runCommand(sandbox: Sandbox, options: CommandOptions): Promise<Outcome> {
   const { command, output, signal, timeoutMs, graceMs, outputBytes, onText } = options;
+  const fileBytes = await sandbox.quota.admit(command);
   signal.throwIfAborted();
   const variables = Object.entries({ ...ENV, ...options.env }).map((pair) => pair.join("="));
   const running = await sandbox.start({
@@ -152,6 +159,8 @@ export async function runCommand(sandbox: Sandbox, options: CommandOptions): Pro
     secrets: sandbox.credentials,
     online: true,
     lowPriority: true,
+    watched: { command },
+    limits: { fileBytes },
   });
   let stopped: Outcome["stopped"];
   let timer = setTimeout(() => stop("time"), timeoutMs);
@@ -173,13 +182,16 @@ export async function runCommand(sandbox: Sandbox, options: CommandOptions): Pro
       await onText?.(text);
       if (output.bytes > outputBytes) stop("output");
     }
-    const { exitCode, outOfMemory } = await running.ended;
+    const { exitCode, outOfMemory, outOfDisk } = await running.ended;
+    if (outOfDisk) return { exitCode, stopped: "disk", disk: outOfDisk };
     const said = await running.errorOutput;
     const errorOutput = said.replace(KILLED, "");
     if (exitCode !== 0 && errorOutput && !stopped) throw new Error(`The sandbox failed. ${errorOutput}`);
     // The command itself had ended, and only what it left behind ran out of time.
     if (stopped === "time" && exitCode < 128) stopped = undefined;
-    return { exitCode, stopped: outOfMemory ? "memory" : stopped, killed: killedIn(said) };
+    const refused = exitCode === FILE_TOO_LARGE || REFUSED.test(`${output}`);
+    const disk = sandbox.quota.remarkOn({ fileBytes, refused });
+    return { exitCode, disk, stopped: outOfMemory ? "memory" : stopped, killed: killedIn(said) };
   } finally {
     signal.removeEventListener("abort", cancel);
     clearTimeout(timer);

@@ -1,15 +1,11 @@
-import { type FileHandle, open, readdir, rm, stat } from "node:fs/promises";
+import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
+import { isDiskFull } from "../disk/space.ts";
+import { LOG_SHARE, openLogs, trimLogs } from "../disk/trim.ts";
 import { OUTPUT } from "../layout.ts";
 import type { Sandbox } from "../sandbox.ts";
 
-/** A sandbox cannot write to its output folder, so the host may, and must also tidy it. */
-const KEPT_FILES = 100;
-
-/** The names of the files that are still being written. */
-const inUse = new Set<string>();
-
-/** A command's output. Both its ends stay in memory, and once it outgrows them all of it is in a file. */
+/** A command's output. Both its ends stay in memory, and once it outgrows them all of it is in a file, if there is room. */
 export class Output {
   /** Where the sandbox finds the file. */
   readonly path: string;
@@ -21,6 +17,8 @@ export class Output {
   #tail = "";
   #chars = 0;
   #file: FileHandle | undefined;
+  /** What the file may still take. Negative once some of the output is missing from it. */
+  #room: number | undefined;
 
   constructor(sandbox: Sandbox, { name, shownChars }: { name: string; shownChars: number }) {
     this.#sandbox = sandbox;
@@ -33,47 +31,56 @@ export class Output {
     this.bytes += Buffer.byteLength(text);
     this.#chars += text.length;
     if (this.#chars > 2 * this.#half) await this.keepInFile();
-    await this.#file?.appendFile(text);
+    await this.#append(text);
     const room = this.#half - this.#head.length;
     this.#head += text.slice(0, room);
     this.#tail = (this.#tail + text.slice(room)).slice(-this.#half);
   }
 
   async keepInFile(): Promise<void> {
-    if (this.#file) return;
-    const folder = await this.#sandbox.folder("logs");
-    inUse.add(this.#name);
-    await removeOldest(folder);
-    const path = join(folder, this.#name);
-    this.#file = await open(path, "w");
-    await this.#sandbox.give(path);
-    await this.#file.appendFile(this.#head + this.#tail);
+    if (this.#room !== undefined) return;
+    const { quota } = this.#sandbox;
+    this.#room = quota.problem ? -1 : quota.bytes * LOG_SHARE;
+    if (this.#room < 0) return;
+    openLogs.add(this.#name);
+    await this.#unlessDiskFull(async () => {
+      const folder = await this.#sandbox.folder("logs");
+      await trimLogs(folder, quota.bytes);
+      const path = join(folder, this.#name);
+      this.#file = await open(path, "w");
+      await this.#sandbox.give(path);
+    });
+    await this.#append(this.#head + this.#tail);
+  }
+
+  async #append(text: string): Promise<void> {
+    if (this.#room === undefined || this.#room < 0) return;
+    const fits = Buffer.from(text).subarray(0, this.#room);
+    this.#room -= Buffer.byteLength(text);
+    await this.#unlessDiskFull(async () => this.#file?.appendFile(fits));
+  }
+
+  async #unlessDiskFull(write: () => Promise<void>): Promise<void> {
+    await write().catch((error: unknown) => {
+      if (!isDiskFull(error)) throw error;
+      this.#room = -1;
+    });
   }
 
   async close(): Promise<void> {
-    inUse.delete(this.#name);
+    openLogs.delete(this.#name);
     await this.#file?.close();
   }
 
   /** All of it, or its ends and the path of the file. */
   toString(): string {
     const missing = this.#chars - this.#head.length - this.#tail.length;
-    const gap =
-      missing > 0 ? `\n… (${missing} characters left out. All the output is in ${this.path}) …\n` : "";
+    const start = this.#file ? `, and only its start is in ${this.path}` : "";
+    const rest =
+      (this.#room ?? 0) < 0
+        ? `There was no disk space for the output${start}`
+        : `All the output is in ${this.path}`;
+    const gap = missing > 0 ? `\n… (${missing} characters left out. ${rest}) …\n` : "";
     return (this.#head + gap + this.#tail).toWellFormed();
   }
-}
-
-async function removeOldest(folder: string): Promise<void> {
-  const names = (await readdir(folder)).filter((name) => !inUse.has(name));
-  if (names.length < KEPT_FILES) return;
-  const files = await Promise.all(
-    names.map(async (name) => {
-      const path = join(folder, name);
-      // Another command may be tidying too.
-      return { path, written: (await stat(path).catch(() => undefined))?.mtimeMs ?? 0 };
-    }),
-  );
-  const oldest = files.sort((a, b) => b.written - a.written).slice(KEPT_FILES - 1);
-  await Promise.all(oldest.map(({ path }) => rm(path, { force: true })));
 }
