@@ -30,6 +30,7 @@ import {
 import { schedulesPlugin, schedulesSchema } from "./plugins/schedules/index.ts";
 import { subscriptionsPlugin } from "./plugins/subscriptions/index.ts";
 import { timers } from "./plugins/timers/index.ts";
+import { toolStartPlugins } from "./plugins/tool-start/index.ts";
 import { usagePlugin } from "./plugins/usage/index.ts";
 import { callerOf, startOrReplace } from "./reload.ts";
 
@@ -77,6 +78,7 @@ function builtInPlugins(
     ...messagingPlugins(definition),
     subscriptionsPlugin(definition, channels),
     usagePlugin(onUsage),
+    ...toolStartPlugins(definition),
     ...channels.flatMap(({ plugins = [] }) => plugins),
   ];
 }

@@ -43,6 +43,11 @@ export interface ToolOptions<Input extends InputSchema> {
   /** Stops the work of a task that was deferred. If it resolves, the stop is confirmed. It may be called twice. */
   cancel?(input: InputOf<Input>, context: AgentRef & Pick<ToolContext, "signal" | "callId">): unknown;
   /**
+   * `createRuntime` waits for this, if the tool is in a definition's list: a `tools` function is not asked. `signal`
+   * aborts when the worker closes. Tools may share one function, which is then called once for each kind.
+   */
+  onStart?(worker: { signal: AbortSignal }): unknown;
+  /**
    * Removes what the tool keeps for an agent that is being deleted. It follows the `onDelete` hook, however
    * that ends, and is called again if its worker dies. Tools may share one function, which is then called once.
    */
@@ -133,6 +138,7 @@ const optionsSchema = z.strictObject({
   timeoutMs: z.int().positive().optional(),
   run: functionSchema,
   cancel: functionSchema.optional(),
+  onStart: functionSchema.optional(),
   onDelete: functionSchema.optional(),
   withEvents: functionSchema.optional(),
   needsApproval: z.union([z.boolean(), functionSchema]).optional(),

@@ -11,11 +11,11 @@ export type DesktopOptions =
       idleMs?: number;
       /** For the browser and its screen together. Default: 2 GiB. */
       memoryBytes?: number;
-      /** The page on which a person takes over. It is served only while a login is pending. */
+      /** The page on which a person takes over. It is served while the worker runs. */
       login?: {
         /** Default: `127.0.0.1`. Any but a loopback address needs `publicUrl`. */
         host?: string;
-        /** Default: any that is free. */
+        /** Default: a free one from 61000 up, which is the same after a restart. */
         port?: number;
         /** The HTTPS address of a reverse proxy that leads to this worker's `port`. */
         publicUrl?: string;

@@ -16,7 +16,10 @@ import type { DefineSandboxTool, SandboxContext } from "./sandbox-tool.ts";
 const timeoutMs = 150_000;
 const LABEL_CHARS = 300;
 
-export function desktopTools(define: DefineSandboxTool, { desktop: settings, limits }: Settings): Tool[] {
+export function desktopTools(
+  define: DefineSandboxTool,
+  { desktop: settings, dir, limits }: Settings,
+): Tool[] {
   if (!settings) return [];
   const { width, height } = settings;
   const point = z.object({ x: z.int().min(0).lt(width), y: z.int().min(0).lt(height) });
@@ -154,7 +157,7 @@ export function desktopTools(define: DefineSandboxTool, { desktop: settings, lim
     },
   });
 
-  return [screenshot, read, open, click, type, press, scroll, upload, loginTool(define, settings)];
+  return [screenshot, read, open, click, type, press, scroll, upload, loginTool(define, settings, dir)];
 }
 
 function describe({ url, title, dialog, status }: Page, { mask }: Sandbox): string {

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import type { Tool } from "../../actors/index.ts";
 import { lendDesktop } from "../../sandbox/desktop/desktop.ts";
+import { openPage, servePage } from "../../sandbox/desktop/login/listeners.ts";
 import { Login, type Outcome } from "../../sandbox/desktop/login/login.ts";
-import { loadLoginServer } from "../../sandbox/desktop/login/peers.ts";
 import type { DesktopConfig } from "./desktop-options.ts";
 import type { DefineSandboxTool } from "./sandbox-tool.ts";
 
@@ -16,13 +16,17 @@ const REPORTS: Record<Outcome, string> = {
   unfinished: "The user took control, but the time ran out before they pressed Done.",
   cancelled: "The request was cancelled, and its link no longer works.",
   lost: "The browser closed before the login was finished, and the link no longer works.",
+  uncopied:
+    "The user could not be given control, since the browser's profile could not be copied. The disk may be full.",
 };
+const DISCARDED = " What they did is discarded, and your tabs are closed. Your earlier logins are kept.";
 
 const inWords = (ms: number): string =>
   ms < 120_000 ? `${Math.ceil(ms / 1000)} seconds` : `${Math.floor(ms / 60_000)} minutes`;
 
-export function loginTool(define: DefineSandboxTool, settings: DesktopConfig): Tool {
-  const { linkMs, controlMs, urgency, ...place } = settings.login;
+export function loginTool(define: DefineSandboxTool, settings: DesktopConfig, dir: string): Tool {
+  const { linkMs, controlMs, urgency, ...where } = settings.login;
+  const place = { ...where, dir };
   return define({
     name: "request_login",
     description:
@@ -34,10 +38,11 @@ export function loginTool(define: DefineSandboxTool, settings: DesktopConfig): T
     }),
     background: true,
     timeoutMs: linkMs + controlMs + MARGIN_MS,
+    onStart: ({ signal }) => servePage(place, signal),
     async run(input, context) {
       const { sandbox, signal, callId, address, progress, tell } = context;
       const reason = sandbox.mask.text(input.reason);
-      const serve = await loadLoginServer();
+      const serve = await openPage(place);
       let taken = false;
       const lent = lendDesktop({ sandbox, settings, signal }, async (session) => {
         const onControl = (): void => {
@@ -50,7 +55,7 @@ export function loginTool(define: DefineSandboxTool, settings: DesktopConfig): T
         const cancel = (): Promise<Outcome> => login.end("cancelled");
         signal.addEventListener("abort", cancel);
         try {
-          const link = await serve(login, place);
+          const link = serve(login);
           const text = `${reason}\n\nTake over my browser with this link. It works once, within ${inWords(linkMs)}:\n${link}`;
           await tell({ title: "Your agent needs you in its browser", text, urgency });
           progress("The user has been sent the link.");
@@ -63,7 +68,7 @@ export function loginTool(define: DefineSandboxTool, settings: DesktopConfig): T
       context.stepAside();
       const outcome = await lent;
       if (outcome === "done") return REPORTS.done;
-      throw new Error(`${REPORTS[outcome]}${taken ? " Your tabs are closed." : ""}`);
+      throw new Error(`${REPORTS[outcome]}${taken ? DISCARDED : ""}`);
     },
   });
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import type { DevTools } from "./devtools.ts";
+import { type Area, areaSchema, FOCUSED_AREA } from "./focus.ts";
 
 const LOAD_MS = 20_000;
 const QUICK_EVALUATE_MS = 2000;
@@ -155,6 +156,11 @@ export class Browser {
           await this.#devTools.send("Input.dispatchKeyEvent", { sessionId, params: { ...key, type } });
     }
     return true;
+  }
+
+  /** Where the focused field is on the screen, if a page has one. */
+  async focused(): Promise<Area | undefined> {
+    return areaSchema.safeParse(await this.#tryEvaluate(await this.#front(), FOCUSED_AREA)).data;
   }
 
   /** Answers the file chooser that `click` opens. The chooser itself is off, since it could pick the profile. */

@@ -4,6 +4,7 @@ import type { Mount, Running } from "../isolation/isolation.ts";
 import type { Sandbox } from "../sandbox.ts";
 
 const ACTION_MS = 20_000;
+const POINTER_SECONDS = 5;
 const KEY_DELAY_MS = 8;
 const CHARS_AT_ONCE = 50;
 
@@ -79,6 +80,12 @@ export class Display {
         throw new Error(`Typing failed after ${typed} characters or more.`);
       });
     }
+  }
+
+  /** Resolves once the pointer is at this point, or has had long enough to get there. */
+  async awaitPointer({ x, y }: Point): Promise<void> {
+    const wait = `until [[ $(xdotool getmouselocation) == "x:$1 y:$2 "* ]] || ((SECONDS > ${POINTER_SECONDS})); do sleep 0.01; done`;
+    await this.#run(["bash", "--norc", "-c", wait, "wait", `${x}`, `${y}`]);
   }
 
   /** Starts a VNC server for one viewer, on its input and output. It lets go of all keys when its input ends. */

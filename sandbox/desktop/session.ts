@@ -5,9 +5,10 @@ import { withDeadline } from "../../base/clock.ts";
 import type { Running } from "../isolation/isolation.ts";
 import type { Sandbox } from "../sandbox.ts";
 import { Browser } from "./browser.ts";
+import { Checkpoint, PROFILE } from "./checkpoint.ts";
 import { DevTools } from "./devtools.ts";
 import { Display, isOnKeyboard } from "./display.ts";
-import { PROFILE, SUPERVISOR } from "./supervisor.ts";
+import { SUPERVISOR } from "./supervisor.ts";
 
 /** It includes the wait for another worker's browser to close. */
 const START_MS = 60_000;
@@ -31,16 +32,18 @@ export interface SessionSettings {
 export class Session {
   readonly display: Display;
   readonly browser: Browser;
+  readonly checkpoint: Checkpoint;
   /** Resolves once none of its processes is left, whatever the cause. */
   readonly ended: Promise<unknown>;
   readonly #running: Running;
   readonly #devTools: DevTools;
 
-  private constructor(running: Running, display: Display) {
+  private constructor(running: Running, { display, checkpoint }: Pick<Session, "display" | "checkpoint">) {
     this.#running = running;
     this.#devTools = new DevTools(running);
     this.browser = new Browser(this.#devTools);
     this.display = display;
+    this.checkpoint = checkpoint;
     this.ended = running.ended;
   }
 
@@ -62,7 +65,10 @@ export class Session {
       nests: true,
       watched: {},
     });
-    const session = new Session(running, new Display(sandbox, socket));
+    const session = new Session(running, {
+      display: new Display(sandbox, socket),
+      checkpoint: new Checkpoint(sandbox, profile),
+    });
     try {
       await session.browser.connect(START_MS);
     } catch (cause) {

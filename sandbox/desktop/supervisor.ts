@@ -1,6 +1,5 @@
 import { WORKSPACE } from "../layout.ts";
-
-export const PROFILE = "/profile";
+import { COPY_IF_ASKED, PROFILE, RESTORE } from "./checkpoint.ts";
 
 /** Each program that the desktop runs, and Debian's package for it. */
 const PACKAGES = {
@@ -56,8 +55,7 @@ ${Object.entries(PACKAGES)
  */
 const TAKE_PROFILE = `
 echo "$id" >${PROFILE}/claim && exec 9>>${PROFILE}/lock || exit
-flock -w 30 9 || fail "Another worker still has this agent's browser open."
-rm -rf ${PROFILE}/chromium/{Singleton*,Default/Sessions*} /tmp/.X11-unix/X0
+flock -w 30 9 || fail "Another worker still has this agent's browser open."${RESTORE}rm -rf ${PROFILE}/chromium/{Singleton*,Default/Sessions*} /tmp/.X11-unix/X0
 `;
 
 /**
@@ -105,7 +103,7 @@ while kill -0 $browser 2>/dev/null; do
   if [[ $claim != "$id" ]]; then
     ((asked++ == 0)) && kill $browser
     ((asked < 50)) || exit 0
-  fi
+  fi${COPY_IF_ASKED}
   read -rt 0.2 -u 5
 done
 wait $browser

@@ -4,10 +4,11 @@ import { startProxy } from "../chaos/proxy.ts";
 import { BROWSER, hasBrowser, launchBrowser } from "../support/browser.ts";
 import { bySteps, family, spawn } from "../support/family.ts";
 import { call, calls, deferred, manualStep, manualTool, mortal, start, until } from "../support/harness.ts";
+import { httpsProxy } from "../support/https-proxy.ts";
 import { hasNats, NATS, startNats } from "../support/nats-server.ts";
 import { storeCrowd, storeLongJournal } from "./crowd.ts";
 import { inspect } from "./inspect.ts";
-import { httpsProxy, visit } from "./visit.ts";
+import { visit } from "./visit.ts";
 
 let browser;
 beforeAll(async () => {

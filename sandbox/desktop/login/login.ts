@@ -2,14 +2,16 @@ import { randomBytes, timingSafeEqual } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
 import type { WebSocket } from "ws";
+import type { Point } from "../display.ts";
+import type { Area } from "../focus.ts";
 import type { Session } from "../session.ts";
 import { CLOSE_CODES, showTo, type Viewer } from "./viewer.ts";
 
 /** Chromium writes local storage, where some sites keep their session, a second late and never on request. */
 const STORAGE_MS = 1200;
 
-/** `unopened` and `unfinished`: the time ran out. `lost`: the browser ended. */
-export type Outcome = "done" | "declined" | "unopened" | "unfinished" | "cancelled" | "lost";
+/** `unopened` and `unfinished`: the time ran out. `lost`: the browser ended. `uncopied`: its profile could not be copied. */
+export type Outcome = "done" | "declined" | "unopened" | "unfinished" | "cancelled" | "lost" | "uncopied";
 
 export interface LoginOptions {
   /** Who asks, and why. */
@@ -31,7 +33,7 @@ export interface Pass {
   key: string;
 }
 
-/** One request for a person's help, from its link to its end. */
+/** One request for a person's help, from its link to its end. What the person does is kept only if they press Done. */
 export class Login {
   readonly token = randomBytes(32).toString("base64url");
   /** Resolves once the person is off the desktop and it is fit for the agent to see. It never rejects. */
@@ -74,6 +76,15 @@ export class Login {
     this.#key = key;
     this.#endIn(this.#options.controlMs, "unfinished");
     this.#options.onControl();
+    const { checkpoint, ended } = this.#session;
+    void this.#input.add(async () => {
+      try {
+        await this.#writeProfile();
+        await checkpoint.take(ended);
+      } catch {
+        void this.end("uncopied");
+      }
+    });
   }
 
   /** Shows the desktop on this socket, in place of any other. */
@@ -86,12 +97,19 @@ export class Login {
     this.#input.add(show).catch(() => socket.terminate());
   }
 
-  type(text: string): Promise<void> {
-    const { signal } = this.#over;
-    return this.#input.add(async () => {
-      signal.throwIfAborted();
-      await this.#session.type(text, signal);
-    });
+  /** Enters text in the page. Resolves with false if the keyboard is elsewhere, as in the address bar. */
+  insert(text: string, after?: Point): Promise<boolean> {
+    return this.#inTurn(after, () => this.#session.browser.insert(text.toWellFormed()));
+  }
+
+  focused(after?: Point): Promise<Area | undefined> {
+    return this.#inTurn(after, () => this.#session.browser.focused());
+  }
+
+  /** The person is done, once their last keys and clicks have arrived. */
+  async finish(after?: Point): Promise<Outcome> {
+    await this.#inTurn(after, async () => {}).catch(() => {});
+    return this.end("done");
   }
 
   /** The link and the key are void from this call on. Only the first outcome counts. */
@@ -107,23 +125,42 @@ export class Login {
     this.#timer = setTimeout(() => this.end(outcome), ms);
   }
 
+  /**
+   * A request may overtake the keys and clicks before it, which take another way. So the page moves the pointer behind
+   * them, and `work` waits until the pointer is there.
+   */
+  #inTurn<Result>(after: Point | undefined, work: () => Promise<Result>): Promise<Result> {
+    return this.#input.add(async () => {
+      if (after) await this.#session.display.awaitPointer(after);
+      this.#over.signal.throwIfAborted();
+      return work();
+    });
+  }
+
+  async #writeProfile(): Promise<void> {
+    await Promise.all([this.#session.browser.saveCookies(), sleep(STORAGE_MS)]);
+  }
+
   async #handBack(outcome: Outcome): Promise<Outcome> {
-    const session = this.#session;
     await this.#viewer?.close(CLOSE_CODES.over);
-    if (outcome !== "done") {
-      // A person who broke off may have left a password in a form.
-      if (this.#key !== undefined) await session.close();
-      return outcome;
-    }
+    if (this.#key === undefined) return outcome;
+    if (outcome === "done" && (await this.#keep())) return outcome;
+    await this.#session.close();
+    await this.#session.checkpoint.restore();
+    return outcome === "done" ? "lost" : outcome;
+  }
+
+  async #keep(): Promise<boolean> {
+    const { browser, checkpoint } = this.#session;
     try {
       // "Done" may come while the form is still being sent.
-      await session.browser.settle();
-      await session.browser.forgetHistory();
-      await Promise.all([session.browser.saveCookies(), sleep(STORAGE_MS)]);
-      return outcome;
+      await browser.settle();
+      await browser.forgetHistory();
+      await this.#writeProfile();
+      await checkpoint.drop();
+      return true;
     } catch {
-      await session.close();
-      return "lost";
+      return false;
     }
   }
 }

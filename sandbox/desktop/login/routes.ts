@@ -1,3 +1,5 @@
+import { createHash } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { extname, join } from "node:path";
 import { Hono } from "hono";
@@ -14,8 +16,11 @@ const MEDIA_TYPES: Record<string, string> = {
   ".js": "text/javascript",
 };
 
-export const passSchema = z.object({ token: z.string().max(100), key: z.string().regex(/^[0-9a-f]{64}$/) });
-const bodySchema = passSchema.extend({ text: z.string().max(2000).default("") });
+export const passSchema = z.object({ token: z.string(), key: z.string().regex(/^[0-9a-f]{64}$/) });
+const bodySchema = passSchema.extend({
+  text: z.string().max(2000).default(""),
+  after: z.object({ x: z.int().min(0), y: z.int().min(0) }).optional(),
+});
 
 /** The login that this pass is good for, if it comes from that login's own page. */
 export type Admit = (pass: Pass, origin: string | undefined) => Login | undefined;
@@ -38,6 +43,9 @@ async function filesOf(noVnc: string): Promise<Map<string, string>> {
 /** The page, and what it asks. No GET changes or reveals anything, so a link's preview is harmless. */
 export function routes({ noVnc, admit }: { noVnc: string; admit: Admit }): Hono {
   const [none, self] = [["'none'"], ["'self'"]];
+  // As HTML reads it, whatever line ends the checkout has.
+  const retry = readFileSync(join(ASSETS, "retry.js"), "utf8").replaceAll("\r\n", "\n");
+  const scriptSrc = [...self, `'sha256-${createHash("sha256").update(retry).digest("base64")}'`];
   const app = new Hono();
   let files: Promise<Map<string, string>> | undefined;
 
@@ -49,7 +57,7 @@ export function routes({ noVnc, admit }: { noVnc: string; admit: Admit }): Hono 
       referrerPolicy: "same-origin",
       contentSecurityPolicy: {
         ...{ defaultSrc: none, baseUri: none, formAction: none, frameAncestors: none },
-        ...{ scriptSrc: self, styleSrc: self, connectSrc: self, imgSrc: ["data:"] },
+        ...{ scriptSrc, styleSrc: self, connectSrc: self, imgSrc: ["data:"] },
       },
     }),
     bodyLimit({ maxSize: 16_384, onError: (c) => c.json({ error: "That is too long." }, 413) }),
@@ -65,10 +73,15 @@ export function routes({ noVnc, admit }: { noVnc: string; admit: Admit }): Hono 
       "content-type": `${MEDIA_TYPES[extname(file)]}; charset=utf-8`,
       "cache-control": "no-store",
     };
-    return c.body(await readFile(file, "utf8"), 200, headers);
+    const text = await readFile(file, "utf8");
+    return c.body(
+      text.replace('<script src="retry.js">', () => `<script>${retry}`),
+      200,
+      headers,
+    );
   });
 
-  app.post("/:verb{(?:look|take|type|done|decline)}", async (c) => {
+  app.post("/:verb{(?:look|take|type|focus|done|decline)}", async (c) => {
     const { data } = bodySchema.safeParse(await c.req.json().catch(() => {}));
     if (!data) return c.json({ error: "That is not understood." }, 400);
     const login = admit(data, c.req.header("origin"));
@@ -80,12 +93,9 @@ export function routes({ noVnc, admit }: { noVnc: string; admit: Admit }): Hono 
     if (verb === "look" || verb === "take") return c.json({ ...login.describe(), standing });
     if (verb === "decline") return c.json({ outcome: await login.end("declined") });
     if (standing !== "in-control") return c.json({ error: "Take control first." }, 409);
-    if (verb === "done") return c.json({ outcome: await login.end("done") });
-    return login.type(data.text).then(
-      () => c.json({}),
-      (error: unknown) =>
-        c.json({ error: error instanceof Error ? error.message : "It was not typed." }, 422),
-    );
+    if (verb === "done") return c.json({ outcome: await login.finish(data.after) });
+    if (verb === "focus") return c.json({ field: await login.focused(data.after) });
+    return c.json({ inserted: await login.insert(data.text, data.after) });
   });
   return app;
 }

@@ -1,13 +1,21 @@
+import { Input } from "./input.js";
+import { captureKeyboard } from "./keyboard.js";
 import RFB from "./novnc/core/rfb.js";
+import { panTo } from "./zoom.js";
 
 const OVER = 4000;
 const REPLACED = 4001;
 const RETRY_MS = 1000;
+const LOOK_MS = 10_000;
+const ANSWER_MS = 60_000;
 const KEYSYMS = { Tab: 0xff09, Backspace: 0xff08, Enter: 0xff0d };
 const ENDINGS = {
   done: ["Thank you", "Your agent has its browser back, and goes on from here. You can close this page."],
-  declined: ["You have declined", "Your agent has been told. You can close this page."],
-  lost: ["The browser has closed", "Your login may not have been kept. Your agent has been told."],
+  declined: [
+    "You have declined",
+    "Nothing that you did was kept, and your agent has been told. You can close this page.",
+  ],
+  lost: ["The browser has closed", "Your login was not kept. Your agent has been told."],
   over: [
     "This link no longer works",
     "It has been used, withdrawn or has expired. Ask your agent for a new one.",
@@ -22,7 +30,10 @@ const key = keyFor(token);
 let deadline = Number.POSITIVE_INFINITY;
 let view = "notice";
 let leaving = false;
+let ended = false;
+let connected = false;
 let screen;
+let input;
 
 /** It is kept, so that a reload or a second tap on the link finds this person still in control. */
 function keyFor(name) {
@@ -54,6 +65,7 @@ function tell([title, text]) {
 }
 
 function finish(outcome) {
+  ended = true;
   tell(ENDINGS[outcome] ?? ENDINGS.over);
   try {
     localStorage.removeItem(`login ${token}`);
@@ -63,17 +75,30 @@ function finish(outcome) {
 }
 
 /** Resolves with the answer, or shows why there is none. */
-async function ask(verb, details) {
+async function ask(verb, details, timeoutMs = ANSWER_MS) {
   write(".problem", "");
   try {
-    const response = await fetch(verb, { method: "POST", body: JSON.stringify({ token, key, ...details }) });
+    const response = await fetch(verb, {
+      method: "POST",
+      body: JSON.stringify({ token, key, ...details }),
+      signal: AbortSignal.timeout(timeoutMs),
+    });
     const answer = await response.json();
     if (response.ok) return answer;
-    if (response.status === 410) finish("over");
-    else write(".problem", answer.error);
+    if (response.status !== 410) write(".problem", answer.error);
+    else if (!ended) finish("over");
   } catch {
-    write(".problem", "Your agent cannot be reached. Check your connection; or its request may have ended.");
+    write(".problem", "Your agent cannot be reached. Check your connection.");
   }
+}
+
+/** Asks until the server answers. Only the server can say that a link is dead. */
+async function look() {
+  const answer = await ask("look", {}, LOOK_MS);
+  if (ended) return;
+  if (answer) return enter(answer);
+  write("#notice-text", "Your agent cannot be reached. Trying again…");
+  setTimeout(look, RETRY_MS);
 }
 
 function enter({ agent, reason, remainingMs, standing }) {
@@ -82,7 +107,7 @@ function enter({ agent, reason, remainingMs, standing }) {
   deadline = Date.now() + remainingMs;
   show(standing === "in-control" ? "control" : "invitation");
   tick();
-  if (view === "control") connect();
+  if (view === "control" && !screen) connect();
 }
 
 function tick() {
@@ -97,25 +122,42 @@ function connect() {
   const socket = new WebSocket(new URL("screen", location).href.replace(/^http/, "ws"), `${token}.${key}`);
   socket.addEventListener("close", ({ code }) => {
     screen = undefined;
+    connected = false;
     if (leaving || view !== "control") return;
     if (code === REPLACED) tell(["Open in another tab", "Go on there, or reload this page to go on here."]);
     else if (code === OVER) finish("over");
     else reconnect();
   });
+  input = new Input(socket, {
+    beforePress: typeBox,
+    insert: (details) => ask("type", details),
+    giveBack(text) {
+      if (ended) return;
+      one("text").value = text + one("text").value;
+      write(".problem", "That was not typed, and is in the box below. Try again.");
+    },
+  });
   screen = new RFB(one("screen"), socket);
   screen.background = "transparent";
-  screen.addEventListener("connect", () => write("#status", "You have control. The agent cannot see this."));
+  screen.addEventListener("connect", () => {
+    connected = true;
+    write("#status", "You have control. The agent cannot see this.");
+    fit();
+  });
   fit();
 }
 
 function reconnect() {
   write("#status", "Connecting again…");
-  setTimeout(async () => {
-    if (leaving || view !== "control") return;
-    const answer = await ask("look");
-    if (answer) enter(answer);
-    else reconnect();
-  }, RETRY_MS);
+  setTimeout(look, RETRY_MS);
+}
+
+/** Until the screen is there, the text stays in the box. */
+function typeBox() {
+  if (!connected || !one("text").value) return;
+  write(".problem", "");
+  input.type(one("text").value);
+  one("text").value = "";
 }
 
 const isOn = (id) => one(id).getAttribute("aria-pressed") === "true";
@@ -124,6 +166,16 @@ const isOn = (id) => one(id).getAttribute("aria-pressed") === "true";
 function fit() {
   const zoomed = isOn("zoom");
   if (screen) Object.assign(screen, { scaleViewport: !zoomed, clipViewport: zoomed, dragViewport: zoomed });
+  void showFocus();
+}
+
+/** Brings the focused field into a zoomed view. */
+async function showFocus() {
+  if (!connected || !isOn("zoom")) return;
+  const answer = await input.inTurn((mark) => ask("focus", mark));
+  // noVNC takes a new size with the next frame.
+  await new Promise(requestAnimationFrame);
+  if (connected) panTo(screen, { field: answer?.field, lastClick: input.lastClick });
 }
 
 function toggles(id, onChange) {
@@ -133,10 +185,10 @@ function toggles(id, onChange) {
   });
 }
 
-/** Buttons wait, so that Enter cannot overtake the text before it. */
-async function busyWith(verb, details) {
+/** The buttons are off meanwhile. Done must not overtake the Enter before it. */
+async function busyWith(verb) {
   for (const button of all("button")) button.disabled = true;
-  const answer = await ask(verb, details);
+  const answer = await (verb === "done" ? input.inTurn((mark) => ask(verb, mark)) : ask(verb));
   for (const button of all("button")) button.disabled = false;
   return answer;
 }
@@ -156,17 +208,29 @@ one("take").addEventListener("click", async () => {
 one("done").addEventListener("click", () => leave("done"));
 for (const button of all(".decline")) button.addEventListener("click", () => leave("decline"));
 for (const button of all("[data-key]"))
-  button.addEventListener("click", () => screen?.sendKey(KEYSYMS[button.dataset.key], button.dataset.key));
-one("keyboard").addEventListener("submit", async (event) => {
+  button.addEventListener("click", () => {
+    const { key } = button.dataset;
+    screen?.sendKey(KEYSYMS[key], key);
+    if (key === "Tab") void showFocus();
+  });
+one("keyboard").addEventListener("submit", (event) => {
   event.preventDefault();
-  if (await busyWith("type", { text: one("text").value })) one("text").value = "";
+  typeBox();
+});
+captureKeyboard({
+  screen: one("screen"),
+  field: one("keys"),
+  type(text) {
+    one("text").value += text;
+    typeBox();
+  },
 });
 toggles("reveal", () => one("text").setAttribute("type", isOn("reveal") ? "text" : "password"));
 toggles("zoom", fit);
+// A phone's keyboard takes half of the view.
+addEventListener("resize", showFocus);
 // A new link to the same address differs only in its fragment, which loads nothing by itself.
 addEventListener("hashchange", () => location.reload());
 setInterval(tick, 1000);
 
-const first = await ask("look");
-if (first) enter(first);
-else tell(ENDINGS.over);
+await look();
