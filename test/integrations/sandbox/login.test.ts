@@ -1,5 +1,7 @@
 import { once } from "node:events";
+import { readdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
+import { join } from "node:path";
 import { embeddedBus } from "safepoint";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
@@ -390,7 +392,7 @@ describe.skipIf(!there)(title, { timeout: 120_000 }, () => {
     expect(problems).toEqual([]);
   });
 
-  test("a link admits one person, from its own page, until the task is cancelled", async () => {
+  test("a link admits one person, from its own page, until the task is cancelled or fails", async () => {
     const { port, free } = await takenPort();
     const publicUrl = "https://agents.example.com/worker-1";
     const started = await withDesktop({ desktop: { login: { port, publicUrl } } });
@@ -425,6 +427,15 @@ describe.skipIf(!there)(title, { timeout: 120_000 }, () => {
     expect(await closed).toBe(4000);
     expect((await started.news.next("tool", { callId: id, status: "error" })).text).toMatch(/cancelled/);
     expect(await me.post("look")).toBe(410);
+    await started.idle();
+
+    // Without a copy of the profile, a login could not be discarded.
+    const next = await requestLogin(started);
+    const { dir } = started.options;
+    const profile = readdirSync(dir, { recursive: true }).find((path) => path.endsWith("profile/chromium"));
+    writeFileSync(join(dir, profile, "unreadable"), "", { mode: 0 });
+    await client(next.link, { at }).post("take");
+    expect(await next.ended()).toMatch(/profile could not be copied/);
     await started.agent.delete();
     await started.runtime.close();
     await expect.poll(() => me.post("look")).toBe("closed");
