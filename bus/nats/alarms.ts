@@ -5,9 +5,10 @@ import { readRecord } from "../../base/format.ts";
 import type { BusMessage, Host } from "../bus.ts";
 import { packMessage, unpackMessage } from "../format.ts";
 import { Delayed } from "./delayed.ts";
+import { decodeJson, encodeJson } from "./encoding.ts";
 import type { Post } from "./post.ts";
 import { type Puller, pull } from "./puller.ts";
-import { decodeJson, encodeJson, type Streams } from "./streams.ts";
+import type { Streams } from "./streams.ts";
 
 export async function scheduleMessage(
   streams: Streams,

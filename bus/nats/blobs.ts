@@ -2,7 +2,8 @@ import type { AgentKey } from "../../base/address.ts";
 import { blobName } from "../../base/attachment.ts";
 import { FORMAT } from "../../base/format.ts";
 import type { Mark } from "../catalog.ts";
-import { encodeJson, type Place, type Streams } from "./streams.ts";
+import { encodeJson } from "./encoding.ts";
+import type { Place, Streams } from "./streams.ts";
 
 // Blobs are chunks on subjects of their agent, and not objects in NATS's object store. That store removes
 // an object with a filtered purge, which before server 2.9.18 can empty the whole stream on a restart.

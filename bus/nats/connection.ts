@@ -12,6 +12,7 @@ import { natsClaims } from "./claims.ts";
 import { apiPrefixOf } from "./client-options.ts";
 import { briefly, checkConnection, checkServer, dial } from "./dial.ts";
 import { Dispatcher } from "./dispatcher.ts";
+import { encodeJson } from "./encoding.ts";
 import { explainFailure } from "./errors.ts";
 import { FullStore } from "./full-store.ts";
 import { natsGroups } from "./groups.ts";
@@ -30,7 +31,7 @@ import { Post } from "./post.ts";
 import { Provisioner } from "./provision.ts";
 import { checkReach } from "./reach.ts";
 import { sharedValues } from "./shared.ts";
-import { encodeJson, Streams } from "./streams.ts";
+import { Streams } from "./streams.ts";
 import { startTrimmer } from "./trimmer.ts";
 
 const QUESTION_TIMEOUT_MS = 1000;

@@ -1,9 +1,10 @@
 import type { AgentKey } from "../../base/address.ts";
 import { LANES, type Lane } from "../../base/address.ts";
 import type { StoredMessage } from "../bus.ts";
+import type { StoredMsg } from "./encoding.ts";
 import { traceIn } from "./headers.ts";
 import { ID_HEADER, SENT_HEADER } from "./post.ts";
-import type { Place, StoredMsg, Streams } from "./streams.ts";
+import type { Place, Streams } from "./streams.ts";
 
 /** A scan of this many messages costs the server about as much as two more requests. */
 const SHORT_SCAN = 64;

@@ -6,8 +6,9 @@ import { FORMAT, laterFormatOf } from "../../base/format.ts";
 import type { JournalEntry } from "../../machines/journal/commit.ts";
 import { journalEntrySchema, unreadableEntry } from "../format.ts";
 import { getBlob, putBlob, removeBlobs, setMarks } from "./blobs.ts";
+import { decodeJson, encodeJson, type StoredMsg } from "./encoding.ts";
 import { tryAgain } from "./errors.ts";
-import { decodeJson, encodeJson, type Place, type StoredMsg, type Streams } from "./streams.ts";
+import type { Place, Streams } from "./streams.ts";
 
 /** A record with neither `data` nor `blob` is a claim. */
 const recordSchema = journalEntrySchema.extend({

@@ -7,6 +7,7 @@ import { type Delta, isOutput, type Output } from "../../machines/output.ts";
 import type { Lease, Owner, StoredMessage, Worker } from "../bus.ts";
 import { changeMarks, knownMarks, type Mark } from "../catalog.ts";
 import { markOf, removeBlobs, setMarks } from "./blobs.ts";
+import { decodeJson, encodeJson } from "./encoding.ts";
 import { headersOf } from "./headers.ts";
 import { InboxReader } from "./inbox-reader.ts";
 import { type Head, isAckable, Journal, takenOver } from "./journal.ts";
@@ -21,7 +22,7 @@ import {
   REDELIVER,
   subscribe,
 } from "./owner-line.ts";
-import { decodeJson, encodeJson, type Streams } from "./streams.ts";
+import type { Streams } from "./streams.ts";
 
 /**
  * If a write still finds no room this long after room was made for a delete, the agent's unread events are removed

@@ -5,10 +5,11 @@ import { dependencyFile, packageFolder } from "../../base/bundling.ts";
 import { within } from "../../base/clock.ts";
 import { SafepointError } from "../../base/error.ts";
 import { briefly } from "./dial.ts";
+import { decodeJson } from "./encoding.ts";
 import { explainFailure } from "./errors.ts";
 import { ACK_WAIT_MS } from "./layout.ts";
 import { answerForBlockedThread, type ThreadData } from "./liveness-thread.ts";
-import { decodeJson, type Streams } from "./streams.ts";
+import type { Streams } from "./streams.ts";
 
 const BEAT_MS = 100;
 /** Shorter than an owner's time to answer, so a block that made the owner miss a call is always detected. */

@@ -5,11 +5,12 @@ import type { AgentKey } from "../../base/address.ts";
 import { LANES } from "../../base/address.ts";
 import { MARKS } from "../catalog.ts";
 import { decodeCommand } from "../command.ts";
+import { decodeJson } from "./encoding.ts";
 import { InboxReader } from "./inbox-reader.ts";
 import { type Head, isAckable } from "./journal.ts";
 import { lastOutput, removeOutputs } from "./outputs.ts";
 import { ID_HEADER } from "./post.ts";
-import { decodeJson, type Place, type Streams } from "./streams.ts";
+import type { Place, Streams } from "./streams.ts";
 
 export type Deleted = { seq: number; time: Date };
 

@@ -3,10 +3,11 @@ import type { Msg } from "nats";
 import { type AgentKey, isWildcard } from "../../base/address.ts";
 import type { Delta } from "../../machines/output.ts";
 import { type BusObserver, GAP, type JournalTail } from "../bus.ts";
+import { decodeJson } from "./encoding.ts";
 import { Journal } from "./journal.ts";
 import { readOutput } from "./outputs.ts";
 import { subscribe } from "./owner-line.ts";
-import { decodeJson, type Streams } from "./streams.ts";
+import type { Streams } from "./streams.ts";
 
 /** The observers that receive every agent's updates on one connection. */
 export class Observers {

@@ -2,8 +2,9 @@ import type { AgentKey } from "../../base/address.ts";
 import { clip } from "../../base/text.ts";
 import type { Output } from "../../machines/output.ts";
 import { getBlob, putBlob } from "./blobs.ts";
+import { decodeJson, encodeJson, type StoredMsg } from "./encoding.ts";
 import { tryAgain } from "./errors.ts";
-import { decodeJson, encodeJson, type Place, type StoredMsg, type Streams } from "./streams.ts";
+import type { Place, Streams } from "./streams.ts";
 
 /** An output that does not fit in a message is sent clipped, and `blob` names the whole. */
 type WireOutput = Output & { blob?: string };

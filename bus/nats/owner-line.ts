@@ -2,8 +2,9 @@ import type { Msg, Subscription } from "nats";
 import { z } from "zod";
 import type { AgentKey } from "../../base/address.ts";
 import { LANES } from "../../base/address.ts";
+import { decodeJson, encodeJson } from "./encoding.ts";
 import { explainFailure, isPassing } from "./errors.ts";
-import { decodeJson, encodeJson, type Streams } from "./streams.ts";
+import type { Streams } from "./streams.ts";
 
 const deliverySchema = z.object({
   seq: z.int(),

@@ -2,8 +2,9 @@ import { createHash, randomUUID } from "node:crypto";
 import { FORMAT, readRecord } from "../../base/format.ts";
 import type { BusConnection, SharedValues } from "../bus.ts";
 import { sharedSchema } from "../format.ts";
-import type { StoredMsg } from "./streams.ts";
-import { decodeJson, encodeJson, type Place, type Streams } from "./streams.ts";
+import type { StoredMsg } from "./encoding.ts";
+import { decodeJson, encodeJson } from "./encoding.ts";
+import type { Place, Streams } from "./streams.ts";
 
 /** A subject can hold only some characters, and only so many. */
 const token = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 32);

@@ -3,11 +3,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import {
   type ApiError,
   ErrorCode,
-  headers,
   type JetStreamClient,
   type JetStreamManager,
-  type MsgHdrs,
-  MsgHdrsImpl,
   millis,
   type NatsConnection,
   NatsError,
@@ -18,6 +15,8 @@ import { type AgentKey, kindOf } from "../../base/address.ts";
 import { backoff } from "../../base/backoff.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import { DEFAULT_API_PREFIX } from "./client-options.ts";
+import type { ApiMessage, StoredMsg } from "./encoding.ts";
+import { toHeaders, toStored } from "./encoding.ts";
 import { API, apiCodeOf, codeOf, explainFailure, isFull, isPassing, tryAgain } from "./errors.ts";
 import type { FullStore } from "./full-store.ts";
 import type { AnyStore, Layout, Store } from "./layout.ts";
@@ -295,39 +294,8 @@ export class Streams {
     );
     if (error?.err_code === API.noMessage) return undefined;
     if (error) throw orUnknownKind(refusal(error), agent);
-    const { hdrs, data = "", time, ...rest } = message;
-    const header = hdrs ? decodeHeaders(hdrs) : headers();
-    return { ...rest, header, data: Buffer.from(data, "base64"), time: new Date(time) };
+    return toStored(message);
   }
-}
-
-interface ApiMessage {
-  subject: string;
-  seq: number;
-  time: string;
-  hdrs?: string;
-  data?: string;
-}
-
-export interface StoredMsg extends Pick<ApiMessage, "subject" | "seq"> {
-  time: Date;
-  header: MsgHdrs;
-  data: Uint8Array;
-}
-
-/** The server stores headers that the client refuses to read, and such a message must not block those behind it. */
-function decodeHeaders(base64: string): MsgHdrs {
-  try {
-    return MsgHdrsImpl.decode(Buffer.from(base64, "base64"));
-  } catch {
-    return headers();
-  }
-}
-
-function toHeaders(about: Record<string, string>): MsgHdrs {
-  const all = headers();
-  for (const [name, value] of Object.entries(about)) all.append(name, value);
-  return all;
 }
 
 /** In the form of the client's own errors. */
@@ -347,17 +315,4 @@ export interface Place {
   store: AnyStore;
   agent: AgentKey;
   subject: string;
-}
-
-export const encodeJson = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(value));
-
-const utf8 = new TextDecoder();
-
-/** `undefined` for what is not JSON: anyone who may publish can put anything on a subject. */
-export function decodeJson(bytes: Uint8Array): unknown {
-  try {
-    return JSON.parse(utf8.decode(bytes));
-  } catch {
-    return undefined;
-  }
 }

@@ -40,9 +40,9 @@ export async function exportAgents(
         for await (const record of records) {
           if (record.type === "agent") agents++;
           hasEnded = record.type === "end";
-          // It is held back, so that nothing is printed for a mistyped name.
+          // It is held back, so that nothing is printed for a mistyped name or place.
           if (record.type === "begin") opening = toJsonLine(record);
-          else if (agents > 0 || !(address || record.unreadable)) {
+          else if (agents > 0) {
             yield opening + toJsonLine(record);
             opening = "";
           }
@@ -53,6 +53,12 @@ export async function exportAgents(
       }
       if (!hasEnded) throw stoppedError();
       if (address && agents === 0) throw await unknownAgentError(runtime, address);
+      // An empty export must not replace a backup.
+      if (agents === 0)
+        throw new CommandError(
+          "unknown_agent",
+          "There is no agent to export. Check --dir, or --nats and --namespace.",
+        );
     }
     const chunks = lines(
       address ? runtime.agent(address.kind, address.name).export() : runtime.export({ kind }),

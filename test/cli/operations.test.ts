@@ -321,3 +321,11 @@ test("an agent that an import has left half written is named as such, and can be
   expect((await run("delete shop alice --yes")).code).toBe(0);
   expect((await runtime.agent("shop", "alice").ask("Anew.")).text).toBe("Heard: Anew.");
 });
+
+test.skipIf(!hasNats)("an export from a mistyped namespace fails, and keeps the backup", async () => {
+  const { flags } = await onNats();
+  const file = join(tempDir(), "backup.jsonl");
+  writeFileSync(file, "earlier");
+  const { code } = await safepoint(`export ${flags} --namespace typo --out ${file} --yes`);
+  expect([code, readFileSync(file, "utf8")]).toEqual([2, "earlier"]);
+});
