@@ -49,9 +49,8 @@ export function shellTools(define: DefineSandboxTool, { limits, container, env: 
     options: Omit<CommandOptions, "env" | "graceMs" | "outputBytes">,
     epilogue = (): string => "",
   ): Promise<string> {
-    stepAside();
     const env = { ...envOf(await identity()), ...given };
-    const outcome = await runCommand(sandbox, { ...options, env, graceMs, outputBytes });
+    const outcome = await runCommand(sandbox, { ...options, env, graceMs, outputBytes, onStart: stepAside });
     const report = [verdictOn(outcome, { ...limits, ...options }), epilogue(), `${options.output}`];
     const text = report.filter(Boolean).join("\n");
     if (outcome.stopped) throw new Error(text);

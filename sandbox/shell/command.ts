@@ -12,6 +12,8 @@ export interface CommandOptions {
   graceMs: number;
   /** The command is stopped once it has written this much. */
   outputBytes: number;
+  /** Its sandbox has been launched. */
+  onStart?(): void;
   /** Takes each piece of output, masked. No more is read until it resolves. */
   onText?(text: string): unknown;
 }
@@ -162,6 +164,7 @@ export async function runCommand(sandbox: Sandbox, options: CommandOptions): Pro
     watched: { command },
     limits: { fileBytes },
   });
+  options.onStart?.();
   let stopped: Outcome["stopped"];
   let timer = setTimeout(() => stop("time"), timeoutMs);
   function stop(reason: Outcome["stopped"]): void {

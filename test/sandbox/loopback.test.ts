@@ -52,10 +52,11 @@ describe.skipIf(!there)(title, () => {
 
   test("gives each command a proxy that outlasts the others'", async () => {
     const url = `http://127.0.0.1:${await hostSite()}`;
-    const { use, shell } = await withSandbox({ network: { allow: [url] } });
+    const { use, shell, workspace } = await withSandbox({ network: { allow: [url] } });
     const after = (file) => `until [ -e ~/${file} ]; do sleep 0.01; done`;
     await use("monitor_shell", { command: `touch ~/first; ${after("second")}` });
-    await shell(after("first"));
+    // A command could take the usual port before the monitor does.
+    await until(() => workspace.read("~/first").catch(() => {}));
     const firstProxyGone = "while (: </dev/tcp/127.0.0.1/3128) 2>/dev/null; do sleep 0.01; done";
     expect(await shell(`touch ~/second; ${firstProxyGone}; curl -sS ${url}`)).toBe(
       "Exit code 0.\nthe host's",
