@@ -79,6 +79,17 @@ function unlessDiskFull(error: unknown): undefined {
   if (!isDiskFull(error)) throw error;
 }
 
+/** Returns the name of the workspace's folder. On a full disk the agent cleans up in the old layout. */
+function upgradeIfRoom(files: string): string {
+  try {
+    upgradeLayout(files);
+    return "workspace";
+  } catch (error) {
+    if (isDiskFull(error) && existsSync(join(files, "home"))) return "home";
+    throw error;
+  }
+}
+
 /**
  * One computer. The object is cheap and holds nothing: all that lasts is in its folder.
  *
@@ -239,9 +250,9 @@ export class Sandbox {
   }
 
   async #workspace(): Promise<Mount[]> {
-    upgradeLayout(join(this.path, "files"));
+    const name = upgradeIfRoom(join(this.path, "files"));
     const [home, shared, output] = await Promise.all([
-      this.folder("workspace"),
+      this.folder(name),
       this.folder("shared", this.#root),
       this.folder("logs"),
     ]);

@@ -4,9 +4,9 @@ export type Limit = "quota" | "floor";
 
 /**
  * What each agent may add below the floor, so that one agent's excess does not stop the small writes of the
- * others. The lower half of the floor is for no agent.
+ * others. The last quarter of the floor is for no agent.
  */
-const allowance = ({ floor, free }: Space): number => (free > floor / 2 ? floor / 16 : -1);
+const allowance = ({ floor, free }: Space): number => (free > floor / 4 ? floor / 16 : -1);
 
 /**
  * One agent's use of a disk, in one unit. Measuring it is slow, so between measurements all that the disk loses

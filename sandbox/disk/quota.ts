@@ -32,8 +32,14 @@ const [SHORTEST_MS, QUIET_MS, LONGEST_MS] = [4, 50, 250];
 /** How often programs are asked whether they have run. */
 const [FIRST_LOOK_MS, LOOK_MS] = [200, 1000];
 
-/** The free space misses a write that another's removal hides, so an agent is also measured this share of the time. */
-const ROUTINE_SHARE = 1 / 200;
+/**
+ * The free space misses a write that another's removal hides, or that another worker has watched. So an agent is
+ * also measured for this share of a program's time, and after a program for this share of all time.
+ */
+const SHARE = { during: 1 / 200, after: 1 / 2000 };
+
+/** What a walk takes at the least, once there are files. */
+const SHORTEST_WALK_MS = 20;
 
 /** Less than this is a record that reached the audit log during a measurement. */
 const LEAST_GROWTH = { bytes: 1024, files: 1 };
@@ -133,15 +139,16 @@ export class Quota {
     const hadRoom = !this.#passed(this.#disk());
     this.#tree.writers++;
     this.#usage.writers.add(writer);
-    this.#tree.lostAt = performance.now();
-    let lookAt = performance.now() + FIRST_LOOK_MS;
+    const startedAt = performance.now();
+    this.#tree.lostAt = startedAt;
+    let lookAt = startedAt + FIRST_LOOK_MS;
     let watching = true;
     let timer: NodeJS.Timeout;
     const tick = async (): Promise<void> => {
       if (performance.now() > lookAt) {
         lookAt = performance.now() + LOOK_MS;
         writer.look();
-        this.#measureInTime();
+        this.#measureInTime(SHARE.during, startedAt);
       }
       const disk = this.#disk();
       if (this.#needsMeasuring(disk)) await this.#check(disk);
@@ -157,7 +164,7 @@ export class Quota {
       const disk = this.#disk();
       this.#tree.writers--;
       if (!hadRoom || this.#needsMeasuring(disk)) await this.#measureAfresh();
-      else this.#measureInTime();
+      else this.#measureInTime(SHARE.after);
       this.#usage.writers.delete(writer);
       if (writer.stopped && !hadRoom) this.#usage.restricted = true;
       return { ...ending, outOfDisk: writer.stopped };
@@ -217,10 +224,10 @@ export class Quota {
     for (const resume of paused) resume();
   }
 
-  #measureInTime(): void {
+  #measureInTime(share: number, since = 0): void {
     const { at = 0, ms = 0 } = this.#usage.measured ?? {};
-    if (this.#hasRun() && performance.now() - at > Math.max(ms / ROUTINE_SHARE, LOOK_MS))
-      void this.#measure();
+    const elapsed = performance.now() - Math.max(at, since);
+    if (this.#hasRun() && elapsed > Math.max(ms, SHORTEST_WALK_MS) / share) void this.#measure();
   }
 
   /** A walk that is under way may have passed the files that matter. */

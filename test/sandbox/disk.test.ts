@@ -146,6 +146,7 @@ describe.skipIf(!there || !canMount)("on a small disk, by default", () => {
     ["no kind of writer takes the disk from the others", "quota"],
     ["the floor stops the writer, and not another agent's command", "floor"],
     ["an agent cleans up when it is full, and its audit log stays whole", "full"],
+    ["an agent cleans up when it has no inodes left, also in the old layout", "inodes"],
     ["delete() works when it is full, with the store on it", "delete"],
   ])("%s", async ([, scenario], { signal }) => {
     const dir = tempDir();
