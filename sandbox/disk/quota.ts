@@ -25,9 +25,9 @@ type Disk = Record<Unit, Space>;
 
 const BLOCK = 4096;
 
-/** The free space is read as often as a writer of this speed needs, within these bounds. */
+/** The free space is read as often as a writer of this speed needs, within these bounds, and less often in a lull. */
 const BYTES_PER_MS = 2_000_000;
-const [SHORTEST_MS, QUIET_MS, LONGEST_MS] = [4, 50, 250];
+const [SHORTEST_MS, QUIET_MS, LONGEST_MS] = [4, 100, 250];
 
 /** How often programs are asked whether they have run. */
 const [FIRST_LOOK_MS, LOOK_MS] = [200, 1000];
@@ -152,9 +152,9 @@ export class Quota {
       }
       const disk = this.#disk();
       if (this.#needsMeasuring(disk)) await this.#check(disk);
-      if (watching) timer = setTimeout(tick, this.#interval(disk)).unref();
+      if (watching) timer = setTimeout(tick, this.#interval(disk, writer)).unref();
     };
-    timer = setTimeout(tick, this.#interval(this.#disk())).unref();
+    timer = setTimeout(tick, this.#interval(this.#disk(), writer)).unref();
 
     const ended = running.ended.then(async (ending) => {
       watching = false;
@@ -200,9 +200,10 @@ export class Quota {
       : `the disk is nearly full: it has free space for ${say(free)}, and must keep it for ${say(floor)}`;
   }
 
-  #interval({ bytes }: Disk): number {
+  #interval({ bytes }: Disk, { ranAt }: Writer): number {
     const { quota, floor } = this.#usage.accounts.bytes.room(bytes);
-    const quiet = Math.min((performance.now() - this.#tree.lostAt) / 20, QUIET_MS);
+    const busyAt = Math.min(this.#tree.lostAt, ranAt + LOOK_MS);
+    const quiet = Math.min((performance.now() - busyAt) / 20, QUIET_MS);
     return Math.min(Math.max(Math.min(quota, floor) / BYTES_PER_MS, quiet, SHORTEST_MS), LONGEST_MS);
   }
 
