@@ -1,4 +1,5 @@
 import PQueue from "p-queue";
+import { messageOf } from "../../base/error.ts";
 import type { Sandbox } from "../sandbox.ts";
 import { Session, type SessionSettings } from "./session.ts";
 
@@ -45,6 +46,12 @@ class Desktop {
       try {
         signal.throwIfAborted();
         return await work(session);
+      } catch (cause) {
+        // The browser may have been killed for that.
+        const problem = !signal.aborted && sandbox.quota.problem;
+        throw problem
+          ? new Error(`${messageOf(cause)} You have no room, because ${problem}`, { cause })
+          : cause;
       } finally {
         if (this.#session === session)
           this.#idle = setTimeout(() => this.#queue.add(() => session.close()), settings.idleMs).unref();

@@ -74,9 +74,8 @@ export class Session {
     } catch (cause) {
       running.kill();
       const { outOfMemory, outOfDisk } = await running.ended;
-      const why = outOfMemory
-        ? "It needs more desktop.memoryBytes."
-        : (outOfDisk ?? (await running.errorOutput));
+      if (outOfDisk) throw new Error(`The desktop did not start, because ${outOfDisk}`, { cause });
+      const why = outOfMemory ? "It needs more desktop.memoryBytes." : await running.errorOutput;
       throw new Error(`The desktop did not start. ${why || cause}`, { cause });
     }
     running.unref();

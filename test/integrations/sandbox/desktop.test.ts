@@ -256,6 +256,24 @@ describe.skipIf(!there)(title, () => {
     expect(new Set(hosts)).toEqual(new Set(["127.0.0.1"]));
   });
 
+  test("stops a download that passes the disk quota, and starts again once there is room", async () => {
+    const pages = {
+      "/large": (response) =>
+        response
+          .writeHead(200, { "content-disposition": "attachment; filename=large.bin" })
+          .write(Buffer.alloc(40 * 2 ** 20)),
+      "/plain": "<title>Plain</title>",
+    };
+    const { open, shell, options } = await withSite({ pages, limits: { diskBytes: 32 * 2 ** 20 } });
+    await open("/large");
+    await allEndedIn(options.dir);
+    // The browser's end has freed its temporary files, which may leave a little room.
+    await shell("head -c 8M /dev/zero >~/downloads/more");
+    expect(await open("/plain")).toMatch(/because your disk quota is 32 MiB/);
+    await shell("rm ~/downloads/*");
+    expect(await open("/plain")).toMatch(/Plain/);
+  });
+
   test("keeps the profile and the display from the shell, and the browser's insides from the agent", async () => {
     const { use, open, site, shell } = await withSite({ pages: { "/plain": "<title>Plain</title>" } });
     await open("/plain");
