@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { Slots } from "../../sandbox/shell/slots.ts";
 import { until } from "../support/harness.ts";
 import { needs, withSandbox } from "../support/sandbox.ts";
@@ -53,11 +53,16 @@ describe.skipIf(!there)(title, () => {
     await agent.send(`Call run_shell ${JSON.stringify({ command: "touch ~/busy; sleep 100" })}`);
     await until(() => workspace.read("/workspace/busy").catch(() => {}));
 
-    const outputs = carol.outputs();
+    const waiting = async (who) => {
+      for await (const { text } of who.outputs()) if (text?.includes("too many commands")) break;
+    };
+    const both = Promise.all([bob, carol].map(waiting));
+    const ended = vi.fn();
+    const late = use("run_shell", { command: "sleep 100", timeoutSeconds: 0.001 }, bob).finally(ended);
     await carol.send(`Call run_shell ${JSON.stringify({ command: "true" })}`);
-    for await (const { text } of outputs) if (text?.includes("too many commands")) break;
-    const late = use("run_shell", { command: "sleep 100", timeoutSeconds: 0.001 }, bob);
+    await both;
     await carol.delete();
+    expect(ended).not.toHaveBeenCalled();
     await agent.interrupt();
     expect(await late).toContain("it ran for 0.001 s");
   });
