@@ -1,5 +1,4 @@
-import { mkdir, open } from "node:fs/promises";
-import { dirname } from "node:path";
+import { open } from "node:fs/promises";
 import { z } from "zod";
 import { isDiskFull } from "./disk/space.ts";
 
@@ -38,7 +37,10 @@ const backlogs = new Map<string, Backlog>();
 const unwritten = ({ lines, lost }: Backlog): Buffer =>
   lost > 0 ? Buffer.concat([lines, lineOf({ action: "lost", records: lost })]) : lines;
 
-/** On a full disk the line is written with the next one that finds room, since the agent must be able to clean up. */
+/**
+ * On a full disk the line is written with the next one that finds room, since the agent must be able to clean up.
+ * It rejects if the log's folder is gone, so that a late record cannot bring back an agent that was deleted.
+ */
 export function appendLine(file: string, line: Buffer): Promise<void> {
   const backlog = backlogs.get(file) ?? { lines: Buffer.alloc(0), lost: 0, turn: Promise.resolve() };
   const written = backlog.turn.then(async () => {
@@ -56,11 +58,8 @@ export function appendLine(file: string, line: Buffer): Promise<void> {
 
 /** Resolves with false if the disk is full. It leaves no part of a line, which would damage the log. */
 async function appendWhole(file: string, data: Buffer): Promise<boolean> {
-  const opening = () => open(file, "a", 0o600);
   try {
-    const handle = await opening().catch(() =>
-      mkdir(dirname(file), { recursive: true, mode: 0o700 }).then(opening),
-    );
+    const handle = await open(file, "a", 0o600);
     try {
       const { bytesWritten } = await handle.write(data);
       if (bytesWritten < data.length) await handle.truncate((await handle.stat()).size - bytesWritten);

@@ -11,8 +11,9 @@ import { trim } from "./disk/trim.ts";
 import { forgetUsage } from "./disk/usage.ts";
 import type { Isolation, Loopback, Mount, Program, ResourceLimits, Running } from "./isolation/isolation.ts";
 import { succeeds } from "./isolation/launch.ts";
-import { ENTER_PROJECT, OUTPUT, SHARED, upgradeLayout, WORKSPACE } from "./layout.ts";
+import { ENTER_PROJECT, OUTPUT, SHARED, WORKSPACE } from "./layout.ts";
 import type { Gateway } from "./network/gateway.ts";
+import { upgradeLayout } from "./upgrade-layout.ts";
 
 export interface SandboxSettings {
   /** An absolute path. It holds a folder for each sandbox. */
@@ -216,7 +217,12 @@ export class Sandbox {
     if (owner) await lchown(path, owner.uid, owner.gid);
   }
 
-  /** Adds to its audit log, which none of its programs can see. */
+  /** Makes its folder, if it has none. On a full disk it rejects: an agent with no folder has nothing to clean up. */
+  async create(): Promise<void> {
+    if (!existsSync(this.path)) await mkdir(this.path, { recursive: true, mode: 0o700 });
+  }
+
+  /** Adds to its audit log, which none of its programs can see. It rejects if the sandbox has no folder. */
   async audit(action: Action): Promise<void> {
     const line = lineOf(this.mask.json(action));
     if (line.length > SHORT_RECORD_BYTES && this.quota.problem) {
@@ -245,7 +251,8 @@ export class Sandbox {
       );
     }
     await forgetLog(this.#auditLog);
-    await rm(this.path, { recursive: true, force: true });
+    // Another worker may be logging the end of a call.
+    await rm(this.path, { recursive: true, force: true, maxRetries: 3 });
     forgetUsage(this.path, this.#root);
   }
 

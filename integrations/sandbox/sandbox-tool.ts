@@ -42,6 +42,7 @@ export function toolsIn(sandboxes: Sandboxes): DefineSandboxTool {
         try {
           const [sandbox] = await Promise.all([sandboxes.of(context), turn]);
           context.signal.throwIfAborted();
+          await sandbox.create();
           await sandbox.audit({
             action: options.name,
             callId: context.callId,

@@ -42,17 +42,36 @@ describe.skipIf(!files.there)(files.title, () => {
   test.each(["home", "upgrade/project"])("that version 0.1 left in %s keep their paths", async (folder) => {
     const { shell, use, workspace, options } = await withSandbox();
     await workspace.write("shared/sales.csv", "rows ");
-    await shell(`cd; mkdir .git .ssh; echo -n "a " >.env; echo -n "b " >project/x; echo -n "c " >.ssh/key`);
+    await shell(
+      `cd; mv project src; mkdir .git .ssh; echo -n "a " >.env; echo -n "b " >src/x; echo -n "c " >.ssh/key`,
+    );
     const files = join(options.dir, readdirSync(options.dir)[0], "files");
     mkdirSync(dirname(join(files, folder)), { recursive: true });
     renameSync(join(files, "workspace"), join(files, folder));
 
-    expect(await use("read_file", { path: "project/x" })).toBe("b ");
+    expect(await use("read_file", { path: "src/x" })).toBe("b ");
     expect(await shell("cat .env /workspace/.env ~/.ssh/key shared/sales.csv; ls -A")).toBe(
-      "Exit code 0.\na a c rows .env\n.git\nproject\nshared\n",
+      "Exit code 0.\na a c rows .env\n.git\nshared\nsrc\n",
     );
     await shell("git init -q; git clean -ffdx");
     expect(await shell("ls -A; cat ~/.ssh/key ~/shared/sales.csv")).toBe("Exit code 0.\n.git\nc rows ");
+  });
+
+  test.each([
+    ["in the home, with settings of its own", "cd; rmdir project", ".cargo"],
+    ["in a folder named project", "cd ~/project", "project/.cargo"],
+  ])("of version 0.1 keep a repository %s", async (_, enter, settings) => {
+    const { shell, options } = await withSandbox();
+    await shell(`
+      ${enter}; git init -q; mkdir .cargo; echo a >.cargo/config.toml; git add .cargo; git commit -qm one
+      cd; mkdir .cache downloads; touch .cache/x; echo b >downloads/x; echo c >notes`);
+    const files = join(options.dir, readdirSync(options.dir)[0], "files");
+    renameSync(join(files, "workspace"), join(files, "home"));
+
+    const paths = `{.,/workspace}/{${settings}/config.toml,downloads/x,notes}`;
+    expect(await shell(`git status -suno; cat ${paths} | xargs; git clean -qfdx; ls ~/.cache`)).toBe(
+      "Exit code 0.\na b c a b c\nx\n",
+    );
   });
 
   test("keep a credential that is read and written back, and no other file gets it", async () => {

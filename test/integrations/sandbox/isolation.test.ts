@@ -5,6 +5,7 @@ import {
   mkdirSync,
   readdirSync,
   readFileSync,
+  rmSync,
   statSync,
   symlinkSync,
   writeFileSync,
@@ -19,7 +20,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { bubblewrap } from "../../../sandbox/isolation/bubblewrap.ts";
 import { compiled } from "../../support/compiled.ts";
 import { bySteps, family, spawn as spawnAgent } from "../../support/family.ts";
-import { call, tempDir, until } from "../../support/harness.ts";
+import { call, record, tempDir, until } from "../../support/harness.ts";
 import { auditOf, needs, processesWith, uniqueSeconds, withSandbox } from "../../support/sandbox.ts";
 
 const { there, title } = needs("a sandbox", "bwrap");
@@ -129,6 +130,17 @@ describe.skipIf(!there)(title, () => {
       [],
       ["keep"],
     ]);
+  });
+
+  test("is not brought back by a call that ends after another worker has removed it", async () => {
+    const { agent, use, options } = await withSandbox();
+    const [news, seconds] = [record(agent), uniqueSeconds()];
+    await use("monitor_shell", { command: `echo ready; exec sleep ${seconds}` });
+    await news.next("tool", { status: "notice" });
+    rmSync(join(options.dir, readdirSync(options.dir)[0]), { recursive: true });
+    await agent.interrupt();
+    await news.next("tool", { status: "error" });
+    expect(readdirSync(options.dir)).toEqual([]);
   });
 
   test("is removed although another worker's program writes to it for a moment more", async () => {
