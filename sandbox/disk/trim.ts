@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { PROFILE, RESTORE } from "../desktop/checkpoint.ts";
 import { succeeds } from "../isolation/launch.ts";
 import type { Sandbox } from "../sandbox.ts";
 
@@ -32,17 +33,21 @@ export async function trimLogs(folder: string, quota: number): Promise<void> {
   }
 }
 
-/** What sites have stored in bulk. Cookies and local storage, which hold most logins, stay. */
+/**
+ * The copy that an interrupted login has left, and then what sites have stored in bulk. Cookies and local storage,
+ * which hold most logins, stay.
+ */
 const TRIM_PROFILE = `
-read -r size _ < <(du -sB1 /profile)
+exec 9>>${PROFILE}/lock && flock -n 9 || exit${RESTORE}
+read -r size _ < <(du -sB1 ${PROFILE})
 ((size > $1)) || exit 0
-cd /profile/chromium/Default && flock -n /profile/lock rm -rf IndexedDB 'File System' 'Service Worker' WebStorage blob_storage
+cd ${PROFILE}/chromium/Default && rm -rf IndexedDB 'File System' 'Service Worker' WebStorage blob_storage
 `;
 
 /** For an agent that is over its quota. It never rejects. */
 export async function trim(sandbox: Sandbox, quota: number): Promise<void> {
   const source = join(sandbox.path, "files", "profile");
-  const mounts = [{ source, target: "/profile", writable: true }];
+  const mounts = [{ source, target: PROFILE, writable: true }];
   const argv = [`${Math.floor(quota * PROFILE_SHARE)}`];
   await Promise.allSettled([
     trimLogs(join(sandbox.path, "files", "logs"), quota),

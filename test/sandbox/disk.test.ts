@@ -118,6 +118,20 @@ time.sleep(600)"`,
     expect(readdirSync(stored)).toEqual(["Cookies"]);
   });
 
+  test.for(["checkpoint", "copying"])("frees the %s that an interrupted login has left", async (copy) => {
+    const { shell, options, workspace } = await withSandbox({ limits });
+    await shell("true");
+    const profile = join(options.dir, readdirSync(options.dir)[0], "files/profile");
+    for (const folder of ["chromium", copy]) {
+      mkdirSync(join(profile, folder, "Default"), { recursive: true });
+      writeFileSync(join(profile, folder, "Default/Cookies"), Buffer.alloc(2.5 * MIB));
+    }
+    spawnSync("chmod", ["-R", "a+rwX", profile]);
+    await expect(workspace.write("g", Buffer.alloc(4 * MIB))).rejects.toThrow(/you use 5(\.1)? MiB/);
+    expect(await shell("echo more >g")).toBe("Exit code 0.");
+    expect(readdirSync(profile).sort()).toEqual(["chromium", "lock"]);
+  });
+
   test("stops a monitor that passes it later, and spares one that sleeps", async () => {
     const { use, shell, agent } = await withSandbox({ limits });
     const seconds = uniqueSeconds();
