@@ -13,13 +13,19 @@ const URL_PASSWORD = /\/\/[^\s:/@]*:(\S+)@/g;
 /** `name=value` and `name: value`, as in a query, a connection string or a file of settings. */
 const FIELD = /(?<![\w.-])([\w.-]+)[ \t]*(?:=|:[ \t])[ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s;&]+))/g;
 
+/** Stock values of passwords and of fields such as `auth`. They are no secret, and code is full of them. */
+const STOCK_VALUE =
+  /^(password|passwd|secret|changeme|example|default|testing|develop(ment)?|docker|postgres(ql)?|mariadb|mongodb|rabbitmq|elastic|minioadmin|bearer|oauth2?|x-oauth-basic|api_?key|required|(en|dis)abled)$/i;
+
+/** Short words in lower case, as in a host, a bucket or a path. */
+const NAME = /^\/?[a-z]+([-_/]([a-z]{1,15}|[a-z\d]{1,10}))+$/;
+
+/** It names only the algorithm, so other tokens start with it too. */
+const JWT_HEADER = /\beyJ[\w-]+(?=\.eyJ)/g;
+
 /** Long, with letters and digits, and no name of anything: so a key or a token. */
 const looksRandom = (word: string): boolean =>
-  word.length >= 16 &&
-  /^[\w+/=-]+$/.test(word) &&
-  /[a-z]/i.test(word) &&
-  /\d/.test(word) &&
-  !/^[a-z]+(-[a-z\d]+)+$/.test(word);
+  word.length >= 16 && /^[\w+/=-]+$/.test(word) && /[a-z]/i.test(word) && /\d/.test(word) && !NAME.test(word);
 
 function fieldsOfJson(text: string): [string, string][] | undefined {
   const fields: [string, string][] = [];
@@ -44,7 +50,10 @@ function partsOfText(text: string): string[] {
       ? lines.filter((line) => /^[\w+/][\w+/=-]{7,}$/.test(line) && /[A-Z\d]/.test(line.slice(1)))
       : []),
     ...encoded.flatMap((part) => [part, decodePercents(part)]),
-    ...text.split(text.includes("://") ? /[^\w+=-]/ : /[^\w+/=-]/).filter(looksRandom),
+    ...text
+      .replace(JWT_HEADER, "")
+      .split(text.includes("://") ? /[^\w+=-]/ : /[^\w+/=-]/)
+      .filter(looksRandom),
   ];
 }
 
@@ -64,5 +73,7 @@ export function secretPartsOf(value: string, depth = 0): string[] {
     secretPartsOf(text.trim(), depth + 1),
   );
   const parts = [...wholes, ...inner, ...(fields ? [] : partsOfText(value))].map((part) => part.trim());
-  return [...new Set(parts)].filter((part) => part.length >= SHORTEST_PART && part !== value);
+  return [...new Set(parts)].filter(
+    (part) => part.length >= SHORTEST_PART && part !== value && !STOCK_VALUE.test(part),
+  );
 }

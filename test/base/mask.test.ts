@@ -93,6 +93,25 @@ test.each([
   ],
   ["a URL with a raw password", "redis://:p@ss/word@cache:6379", ["p@ss/word"], ["cache:6379"]],
   ["a URL whose password is its user", "postgres://postgres:postgres@db", [], ["postgres"]],
+  ["a URL with a stock password", "postgres://app:password@db", [], ["check(user.password)"]],
+  [
+    "a URL whose user is the token",
+    "https://ghp_madeup0123456789:x-oauth-basic@host",
+    ["ghp_madeup0123456789"],
+    ["x-oauth-basic"],
+  ],
+  [
+    "JSON with names",
+    '{"auth":"oauth2","bucket":"shop_backups_2026_eu","file":"/srv/project/keys/v2","bot":"bot-12-madeup0123456789"}',
+    ["bot-12-madeup0123456789"],
+    ["oauth2", "shop_backups_2026_eu", "/srv/project/keys/v2"],
+  ],
+  [
+    "a JSON Web Token",
+    "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJtYWRlLXVwIn0.madeUpSignature012345",
+    ["eyJzdWIiOiJtYWRlLXVwIn0", "madeUpSignature012345"],
+    ["eyJhbGciOiJIUzI1NiJ9.e30.other"],
+  ],
   [
     "a URL with a token",
     "https://tok3nAsTheUserName@example.com/a?api_key=hunter22&page=second",
