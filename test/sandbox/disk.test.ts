@@ -19,6 +19,9 @@ const piece = (name) => `head -c 1M /dev/zero >${name}`;
 /** Each writer here ends by itself, so a broken quota cannot fill the machine's disk. */
 const FILL = `for i in 1 2 3 4 5; do ${piece("f$i")}; done`;
 
+/** In memory, since what other tests remove from a shared disk can hide a short command's writes for a while. */
+const withQuota = () => withSandbox({ limits, dir: tempDir("/dev/shm") });
+
 describe.skipIf(!there)(title, () => {
   test.for([
     ["several files", `${FILL}; sleep 600`],
@@ -43,17 +46,17 @@ for i in range(5):
 time.sleep(600)"`,
     ],
   ])("stops a command that passes it with %s", async ([, command]) => {
-    const { shell } = await withSandbox({ limits });
+    const { shell } = await withQuota();
     expect(await shell(command)).toMatch(STOPPED);
   });
 
   test("stops a command that makes too many files", async () => {
-    const { shell } = await withSandbox({ limits });
+    const { shell } = await withQuota();
     expect(await shell("touch {1..400}; sleep 600")).toMatch(/stopped, because your disk quota is 300 files/);
   });
 
   test("counts neither holes nor a file's further names, and refuses one large allocation at once", async () => {
-    const { shell, workspace } = await withSandbox({ limits });
+    const { shell, workspace } = await withQuota();
     await shell(`truncate -s 4M a b c; ${piece("f")}; for i in 1 2 3 4 5; do ln f f$i; done`);
     await expect(workspace.write("g", Buffer.alloc(3.5 * MIB))).rejects.toThrow(/you use 1(\.1)? MiB/);
     expect(await shell("fallocate -l 20M g")).toMatch(/^Exit code 153\. A write was stopped .* disk quota/);
@@ -62,7 +65,7 @@ time.sleep(600)"`,
   });
 
   test("lets an agent that is over it list and remove, and add nothing", async () => {
-    const { shell, use, workspace } = await withSandbox({ limits });
+    const { shell, use, workspace } = await withQuota();
     await shell(`${FILL} 2>/dev/null`);
     expect(await shell("echo more >>f1")).toMatch(/^Exit code 153\. You have no room/);
     expect(await use("write_file", { path: "g", content: "more" })).toMatch(/no room .* Remove files first/);
@@ -76,8 +79,8 @@ time.sleep(600)"`,
   });
 
   test("counts what an earlier worker left, and the audit log", async () => {
-    const { shell, options } = await withSandbox({ limits });
-    const other = await withSandbox({ limits });
+    const { shell, options } = await withQuota();
+    const other = await withQuota();
     await other.shell("true");
     const [name] = readdirSync(other.options.dir);
     mkdirSync(join(options.dir, name));
@@ -86,7 +89,7 @@ time.sleep(600)"`,
   });
 
   test("counts the shared folder for each agent of a tree, and writes that come at once", async () => {
-    const { options, agent, workspace } = await withSandbox({ limits });
+    const { options, agent, workspace } = await withQuota();
     const child = openWorkspace(options, { address: { kind: "child", name: "c" }, root: agent.address });
     await child.write("note", "");
     const writes = [1, 2, 3].map((name) => workspace.write(`shared/${name}`, Buffer.alloc(1.5 * MIB)));
@@ -96,7 +99,7 @@ time.sleep(600)"`,
   });
 
   test("keeps logs to a share of it", async () => {
-    const { shell } = await withSandbox({ limits });
+    const { shell } = await withQuota();
     for (let round = 0; round < 3; round++)
       expect(await shell("yes | head -c 3M")).toMatch(
         /no disk space for the output, and only its start is in/,
@@ -105,7 +108,7 @@ time.sleep(600)"`,
   });
 
   test("counts the browser's profile, and frees what sites have stored there", async () => {
-    const { shell, options, workspace } = await withSandbox({ limits });
+    const { shell, options, workspace } = await withQuota();
     await shell("true");
     const profile = join(options.dir, readdirSync(options.dir)[0], "files/profile");
     const stored = join(profile, "chromium/Default");
@@ -119,7 +122,7 @@ time.sleep(600)"`,
   });
 
   test.for(["checkpoint", "copying"])("frees the %s that an interrupted login has left", async (copy) => {
-    const { shell, options, workspace } = await withSandbox({ limits });
+    const { shell, options, workspace } = await withQuota();
     await shell("true");
     const profile = join(options.dir, readdirSync(options.dir)[0], "files/profile");
     for (const folder of ["chromium", copy]) {
@@ -133,7 +136,7 @@ time.sleep(600)"`,
   });
 
   test("stops a monitor that passes it later, and spares one that sleeps", async () => {
-    const { use, shell, agent } = await withSandbox({ limits });
+    const { use, shell, agent } = await withQuota();
     const seconds = uniqueSeconds();
     await use("monitor_shell", { command: `sleep ${seconds}` });
     await use("monitor_shell", { command: `sleep 2; ${FILL}; sleep 600` });

@@ -10,8 +10,8 @@ import { deferred } from "./deferred.ts";
 
 export { deferred };
 
-export function tempDir() {
-  const dir = mkdtempSync(join(tmpdir(), "safepoint-"));
+export function tempDir(parent = tmpdir()) {
+  const dir = mkdtempSync(join(parent, "safepoint-"));
   onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
   return dir;
 }

@@ -268,7 +268,7 @@ describe.skipIf(!there)(title, () => {
     await open("/large");
     await allEndedIn(options.dir);
     // The browser's end has freed its temporary files, which may leave a little room.
-    await shell("head -c 8M /dev/zero >~/downloads/more");
+    await shell("head -c 8M /dev/zero >~/downloads/more && sleep 600");
     expect(await open("/plain")).toMatch(/because your disk quota is 32 MiB/);
     await shell("rm ~/downloads/*");
     expect(await open("/plain")).toMatch(/Plain/);
