@@ -129,6 +129,7 @@ export function addCommands(program: Command, start: Start): void {
     "safepoint eval --model my-model --episodes 120 --seed 7 --out episodes.jsonl",
     "safepoint eval --model my-model --compare markers",
     "safepoint eval --model small-model --router",
+    "safepoint eval --model small-model --router --data swda --seed 7",
   ])
     .option("--model <name>", "the model's name (env: OPENAI_MODEL, ANTHROPIC_MODEL or GEMINI_MODEL)")
     .option("--episodes <count>", "how many in each setting (default: 60); with --router, messages", count)
@@ -137,8 +138,11 @@ export function addCommands(program: Command, start: Start): void {
     .option("--compare <what>", `play each episode both ways: ${COMPARISONS.join(", ")}`, oneOf(COMPARISONS))
     .option("--scenarios <file>", "play the scenarios that this module exports")
     .option("--concurrency <count>", "how many run at once (default: 4)", count)
+    .addOption(new Option("--router", "score the model as a router").conflicts(["compare", "scenarios"]))
     .addOption(
-      new Option("--router", "score the model as a router").conflicts(["seed", "compare", "scenarios"]),
+      new Option("--data <folder>", "score the router on a sample of InterruptBench or SwDA")
+        .implies({ router: true })
+        .conflicts(["compare", "scenarios"]),
     )
     .addHelpText(
       "after",

@@ -15,6 +15,7 @@ interface EvalFlags {
   scenarios?: string;
   concurrency?: number;
   router?: boolean;
+  data?: string;
 }
 
 export async function evaluate(flags: EvalFlags, printer: Printer): Promise<ExitCode> {
@@ -22,7 +23,8 @@ export async function evaluate(flags: EvalFlags, printer: Printer): Promise<Exit
   const choice = chosenModel(flags.model?.trim() || undefined);
   if (flags.router) {
     const { evalRouter } = await import("../eval/router.ts");
-    return evalRouter({ model: await connect(choice), out, limit: flags.episodes, concurrency }, printer);
+    const sample = { data: flags.data, seed: flags.seed, limit: flags.episodes };
+    return evalRouter({ model: await connect(choice), out, concurrency, ...sample }, printer);
   }
   const settings = await settingsFor(flags.compare, choice);
   const scenarios =

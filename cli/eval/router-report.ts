@@ -4,12 +4,13 @@ import type { Line } from "../view/line.ts";
 
 const BLANK: Line = { text: "" };
 
-export function describeRouterScore(score: RouterScore): (Line | undefined)[] {
+/** `cases` says what was scored, after their number. */
+export function describeRouterScore(score: RouterScore, cases: string): (Line | undefined)[] {
   const { accuracy, exact, languages, confusion, failures, missedStops, latencyMs, results } = score;
   const failed = results.find(({ failure }) => failure);
   const latency = latencyMs ? `p50 ${latencyMs.p50} ms, p95 ${latencyMs.p95} ms` : "unknown";
   return [
-    { text: `${accuracy.total} model-labelled cases, with 95% intervals`, color: "bold" },
+    { text: `${accuracy.total} ${cases}, with 95% intervals`, color: "bold" },
     { label: "accuracy", text: describeShare(accuracy) },
     ...Object.entries(languages).map(([name, share]) => ({ label: `  ${name}`, text: describeShare(share) })),
     { label: "exact", text: describeShare(exact), note: "the label only" },
@@ -26,12 +27,14 @@ export function describeRouterScore(score: RouterScore): (Line | undefined)[] {
       text: row(VERDICTS.map((verdict) => counts[verdict])),
     })),
     BLANK,
-    {
-      label: "missed",
-      text: describeShare(missedStops),
-      note: "stops after which the work would go on",
-      color: missedStops.count > 0 ? "red" : "green",
-    },
+    missedStops.total === 0
+      ? undefined
+      : {
+          label: "missed",
+          text: describeShare(missedStops),
+          note: "stops after which the work would go on",
+          color: missedStops.count > 0 ? "red" : "green",
+        },
     ...missedStops.cases.map(({ id, message, label, verdict }) => ({
       text: `  ${id}: ${message}`,
       note: `${label}, but got ${verdict === "failed" ? "no verdict" : verdict}`,

@@ -35,3 +35,10 @@ export function casesOf(language: string, scenes: Record<string, Scene>): Router
 
 const callsOf = (inputs: Scene["running"], running: boolean): Work["calls"] =>
   Object.entries(inputs ?? {}).map(([name, input]) => ({ name, arguments: JSON.stringify(input), running }));
+
+/** The first of each group, then the second of each, and so on. */
+export const alternate = (groups: readonly (readonly RouterCase[])[]): RouterCase[] =>
+  groups
+    .flatMap((cases) => cases.map((each, place) => ({ each, place })))
+    .sort((one, other) => one.place - other.place)
+    .map(({ each }) => each);

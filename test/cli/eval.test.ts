@@ -145,6 +145,7 @@ test("refuses bad input before it calls the model, and overwrites nothing", asyn
     ["--router --out kept", 2, "kept already exists"],
     ["--compare native", 1, "openai"],
     ["--episodes 0", 2, "1 or more"],
+    ["--data nowhere --seed 2 --out fresh", 1, "Cannot read nowhere"],
     ["--router --compare markers", 2, "cannot be used with"],
     ["--scenarios none.js", 1, "exports no scenarios"],
     ["--scenarios broken.js --out fresh", 1, "could not be built: Oops."],
