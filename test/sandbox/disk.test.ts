@@ -71,7 +71,8 @@ time.sleep(600)"`,
     expect(await use("write_file", { path: "g", content: "more" })).toMatch(/no room .* Remove files first/);
     await expect(workspace.write("g", "more")).rejects.toMatchObject({ code: "sandbox_failed" });
     expect(await shell(`: ${"long ".repeat(1000)}`)).toMatch(/A call this long does not run/);
-    expect(await shell("mkdir folder")).toMatch(STOPPED);
+    // A long link takes a block, though nothing is written to it.
+    expect(await shell("ln -s $(printf %0200d 0) far")).toMatch(STOPPED);
     expect(await shell("mkdir other")).toMatch(/The command did not run/);
     expect(await shell("ls -d f1 other 2>/dev/null | sort")).toMatch(/\nf1\n$/);
     expect(await shell("rm -r f*")).toBe("Exit code 0.");
