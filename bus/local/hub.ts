@@ -1,4 +1,3 @@
-import PQueue from "p-queue";
 import { type AgentKey, kindOf } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
 import { fairLimit } from "../../base/fair-queue.ts";
@@ -18,7 +17,6 @@ const familyOf = (agent: AgentKey): string => agent.slice(agent.indexOf(".") + 1
 
 /** A bus within one process. It assigns agents to workers, and passes updates to listeners. Runtimes may share it. */
 export class Hub {
-  readonly #sharedUpdates = new PQueue({ concurrency: 1 });
   readonly #store: Store;
   /** A kind stays here when its workers have gone, and its events wait for the next. */
   readonly #workers = new Map<string, Set<Worker>>();
@@ -86,12 +84,7 @@ export class Hub {
         return () => void this.#observers.delete(observer);
       },
       shared: store.shared,
-      updateShared: (group, key, change) =>
-        this.#sharedUpdates.add(async () => {
-          const value = change(await store.shared.get(group, key));
-          await store.shared.set(group, key, value);
-          return value;
-        }),
+      updateShared: store.updateShared,
       notes: this.#notes,
       groups: {
         join: (group, onCall) => void this.#members.add({ group, onCall, served }),

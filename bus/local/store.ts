@@ -3,17 +3,17 @@ import { z } from "zod";
 import type { AgentKey, Lane } from "../../base/address.ts";
 import { blobName } from "../../base/attachment.ts";
 import { FORMAT, readRecord } from "../../base/format.ts";
-import type { Json } from "../../base/json.ts";
 import type { JournalEntry } from "../../machines/journal/commit.ts";
 import type { Output } from "../../machines/output.ts";
-import type { BusMessage, Host, JournalTail, SharedValues, StoredMessage } from "../bus.ts";
+import type { BusConnection, BusMessage, Host, JournalTail, SharedValues, StoredMessage } from "../bus.ts";
 import type { Catalog, MarkChanges } from "../catalog.ts";
 import { decodeCommand } from "../command.ts";
-import { packMessage, parseEntry, sharedSchema, unpackMessage } from "../format.ts";
+import { packMessage, parseEntry, unpackMessage } from "../format.ts";
 import type { HealthReason } from "../health.ts";
 import { completeKind, localCatalog, markOperations } from "./catalog.ts";
 import type { Database, Operation } from "./database.ts";
 import { type Bounds, PAGE, readKeys, readPages } from "./paging.ts";
+import { sharedValues } from "./shared.ts";
 import { Writer } from "./writer.ts";
 
 /** Each table holds numbered records for each agent. `interrupts` repeats that lane of `inbox`. */
@@ -35,9 +35,6 @@ const upTo = (table: Table, agent: AgentKey, seq: number) => ({
 });
 const put = (key: string, record: object): Operation => ({ key, value: JSON.stringify(record) });
 
-const sharedKey = (group: string): string => `shared ${encodeURIComponent(group)} `;
-const readShared = (value: string): Json => readRecord(sharedSchema, JSON.parse(value)).value;
-
 const metaSchema = z.object({ v: z.literal(FORMAT), seq: z.int() });
 const blobSchema = z.object({ v: z.literal(FORMAT), bytes: z.string() });
 
@@ -53,6 +50,8 @@ function isCommand({ lane, body }: BusMessage): boolean {
  */
 export class Store {
   readonly catalog: Catalog;
+  readonly shared: SharedValues;
+  readonly updateShared: BusConnection["updateShared"];
   readonly #db: Database;
   readonly #writer: Writer;
   readonly #retainOutputs: number;
@@ -73,6 +72,9 @@ export class Store {
     this.#db = db;
     this.#writer = new Writer(db, host);
     this.#retainOutputs = retainOutputs;
+    const { update, ...shared } = sharedValues(db, this.#writer);
+    this.shared = shared;
+    this.updateShared = update;
     this.catalog = localCatalog(db, {
       write: (operations) => this.#write("catalog", operations, { sync: false, waits: false }),
       busyAgents: (kind) => this.busyAgents(kind),
@@ -278,33 +280,6 @@ export class Store {
     const gt = `blobs ${agent} `;
     return (await readKeys(this.#db, { gt, lt: `blobs ${agent}!` })).map((key) => key.slice(gt.length));
   }
-
-  readonly shared: SharedValues = {
-    get: async (group, key) => {
-      const value = await this.#db.get(sharedKey(group) + key);
-      return value === undefined ? undefined : readShared(value);
-    },
-    set: (group, name, value) => {
-      const key = sharedKey(group) + name;
-      const removes = value === undefined;
-      const change = [removes ? { key } : put(key, { v: FORMAT, value })];
-      const operations = () => change;
-      return this.#writer.write({
-        owner: key,
-        operations,
-        sync: true,
-        waits: true,
-        useReserve: () => removes,
-      });
-    },
-    values: async (group) => {
-      const start = sharedKey(group).slice(0, -1);
-      const values: Json[] = [];
-      for await (const records of readPages(this.#db, { gt: start, lt: `${start}!` }))
-        for (const [, value] of records) values.push(readShared(value));
-      return values;
-    },
-  };
 
   /** Resolves once every write so far has been tried, and those of `agent` have ended. */
   settled(agent?: AgentKey): Promise<void> {
