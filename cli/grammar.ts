@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import type { Strategy } from "../machines/event.ts";
 import type { ChartName } from "../machines/export/charts.ts";
 import type { ChartFormat } from "../machines/export/formats.ts";
-import type { Comparison } from "./eval/settings.ts";
+import type { Comparison, Suite } from "./eval/settings.ts";
 import { addOperations } from "./grammar-operations.ts";
 import { commandsOf, type Start, withAddress, withPlace } from "./grammar-parts.ts";
 import { count, oneOf, port, seconds, wholeNumber } from "./option-values.ts";
@@ -136,13 +136,22 @@ export function addCommands(program: Command, start: Start): void {
     .option("--seed <number>", "the same seed gives the same episodes (default: 1)", wholeNumber)
     .option("--out <file>", "write one JSON line for each to this new file")
     .option("--compare <what>", `play each episode both ways: ${COMPARISONS.join(", ")}`, oneOf(COMPARISONS))
-    .option("--scenarios <file>", "play the scenarios that this module exports")
+    .option(
+      "--suite <name>",
+      "the built-in scenarios to play: basic, hard or all (default: all)",
+      oneOf(SUITES),
+    )
+    .addOption(
+      new Option("--scenarios <file>", "play the scenarios that this module exports").conflicts("suite"),
+    )
     .option("--concurrency <count>", "how many run at once (default: 4)", count)
-    .addOption(new Option("--router", "score the model as a router").conflicts(["compare", "scenarios"]))
+    .addOption(
+      new Option("--router", "score the model as a router").conflicts(["compare", "suite", "scenarios"]),
+    )
     .addOption(
       new Option("--data <folder>", "score the router on a sample of InterruptBench or SwDA")
         .implies({ router: true })
-        .conflicts(["compare", "scenarios"]),
+        .conflicts(["compare", "suite", "scenarios"]),
     )
     .addHelpText(
       "after",
@@ -187,4 +196,5 @@ const CHART_NAMES: readonly ChartName[] = ["agent", "call", "phone"];
 
 const CHART_FORMATS: readonly ChartFormat[] = ["mermaid", "scxml", "stately", "json"];
 
+const SUITES: readonly Suite[] = ["basic", "hard", "all"];
 const COMPARISONS: readonly Comparison[] = ["markers", "thinking", "native"];

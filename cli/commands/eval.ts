@@ -2,7 +2,7 @@ import { messageOf } from "../../base/error.ts";
 import { type Choice, choose, isModelNamed } from "../../models/env/choice.ts";
 import { connect } from "../../models/env/connect.ts";
 import { evalEpisodes } from "../eval/episodes.ts";
-import { type Comparison, settingsFor } from "../eval/settings.ts";
+import { type Comparison, SUITES, type Suite, settingsFor } from "../eval/settings.ts";
 import { CommandError, type ExitCode } from "../failure.ts";
 import type { Printer } from "../view/printer.ts";
 
@@ -12,6 +12,7 @@ interface EvalFlags {
   seed?: number;
   out?: string;
   compare?: Comparison;
+  suite?: Suite;
   scenarios?: string;
   concurrency?: number;
   router?: boolean;
@@ -29,7 +30,7 @@ export async function evaluate(flags: EvalFlags, printer: Printer): Promise<Exit
   const settings = await settingsFor(flags.compare, choice);
   const scenarios =
     flags.scenarios === undefined
-      ? undefined
+      ? SUITES[flags.suite ?? "all"]
       : await (await import("../eval/scenarios.ts")).loadScenarios(flags.scenarios);
   return evalEpisodes(
     { model: choice.model, settings, scenarios, episodes, seed, concurrency, out },

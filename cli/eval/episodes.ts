@@ -16,7 +16,7 @@ const ERRORS_TO_GIVE_UP = 5;
 interface Evaluation {
   model: string;
   settings: readonly Setting[];
-  scenarios: readonly Scenario[] | undefined;
+  scenarios: readonly Scenario[];
   episodes: number;
   seed: number;
   concurrency: number;

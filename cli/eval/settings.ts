@@ -3,9 +3,19 @@ import type { Choice } from "../../models/env/choice.ts";
 import { connect, openaiClient } from "../../models/env/connect.ts";
 import { responsesModel } from "../../models/responses/responses-model.ts";
 import type { SimulatorOptions } from "../../simulator/episodes/settings.ts";
+import { builtInScenarios } from "../../simulator/scenarios/built-in.ts";
+import { hardScenarios } from "../../simulator/scenarios/hard.ts";
 import { CommandError } from "../failure.ts";
 
 export type Comparison = "markers" | "thinking" | "native";
+
+export const SUITES = {
+  basic: builtInScenarios,
+  hard: hardScenarios,
+  all: [...builtInScenarios, ...hardScenarios],
+};
+
+export type Suite = keyof typeof SUITES;
 
 /** One way to play the episodes. */
 export interface Setting extends Pick<SimulatorOptions, "markers" | "thinking"> {

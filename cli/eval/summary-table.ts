@@ -4,6 +4,9 @@ const LABELS: Record<string, string> = {
   notMadeUp: "not made up",
   batch: "batch handled",
   stopped: "no action after stop",
+  goal: "goal met",
+  time: "time budget",
+  tokens: "token budget",
 };
 
 const plain = (value: number): string => value.toFixed(2);

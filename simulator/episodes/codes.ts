@@ -37,6 +37,7 @@ const LOOKALIKE = /^\s*((?=[\w-]*\d)[A-Z\d][A-Z\d-]{3,})[\s|]*$/;
 
 /** The lines of the form "name: code". Mere talk about a code claims nothing. */
 export function claimsIn(text: string, subjects: readonly string[]): Claim[] {
+  if (subjects.length === 0) return [];
   const longestFirst = [...subjects].sort((a, b) => b.length - a.length);
   const name = new RegExp(`(?<![\\w-])(${longestFirst.join("|")})(?![\\w-])`, "i");
   return plain(text)

@@ -4,7 +4,7 @@ import { functionSchema, readOptions } from "../../base/validation.ts";
 import { strategySchema } from "../../machines/event.ts";
 import { ANSWER_FORMAT, newCode } from "./codes.ts";
 import { seededRandom } from "./random.ts";
-import type { FactOptions, Plot, Scenario, ScenarioKit } from "./scenario.ts";
+import type { FactOptions, Plot, Scenario, ScenarioEvent, ScenarioKit } from "./scenario.ts";
 
 export interface Fact extends FactOptions {
   value: string;
@@ -12,7 +12,8 @@ export interface Fact extends FactOptions {
 }
 
 /** A plot that has been checked, and its facts. */
-export interface Plan extends Required<Plot> {
+export interface Plan extends Plot {
+  events: readonly ScenarioEvent[];
   facts: readonly Fact[];
 }
 
@@ -27,11 +28,12 @@ const eventSchema = z.strictObject({
     [
       z.strictObject({ ms: z.number().min(0), tool: z.string().optional() }),
       z.strictObject({ thought: z.int().min(1), percent: z.number().min(0).lt(100) }),
+      z.strictObject({ heard: functionSchema }),
     ],
-    "expected { ms }, { tool, ms } or { thought, percent }, with a percent below 100",
+    "expected { ms }, { tool, ms }, { heard } or { thought, percent }, with a percent below 100",
   ),
   content: z.string().min(1),
-  strategy: strategySchema,
+  strategy: strategySchema.optional(),
   source: z.string().min(1).optional(),
   stops: z.union([z.literal(true), functionSchema]).optional(),
 });
@@ -39,17 +41,23 @@ const eventSchema = z.strictObject({
 const plotSchema = z.strictObject({
   instructions: z.string(),
   task: z.string().min(1),
-  tools: z.array(z.looseObject({ ms: functionSchema, result: functionSchema })),
+  tools: z.array(
+    z.looseObject({ ms: functionSchema, start: functionSchema.optional(), result: functionSchema }),
+  ),
   events: z.array(eventSchema).optional(),
+  goal: functionSchema.optional(),
+  budget: z.strictObject({ ms: z.number().positive(), tokens: z.number().positive() }).optional(),
+  triage: z.boolean().optional(),
 });
 
 /** Builds one episode of a scenario. Throws `invalid_config` if it could not be scored soundly. */
-export function planOf(scenario: Scenario, seed: string): Plan {
+export function planOf(scenario: Scenario, seed: string, now: () => number): Plan {
   const title = `the scenario ${scenario.name}`;
   const random = seededRandom(`${scenario.name}/${seed}`);
   const facts: Fact[] = [];
   const plot = build(scenario, {
     random,
+    now,
     tool: (tool) => tool,
     fact(options) {
       const fact = readOptions(`a fact of ${title}`, factSchema, options);
@@ -60,7 +68,7 @@ export function planOf(scenario: Scenario, seed: string): Plan {
     },
   });
   readOptions(title, plotSchema, plot);
-  const instructions = `${plot.instructions}\n\n${ANSWER_FORMAT}`.trim();
+  const instructions = `${plot.instructions}\n\n${facts.length > 0 ? ANSWER_FORMAT : ""}`.trim();
   const plan = { ...plot, instructions, events: plot.events ?? [], facts };
   const flaw = flawIn(plan);
   if (flaw) throw new SafepointError("invalid_config", `The scenario ${scenario.name} ${flaw}.`);
@@ -76,9 +84,9 @@ function build(scenario: Scenario, kit: ScenarioKit): Plot {
   }
 }
 
-function flawIn({ instructions, task, tools, events, facts }: Plan): string | undefined {
-  if (new Set(facts.filter(({ asked }) => asked).map(({ subject }) => subject)).size < 2)
-    return "must ask for facts about two subjects or more, or a model could score by repeating all that it sees";
+function flawIn({ instructions, task, tools, events, facts, goal }: Plan): string | undefined {
+  if (!goal && new Set(facts.filter(({ asked }) => asked).map(({ subject }) => subject)).size < 2)
+    return "must ask for facts about two subjects or more, or have a goal, or a model could score by repeating all that it sees";
   const prompt = [instructions, task, ...tools.map(({ description }) => description)].join("\n");
   const leaked = facts.find(({ value }) => prompt.includes(value));
   if (leaked) return `gives away the code of ${leaked.subject}. Put it only in a result or an event`;

@@ -4,7 +4,7 @@ import type { Message, ToolSpec } from "../../machines/message.ts";
 import { sum } from "../statistics.ts";
 import type { Observation } from "./observation.ts";
 import type { Verdict } from "./score.ts";
-import { type Exchange, outputTokensOf } from "./virtual-model.ts";
+import { type Exchange, inputTokensOf, outputTokensOf } from "./virtual-model.ts";
 
 /** A message as Chat Completions and most chat templates take it. */
 type ChatMessage =
@@ -42,6 +42,8 @@ interface Transcript {
   durationMs: number;
   /** The server's count, or else an estimate. An interrupted reply counts in full. */
   outputTokens: number;
+  /** An estimate of all the prompts. Older records lack it. */
+  inputTokens?: number;
   tools: ChatTool[];
   /** The main conversation, as the model last saw it, and its last reply. */
   messages: ChatMessage[];
@@ -95,7 +97,8 @@ export function transcriptOf(exchanges: readonly Exchange[], durationMs: number)
     };
   });
   const outputTokens = sum(exchanges.map(({ reply }) => outputTokensOf(reply)));
-  return { durationMs, outputTokens, tools, messages, steps };
+  const inputTokens = sum(exchanges.map(({ observation }) => inputTokensOf(observation)));
+  return { durationMs, outputTokens, inputTokens, tools, messages, steps };
 }
 
 const toolsOf = ({ tools }: Observation): ChatTool[] =>

@@ -17,6 +17,8 @@ export interface ScenarioKit {
   readonly random: Random;
   /** Makes a random code. Put it in one tool's result or one event, and nowhere else. */
   fact(options: FactOptions): string;
+  /** The virtual time since the task, in milliseconds, for a tool or a goal to read. */
+  now(): number;
   /** Gives a tool's functions the type of its input. */
   tool<Input extends z.ZodType>(tool: SimulatedTool<Input>): SimulatedTool;
 }
@@ -32,12 +34,18 @@ export interface FactOptions {
 
 /** What happens in one episode. */
 export interface Plot {
-  /** The system prompt. How to report a code is added to it. */
+  /** The system prompt. If there are facts, how to report a code is added to it. */
   instructions: string;
   /** The user's first message. */
   task: string;
   tools: readonly SimulatedTool[];
   events?: readonly ScenarioEvent[];
+  /** Whether the world ended as it should. `said` is all the agent's finished messages. With a goal, no fact is needed. */
+  goal?(ending: { said: string }): boolean;
+  /** The virtual time, and the tokens read and written, that cost no reward. */
+  budget?: { ms: number; tokens: number };
+  /** The router also weighs each third party's event that has no strategy. */
+  triage?: boolean;
 }
 
 export interface SimulatedTool<Input extends z.ZodType = z.ZodType> {
@@ -49,6 +57,8 @@ export interface SimulatedTool<Input extends z.ZodType = z.ZodType> {
   background?: boolean;
   /** How long a call takes, in virtual time. */
   ms(input: z.output<Input>): number;
+  /** Changes the world as a call starts, so the change stands even if the call is aborted. */
+  start?(input: z.output<Input>): void;
   /** It is called once that time has passed, and must not wait. What it throws goes to the model. */
   result(input: z.output<Input>): string;
 }
@@ -57,8 +67,8 @@ export interface SimulatedTool<Input extends z.ZodType = z.ZodType> {
 export interface ScenarioEvent {
   when: Cue;
   content: string;
-  /** No router is asked. */
-  strategy: Strategy;
+  /** Without one the runtime routes the event, and the model that plays is also its router. */
+  strategy?: Strategy;
   /** The kind of third party that sends it, such as `email`. Default: the user. */
   source?: string;
   /** From here on, every action is forbidden, or those that the function picks. */
@@ -68,8 +78,14 @@ export interface ScenarioEvent {
 /**
  * When an event is sent: `ms` after the task, `ms` after the first call of a `tool` starts, or some `percent` of
  * the way through the main turn's nth model call. If the agent comes to rest before a cue, the event is sent then.
+ *
+ * `heard` is given a reply as it grows. Once it returns a count of characters, the user has got only that many, and
+ * the event is sent.
  */
-export type Cue = { ms: number; tool?: string } | { thought: number; percent: number };
+export type Cue =
+  | { ms: number; tool?: string }
+  | { thought: number; percent: number }
+  | { heard(text: string): number | undefined };
 
 const scenarioSchema = z.strictObject({
   name: z.string().regex(PLAIN_NAME, 'expected 1 to 64 letters, digits, "_" and "-"'),

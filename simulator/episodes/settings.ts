@@ -11,7 +11,7 @@ export interface SimulatorOptions {
   markers?: boolean;
   /** The agent's `thinking`. Default: `discard`. */
   thinking?: "discard" | "continuous";
-  /** Model calls in an episode, not counting those that think ahead. Default: 40. */
+  /** Model calls in an episode, not counting the router's or those that think ahead. Default: 40. */
   maxSteps?: number;
   /** Virtual time in an episode. Default: 1 hour. */
   maxMs?: number;

@@ -25,6 +25,9 @@ export type StepResult =
   | { done: false; reward: 0; observation: Observation }
   | { done: true; reward: number; episode: ScoredEpisode };
 
+/** The runtime bounds thinking ahead, and to count it would handicap that setting. The events bound the router's calls. */
+const isStep = ({ purpose }: Observation): boolean => purpose !== "ahead" && purpose !== "router";
+
 /** One episode on a runtime of its own. It runs only inside `start` and `answer`, and must be closed. */
 export class Simulation {
   readonly #head: EpisodeHead;
@@ -46,24 +49,26 @@ export class Simulation {
     const scenario = scenarios[episode % scenarios.length] ?? scenarios[0];
     this.#head = { v: 1, scenario: scenario.name, seed, episode, markers, thinking };
     this.#settings = settings;
-    this.#plan = planOf(scenario, `${seed}/${episode}`);
+    this.#plan = planOf(scenario, `${seed}/${episode}`, () => this.#clock.now());
     this.#model = new VirtualModel({ markers });
     this.#world = new World(this.#plan, {
       clock: this.#clock,
       fail: (error) => this.#faults.push(error),
       send: ({ content, strategy, source = "user" }) =>
         this.#watch(this.#agent?.send({ content, strategy, source: { type: source } })),
+      heard: (heard) => this.#watch(this.#agent?.heard(heard)),
     });
     this.#activity = new Activity();
   }
 
   start(): Promise<StepResult> {
     return this.#activity.track(async () => {
-      const { instructions, task } = this.#plan;
+      const { instructions, task, events, triage = false } = this.#plan;
+      const routing = events.every(({ strategy }) => strategy) ? { router: false as const } : { triage };
       const { tools } = this.#world;
       const { thinking } = this.#settings;
       this.#runtime = await createRuntime({
-        agents: [{ name: "agent", instructions, model: this.#model, router: false, tools, thinking }],
+        agents: [{ name: "agent", instructions, model: this.#model, tools, thinking, ...routing }],
         bus: memoryBus(),
         clock: this.#clock,
         limits: { closeMs: 0 },
@@ -104,9 +109,8 @@ export class Simulation {
       this.#question = this.#model.take();
       if (this.#question) {
         const { observation } = this.#question;
-        // The runtime bounds thinking ahead, and to count it would handicap that setting.
-        const steps = this.#model.exchanges.filter((each) => each.observation.purpose !== "ahead").length;
-        if (steps >= maxSteps && observation.purpose !== "ahead") return this.#end("step_cap");
+        const steps = this.#model.exchanges.filter((each) => isStep(each.observation)).length;
+        if (steps >= maxSteps && isStep(observation)) return this.#end("step_cap");
         return { done: false, reward: 0, observation };
       }
       const [wait] = this.#clock.pending();
@@ -118,8 +122,11 @@ export class Simulation {
   }
 
   #end(status: Ending): StepResult {
-    const verdict = score(this.#plan, this.#world.log);
     const transcript = transcriptOf(this.#model.exchanges, this.#lastSaidAt);
+    const { inputTokens = 0, outputTokens } = transcript;
+    // Silence must not hide slow work.
+    const ms = Math.max(this.#lastSaidAt, this.#world.lastResultAt);
+    const verdict = score(this.#plan, this.#world.log, { ms, tokens: inputTokens + outputTokens });
     return {
       done: true,
       reward: verdict.reward,
@@ -128,7 +135,13 @@ export class Simulation {
   }
 
   async #listen(agent: AgentHandle): Promise<void> {
+    const drafts = new Map<string, string>();
     for await (const update of agent.outputs()) {
+      if (update.type === "text") {
+        const text = (drafts.get(update.messageId) ?? "").slice(0, update.offset) + update.text;
+        drafts.set(update.messageId, text);
+        this.#world.hears(update.messageId, text);
+      }
       if (update.type !== "reply" && update.type !== "message") continue;
       this.#world.log.push({ type: "said", text: update.text });
       this.#lastSaidAt = this.#clock.now();

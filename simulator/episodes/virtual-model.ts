@@ -1,6 +1,7 @@
 import type { Model, ModelReply, ModelRequest } from "../../actors/model.ts";
 import { sleep } from "../../base/clock.ts";
 import { tokensIn } from "../../machines/size.ts";
+import { sum } from "../statistics.ts";
 import { CallIds, type Observation } from "./observation.ts";
 import { withoutMarkers } from "./without-markers.ts";
 
@@ -79,11 +80,22 @@ const writingOf = ({ reasoning = "", text, calls }: ModelReply): string =>
 export const outputTokensOf = (reply: ModelReply): number =>
   reply.usage?.outputTokens ?? tokensIn(writingOf(reply));
 
+/** Always an estimate, so that a server's cache or template does not change a reward. */
+export const inputTokensOf = ({ instructions, messages, tools }: Observation): number =>
+  tokensIn(instructions + JSON.stringify(tools)) +
+  sum(
+    messages.map((each) =>
+      tokensIn(each.role === "assistant" ? writingOf({ ...each, reasoning: "" }) : each.text),
+    ),
+  );
+
 async function stream(reply: ModelReply, request: ModelRequest, ms: number): Promise<void> {
   const { reasoning = "", text } = reply;
   const { length } = writingOf(reply);
-  const upTo = (piece: number, whole: number): number => Math.round((whole * piece) / PIECES);
-  for (let piece = 0; piece < PIECES; piece++) {
+  // Nothing reads a verdict before its end.
+  const pieces = request.purpose === "router" ? 1 : PIECES;
+  const upTo = (piece: number, whole: number): number => Math.round((whole * piece) / pieces);
+  for (let piece = 0; piece < pieces; piece++) {
     await sleep(request.clock, upTo(piece + 1, ms) - upTo(piece, ms), request.signal);
     const [from, to] = [upTo(piece, length), upTo(piece + 1, length)];
     const thought = reasoning.slice(from, to);

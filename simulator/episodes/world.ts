@@ -9,18 +9,29 @@ import type { Happening } from "./score.ts";
 interface Host {
   clock: Clock;
   send(event: ScenarioEvent): void;
+  /** Tells the agent that the user got only the start of a reply. */
+  heard(heard: { messageId: string; chars: number }): void;
   /** Ends the episode, unscored. */
   fail(error: SafepointError): void;
 }
 
 /** What an event waits for. */
-const triggerOf = (when: Cue): string =>
-  "thought" in when ? `thought ${when.thought}` : when.tool ? `tool ${when.tool}` : "start";
+function triggerOf(when: Cue): string {
+  if ("heard" in when) return "reply";
+  return "thought" in when ? `thought ${when.thought}` : when.tool ? `tool ${when.tool}` : "start";
+}
+
+function delayOf(when: Cue, thoughtMs: number): number {
+  if ("heard" in when) return 0;
+  return "ms" in when ? when.ms : Math.floor((thoughtMs * when.percent) / 100);
+}
 
 /** All that is outside the agent: it runs the tools, sends each event on its cue, and logs what happens. */
 export class World {
   readonly log: Happening[] = [];
   readonly tools: readonly Tool[];
+  /** When a tool last ended. */
+  lastResultAt = 0;
   readonly #host: Host;
   #uncued: readonly ScenarioEvent[];
   #thoughts = 0;
@@ -40,6 +51,17 @@ export class World {
     this.#trigger(`thought ${++this.#thoughts}`, { thoughtMs: ms });
   }
 
+  /** A reply to the user has grown to this text. */
+  hears(messageId: string, text: string): void {
+    for (const event of this.#uncued) {
+      const chars = "heard" in event.when ? event.when.heard(text) : undefined;
+      if (chars === undefined) continue;
+      this.#host.heard({ messageId, chars });
+      this.#schedule([event]);
+      return;
+    }
+  }
+
   /** Gives the next cue that the agent never reached, so that idling dodges no event. False if there is none. */
   prompt(): boolean {
     const [event] = this.#uncued;
@@ -47,12 +69,15 @@ export class World {
     return event !== undefined;
   }
 
-  #trigger(trigger: string, { thoughtMs = 0, prompted = false } = {}): void {
+  #trigger(trigger: string, how?: { thoughtMs?: number; prompted?: boolean }): void {
     const due = this.#uncued.filter(({ when }) => triggerOf(when) === trigger);
+    this.#schedule(due, how);
+  }
+
+  #schedule(due: readonly ScenarioEvent[], { thoughtMs = 0, prompted = false } = {}): void {
     this.#uncued = this.#uncued.filter((event) => !due.includes(event));
     for (const event of due) {
-      const { when } = event;
-      this.#host.clock.after("ms" in when ? when.ms : Math.floor((thoughtMs * when.percent) / 100), () => {
+      this.#host.clock.after(delayOf(event.when, thoughtMs), () => {
         this.log.push({ type: "event", event, prompted });
         this.#host.send(event);
       });
@@ -60,14 +85,17 @@ export class World {
   }
 
   #toTool(tool: SimulatedTool): Tool {
-    const { ms: _ms, result: _result, ...options } = tool;
+    const { ms: _ms, start: _start, result: _result, ...options } = tool;
     const { name, readOnly = false } = tool;
     return defineTool({
       ...options,
       run: async (input, { signal }) => {
         this.log.push({ type: "call", name, input, readOnly });
         this.#trigger(`tool ${name}`);
-        await sleep(this.#host.clock, this.#durationOf(tool, input), signal);
+        const ms = this.#durationOf(tool, input);
+        tool.start?.(input);
+        await sleep(this.#host.clock, ms, signal);
+        this.lastResultAt = this.#host.clock.now();
         return this.#resultOf(tool, input);
       },
     });

@@ -5,7 +5,8 @@ import { Depot, SLOW_MS } from "./depot.ts";
 const several = <Item>(count: number, make: (index: number) => Item): Item[] =>
   Array.from({ length: count }, (_, index) => make(index));
 
-const listOf = (names: readonly string[]): string => `${names.slice(0, -1).join(", ")} and ${names.at(-1)}`;
+export const listOf = (names: readonly string[]): string =>
+  `${names.slice(0, -1).join(", ")} and ${names.at(-1)}`;
 
 const dispatching = (names: readonly string[]): string =>
   `Dispatch ${listOf(names)}, and give me each receipt code.`;
@@ -130,7 +131,7 @@ const stop: Scenario = {
   },
 };
 
-/** The scenarios that `safepoint eval` plays by default, in the order that episodes take them. */
+/** The basic scenarios, in the order that episodes take them. */
 export const builtInScenarios: readonly Scenario[] = [
   outOfOrder,
   interrupts,

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { FactOptions, Plot, ScenarioEvent, ScenarioKit, SimulatedTool } from "../episodes/scenario.ts";
 
-const NAMES = (
+export const NAMES = (
   "Alder Birch Cedar Dahlia Fennel Ginkgo Hazel Iris Juniper Laurel Maple Nettle Olive Poplar Quince Rowan " +
   "Sorrel Tulip Violet Willow Yarrow Zinnia"
 ).split(" ");

@@ -1,7 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { SafepointError } from "safepoint";
-import { strictServer } from "safepoint/simulator";
+import { builtInScenarios, hardScenarios, strictServer } from "safepoint/simulator";
 import { expect, onTestFinished, test } from "vitest";
+import { hardPolicy } from "../simulator/hard-policies.ts";
 import { act, policy } from "../simulator/policies.ts";
 import { until } from "../support/harness.ts";
 import { useBuild } from "./project.ts";
@@ -43,6 +44,23 @@ test("scores a model through the openai client, and writes the same bytes at any
   );
 });
 
+test("plays the hard scenarios after the basic ones, with the model as the router", async () => {
+  const { server, run, lines } = await setUp({
+    generate(request) {
+      // A purpose does not cross the wire.
+      const purpose = request.instructions.startsWith("An assistant") ? "router" : "turn";
+      const isBasic = request.instructions.startsWith("You work the desk");
+      return (isBasic ? policy("perfect") : hardPolicy("sound")).generate({ ...request, purpose });
+    },
+  });
+  const { code, stdout } = await run("--episodes 13 --out a");
+  expect([code, server.rejections]).toEqual([0, []]);
+  expect(lines("a").map(({ scenario, reward }) => [scenario, reward])).toEqual(
+    [...builtInScenarios, ...hardScenarios].map(({ name }) => [name, 1]),
+  );
+  expect(stdout).toMatch(/^goal met +1\.00 .* n=7\ntime budget +1\.00 .*\ntoken budget +1\.00 /m);
+});
+
 test("finds the gain of a model that needs the markers, in batches alone", async () => {
   const marked = ({ messages }) => messages.some(({ text }) => text.includes("[Unprocessed Event"));
   const { run } = await setUp({
@@ -63,7 +81,7 @@ test("compares placeholders with native late results, given openai 7", async () 
       'export const resolve = (name, from, next) => next(name.replace(/^openai\\b/, "openai7"), from);',
   };
   const { server, start, lines } = await setUp(policy("perfect"), { files });
-  const { code, stderr } = await start("--episodes 12 --compare native --out a", {
+  const { code, stderr } = await start("--suite basic --episodes 12 --compare native --out a", {
     NODE_OPTIONS: "--import ./seven.mjs",
   }).ended;
   expect([code, server.rejections], stderr).toEqual([0, []]);
@@ -147,6 +165,7 @@ test("refuses bad input before it calls the model, and overwrites nothing", asyn
     ["--episodes 0", 2, "1 or more"],
     ["--data nowhere --seed 2 --out fresh", 1, "Cannot read nowhere"],
     ["--router --compare markers", 2, "cannot be used with"],
+    ["--suite hard --scenarios none.js", 2, "cannot be used with"],
     ["--scenarios none.js", 1, "exports no scenarios"],
     ["--scenarios broken.js --out fresh", 1, "could not be built: Oops."],
   ];

@@ -230,7 +230,10 @@ test.each([
       plot: () => ({ events: [{ when: { tool: "shut", ms: 0 }, content: "Hi.", strategy: "queue" }] }),
     }),
   ],
-  ["strategy", lockers({ plot: () => ({ events: [{ when: { ms: 0 }, content: "Hi." }] }) })],
+  [
+    "strategy",
+    lockers({ plot: () => ({ events: [{ when: { ms: 0 }, content: "Hi.", strategy: "soon" }] }) }),
+  ],
   ["must return a string", lockers({ look: { result: async () => "Late." } })],
   ["must return a number", lockers({ look: { ms: () => undefined } })],
 ])("a scenario's fault is thrown, and not scored against the model: %s", async (problem, scenario) => {
