@@ -167,7 +167,10 @@ function originOf(event: AgentEvent): string {
     const subject = `your call ${call.id} to ${describeCall(call)}`;
     if (call.status === "notice") return `source: tool. A notice from ${subject}, which was still running.`;
     const ending = call.status === "ok" ? "finished" : "ended without a result";
-    const despite = call.status === "ok" ? ", although it had been aborted" : ", after it had been aborted";
+    const despite =
+      call.status === "ok"
+        ? ", although it had been aborted"
+        : ", after it had been aborted. It may still have taken effect";
     return `source: tool. Late result: ${subject} ${ending}${call.afterAbort ? despite : ""}.`;
   }
   const origin = [

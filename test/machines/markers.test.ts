@@ -80,3 +80,9 @@ test("a user's text in a batch cannot pass as a supervisor's", () => {
     "[Unprocessed Event 2/2] source: user",
   ]);
 });
+
+test("the error of an aborted call does not pass for proof that it did nothing", () => {
+  const call = { id: "c", name: "pay", status: "error", afterAbort: true };
+  const text = renderBatch([user("Error: aborted", { type: "tool.result", source: { type: "tool" }, call })]);
+  expect(text).toContain("after it had been aborted. It may still have taken effect.");
+});
