@@ -22,7 +22,7 @@ export {
   scoreRouter,
 } from "./router/index.ts";
 export { builtInScenarios } from "./scenarios/built-in.ts";
-export { hardScenarios } from "./scenarios/hard.ts";
+export { hardScenarios } from "./scenarios/hard/index.ts";
 export {
   type Script,
   type ScriptedModel,

@@ -4,7 +4,7 @@ import { connect, openaiClient } from "../../models/env/connect.ts";
 import { responsesModel } from "../../models/responses/responses-model.ts";
 import type { SimulatorOptions } from "../../simulator/episodes/settings.ts";
 import { builtInScenarios } from "../../simulator/scenarios/built-in.ts";
-import { hardScenarios } from "../../simulator/scenarios/hard.ts";
+import { hardScenarios } from "../../simulator/scenarios/hard/index.ts";
 import { CommandError } from "../failure.ts";
 
 export type Comparison = "markers" | "thinking" | "native";
