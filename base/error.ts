@@ -98,3 +98,12 @@ export class ModelError extends SafepointError {
 
 /** What is at fault, if the error knows. */
 export const blameOf = (error: SafepointError): Blame | undefined => (error as Partial<ModelError>).blames;
+
+/** What `work` returns, or nothing if it throws. */
+export function attempt<Result>(work: () => Result): Result | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,5 +1,7 @@
 // Version 0.1 had one folder, `home`, for both `HOME` and commands. Links keep the paths, relative or absolute, that
-// the upgrade would change. No step follows a link, and any may be repeated after a crash.
+// the upgrade would change. No step follows a link, and any may be repeated after a crash. One that
+// fails has been taken already, or leaves its file in the project.
+
 import {
   chmodSync,
   existsSync,
@@ -13,6 +15,7 @@ import {
   symlinkSync,
 } from "node:fs";
 import { join } from "node:path";
+import { attempt } from "../base/error.ts";
 
 /** What common programs keep in `HOME`. */
 const SETTINGS =
@@ -84,12 +87,3 @@ function link({ names, from, to }: { names: string[]; from: string; to: string }
 }
 
 const entry = (path: string): Stats | undefined => attempt(() => lstatSync(path));
-
-/** A step that has been taken already, or whose failure leaves the file in the project. */
-function attempt<Result>(step: () => Result): Result | undefined {
-  try {
-    return step();
-  } catch {
-    return undefined;
-  }
-}

@@ -5,6 +5,7 @@ import type { StoredRecord } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
 import { arrivedId, arrivedOutput, arrivedSnapshot, reservation } from "../../machines/journal/transfer.ts";
 import type { BusConnection, BusMessage, Lease, SharedValues } from "../bus.ts";
+import { unreadMessages } from "../bus.ts";
 import type { Command } from "../command.ts";
 import { unpackMessage } from "../format.ts";
 import type { BusHolder } from "./export.ts";
@@ -127,12 +128,10 @@ export class Arrival {
     const nameOf = ({ lane, id = "", body }: BusMessage): string =>
       `${lane} ${blobName(body)} ${arrivedId(id, this.#staged)}`;
     const waiting = new Map<string, number[]>();
-    for (let page = await this.#bus.messages(agent, this.#cursor); page.length > 0; ) {
-      for (const { seq, id = `inbox:${seq}`, ...message } of page) {
-        const name = nameOf({ ...message, id });
-        waiting.set(name, [...(waiting.get(name) ?? []), seq]);
-      }
-      page = await this.#bus.messages(agent, page.at(-1)?.seq ?? 0);
+    const inbox = { read: (after: number) => this.#bus.messages(agent, after) };
+    for await (const { seq, id = `inbox:${seq}`, ...message } of unreadMessages(inbox, this.#cursor)) {
+      const name = nameOf({ ...message, id });
+      waiting.set(name, [...(waiting.get(name) ?? []), seq]);
     }
     const put = async (message: BusMessage): Promise<number> =>
       waiting.get(nameOf(message))?.shift() ?? this.#bus.publish(agent, message, { mayWait: true });

@@ -1,4 +1,5 @@
 // An export only reads the bus, so it needs no worker, and wakes no agent.
+
 import { z } from "zod";
 import { type AgentKey, addressOf, isWildcard, keyOf, kindSchema } from "../../base/address.ts";
 import { hasCode, SafepointError } from "../../base/error.ts";
@@ -12,6 +13,7 @@ import type { BusConnection } from "../bus.ts";
 import { decodeCommand } from "../command.ts";
 import { unpackMessage } from "../format.ts";
 import { type Captured, captureTree, explainDamage } from "./capture.ts";
+import { summaryOf } from "./problems.ts";
 import { type Body, type ExportRecord, writeRecords } from "./records.ts";
 import { itemsIn, Spool } from "./spool.ts";
 
@@ -20,7 +22,6 @@ const OUTPUTS_AT_ONCE = 64;
 /** A reader of lines may hold a thousand of them, as `readline` does. */
 const FILE_PART_BYTES = 48 << 10;
 const NEVER = new Date(0).toISOString();
-const NAMED_FAILURES = 10;
 
 /** Its `bus` throws once the runtime is closed. */
 export interface BusHolder {
@@ -79,13 +80,9 @@ async function* exportOf(holder: BusHolder, roots: () => Promise<AgentKey[]>): A
   }
   yield { type: "end", unreadable: failures.length || undefined };
   if (failures.length === 0) return;
-  const named = failures.slice(0, NAMED_FAILURES).map(({ message }) => message);
-  const more =
-    failures.length > named.length ? [`So it is with ${failures.length - named.length} more.`] : [];
   const remedy = "A damaged agent can be exported after reset(), which keeps its history.";
-  throw new SafepointError("unreadable_journal", [...named, ...more, remedy].join(" "), {
-    cause: failures[0],
-  });
+  const problems = summaryOf(failures.map(({ message }) => message));
+  throw new SafepointError("unreadable_journal", `${problems} ${remedy}`, { cause: failures[0] });
 }
 
 /** The agents of a tree that exist. Each journal has been checked, so that no tree is written in part. */

@@ -1,10 +1,11 @@
 import { type Address, addressOf } from "../../base/address.ts";
+import { KeyedQueue } from "../../base/keyed-queue.ts";
 import { Arrival, type ArrivalOptions } from "./arrival.ts";
+import { summaryOf } from "./problems.ts";
 import { badExport } from "./records.ts";
 import { type Staged, stagedTrees } from "./staging.ts";
 import { standingOf } from "./standing.ts";
 
-const NAMED_CONFLICTS = 10;
 const TREES_AT_ONCE = 16;
 
 /** What `import` has done. Sub-agents are counted too. */
@@ -24,7 +25,7 @@ const familyOf = ({ agent }: Staged): string => addressOf(agent).name.split("/",
 export class Importer {
   readonly #options: ArrivalOptions;
   /** Trees that may share an agent take turns, or they would fence each other. */
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #turns = new KeyedQueue();
 
   constructor(options: ArrivalOptions) {
     this.#options = options;
@@ -39,7 +40,8 @@ export class Importer {
     const trees: Promise<Outcome>[] = [];
     try {
       for await (const { tree, spool } of stagedTrees(records)) {
-        const outcome = this.#inTurn(tree).finally(() => spool.close());
+        const family = tree[0] ? familyOf(tree[0]) : "";
+        const outcome = this.#turns.run(family, () => this.#importTree(tree)).finally(() => spool.close());
         outcome.catch(() => {});
         trees.push(outcome);
         await trees.at(-TREES_AT_ONCE);
@@ -49,18 +51,6 @@ export class Importer {
     }
     return summarise(await Promise.all(trees));
   };
-
-  async #inTurn(tree: readonly Staged[]): Promise<Outcome> {
-    const family = tree[0] ? familyOf(tree[0]) : "";
-    const start = (): Promise<Outcome> => this.#importTree(tree);
-    const turn = this.#turns.get(family)?.then(start, start) ?? start();
-    this.#turns.set(family, turn);
-    try {
-      return await turn;
-    } finally {
-      if (this.#turns.get(family) === turn) this.#turns.delete(family);
-    }
-  }
 
   async #importTree(tree: readonly Staged[]): Promise<Outcome> {
     const wanted = new Set<Staged>();
@@ -96,12 +86,7 @@ function summarise(outcomes: readonly Outcome[]): ImportSummary {
   const imported = outcomes.flatMap((each) => each.imported);
   const conflicts = outcomes.flatMap((each) => each.conflicts);
   if (conflicts.length === 0) return { imported, skipped: outcomes.flatMap((each) => each.skipped) };
-  const more = conflicts.length - NAMED_CONFLICTS;
-  const named = [
-    ...conflicts.slice(0, NAMED_CONFLICTS),
-    ...(more > 0 ? [`So it is with ${more} more.`] : []),
-  ];
   throw badExport(
-    `${named.join(" ")} Their trees were left out, and ${imported.length} other agents were imported.`,
+    `${summaryOf(conflicts)} Their trees were left out, and ${imported.length} other agents were imported.`,
   );
 }

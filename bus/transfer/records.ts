@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { z } from "zod";
 import { addressSchema, keyOf } from "../../base/address.ts";
 import { BLOB_NAME } from "../../base/attachment.ts";
-import { SafepointError } from "../../base/error.ts";
+import { attempt, SafepointError } from "../../base/error.ts";
 import { laterFormatOf, NEWEST_FORMAT } from "../../base/format.ts";
 import type { Json } from "../../base/json.ts";
 import { explain, passes } from "../../base/validation.ts";
@@ -70,14 +70,6 @@ export async function* writeRecords(bodies: AsyncIterable<Body>): AsyncGenerator
 
 export const badExport = (problem: string): SafepointError => new SafepointError("invalid_request", problem);
 
-function parseLine(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
-  }
-}
-
 /** Checks any number of exports, one after another. `text` is a record's content, the same in each export that has it. */
 export async function* readRecords(
   given: Iterable<unknown> | AsyncIterable<unknown>,
@@ -91,7 +83,7 @@ export async function* readRecords(
   for await (const item of given) {
     number++;
     if (typeof item === "string" && !item.trim()) continue;
-    const record = typeof item === "string" ? parseLine(item.trim()) : item;
+    const record = typeof item === "string" ? attempt((): unknown => JSON.parse(item.trim())) : item;
     const later = laterFormatOf(record);
     if (later)
       throw refuse(`has format ${later}, and this release reads format ${NEWEST_FORMAT}. Upgrade Safepoint.`);

@@ -6,6 +6,7 @@ import type { Runtime } from "../../actors/runtime.ts";
 import { type AgentKey, addressOf, keyOf, kindOf } from "../../base/address.ts";
 import { within } from "../../base/clock.ts";
 import { SafepointError } from "../../base/error.ts";
+import { KeyedQueue } from "../../base/keyed-queue.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import { strategySchema } from "../../machines/event.ts";
 import type { Chronicles } from "../past/chronicle.ts";
@@ -53,8 +54,8 @@ const refusal = (problem: string): SafepointError => new SafepointError("invalid
 /** Carries out what an operator asks for, and tells how far that has come. */
 export class Controls {
   readonly #options: Options;
-  /** The newest decision on each call, while it is under way. */
-  readonly #decisions = new Map<string, Promise<unknown>>();
+  /** A second decision on a call must find the first. */
+  readonly #decisions = new KeyedQueue();
 
   constructor(options: Options) {
     this.#options = options;
@@ -72,7 +73,7 @@ export class Controls {
     const agent = this.#options.runtime.agent(kind, name);
     switch (control.action) {
       case "approve":
-        return this.#inOrder(control, () => this.#decide(agent, control));
+        return this.#decisions.run(`${control.agent} ${control.callId}`, () => this.#decide(agent, control));
       case "send": {
         const { text, strategy } = control;
         // On the interrupt subject these two overtake a backlog.
@@ -99,17 +100,6 @@ export class Controls {
     }
     // It is stored, so a fault from here on is no failure.
     return (await this.#options.bus.isServed(kind).catch(() => true)) ? "stored" : "no worker";
-  }
-
-  /** A second decision on a call must find the first. */
-  #inOrder<Result>({ agent, callId }: Decision, decide: () => Promise<Result>): Promise<Result> {
-    const key = `${agent} ${callId}`;
-    const result = Promise.resolve(this.#decisions.get(key)).then(decide);
-    const ended: Promise<unknown> = result
-      .catch(() => {})
-      .then(() => this.#decisions.get(key) === ended && this.#decisions.delete(key));
-    this.#decisions.set(key, ended);
-    return result;
   }
 
   async #decide(handle: AgentHandle, { action, agent, ...decision }: Decision): Promise<Receipt["status"]> {

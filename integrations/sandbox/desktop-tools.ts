@@ -10,6 +10,7 @@ import { WORKSPACE } from "../../sandbox/layout.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { loginTool } from "./login-tool.ts";
 import type { Settings } from "./options.ts";
+import { path } from "./path-input.ts";
 import type { DefineSandboxTool, SandboxContext } from "./sandbox-tool.ts";
 
 /** A call may have to start the browser, and then wait for a page. */
@@ -147,7 +148,7 @@ export function desktopTools(
     description:
       "Click a page's button for choosing a file, at this point, and choose one from your workspace.",
     input: point.extend({
-      path: z.string().min(1).describe("Relative to /workspace/project, or under /workspace."),
+      path,
     }),
     timeoutMs,
     async run({ path, ...where }, context) {

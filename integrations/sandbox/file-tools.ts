@@ -9,10 +9,10 @@ import { applyEdit } from "../../sandbox/edit.ts";
 import { readFile, streamFile, writeFile } from "../../sandbox/files.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { SandboxLimits } from "./options.ts";
+import { path } from "./path-input.ts";
 import type { DefineSandboxTool } from "./sandbox-tool.ts";
 import { withoutSecrets } from "./without-secrets.ts";
 
-const path = z.string().min(1).describe("Relative to /workspace/project, or under /workspace.");
 const wholeText = z.string().refine((each) => each.isWellFormed(), "it holds half of a surrogate pair");
 
 export function fileTools(define: DefineSandboxTool, limits: SandboxLimits): Tool[] {

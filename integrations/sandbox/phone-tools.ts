@@ -10,6 +10,7 @@ import { dumpWindow, screenshot } from "../../sandbox/phone/screen.ts";
 import { pull, push } from "../../sandbox/phone/transfer.ts";
 import { takeTurn } from "../../sandbox/phone/turns.ts";
 import type { SandboxLimits, Settings } from "./options.ts";
+import { path } from "./path-input.ts";
 import { deviceSchema } from "./phone-options.ts";
 import type { DefineSandboxTool } from "./sandbox-tool.ts";
 
@@ -22,7 +23,6 @@ const timeoutMs = 120_000;
 const pixel = z.int().min(0).max(100_000);
 const point = z.object({ x: pixel, y: pixel });
 const gestureMs = z.int().min(1).max(10_000);
-const path = z.string().min(1).describe("Relative to /workspace/project, or under /workspace.");
 const phonePath = z.string().min(1).max(1000).describe("A file's full path, such as /sdcard/Download/a.pdf.");
 
 const readDevice = (given: unknown): Device => readOptions("the sandbox's phone", deviceSchema, given);

@@ -1,5 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import { ifAlive, treeOf } from "./process-tree.ts";
+import { attempt } from "../../base/error.ts";
+import { treeOf } from "./process-tree.ts";
 
 const NICENESS = 10;
 const INTERVAL_MS = 500;
@@ -28,7 +29,7 @@ export function keepLow(root: number): () => void {
     for (const pid of treeOf(root)) {
       for (const [file, value] of SETTINGS) {
         const path = `/proc/${pid}/${file}`;
-        ifAlive(() => {
+        attempt(() => {
           if (Number(/-?\d+$/m.exec(readFileSync(path, "utf8"))) < value) writeFileSync(path, `${value}`);
         });
       }

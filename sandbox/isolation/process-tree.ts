@@ -1,19 +1,13 @@
 // What Linux tells of a sandbox's processes, to the host. Any of them may end between two reads.
+
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { attempt } from "../../base/error.ts";
 
 /** For the files that the kernel makes at once, a trip to the thread pool costs more than the read. */
-export function ifAlive<Value>(read: () => Value): Value | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}
-
-export const procFile = (path: string): string => ifAlive(() => readFileSync(`/proc/${path}`, "utf8")) ?? "";
+export const procFile = (path: string): string => attempt(() => readFileSync(`/proc/${path}`, "utf8")) ?? "";
 
 const procFolder = (path: string): string[] =>
-  ifAlive(() => readdirSync(`/proc/${path}`))?.map((name) => `${path}/${name}`) ?? [];
+  attempt(() => readdirSync(`/proc/${path}`))?.map((name) => `${path}/${name}`) ?? [];
 
 export const canListChildren = (): boolean => existsSync(`/proc/self/task/${process.pid}/children`);
 
@@ -40,7 +34,7 @@ export function heldFiles(pids: readonly number[], device: number): Iterable<num
     }
   }
   for (const descriptor of pids.flatMap((pid) => procFolder(`${pid}/fd`))) {
-    const file = ifAlive(() => statSync(`/proc/${descriptor}`));
+    const file = attempt(() => statSync(`/proc/${descriptor}`));
     if (file?.nlink === 0 && file.dev === device) sizes.set(file.ino, 512 * file.blocks);
   }
   return sizes.values();
@@ -67,10 +61,10 @@ export function pause(pidsNow: () => number[]): () => void {
       seen.add(pid);
       const status = procFile(`${pid}/status`);
       if ((idsIn(status)[depth] ?? "1") === "1" || /^State:\s*T/m.test(status)) continue;
-      if (ifAlive(() => process.kill(pid, "SIGSTOP"))) paused.add(pid);
+      if (attempt(() => process.kill(pid, "SIGSTOP"))) paused.add(pid);
     }
   }
   return () => {
-    for (const pid of paused) ifAlive(() => process.kill(pid, "SIGCONT"));
+    for (const pid of paused) attempt(() => process.kill(pid, "SIGCONT"));
   };
 }
