@@ -20,8 +20,7 @@ const pages = [
   "CHANGELOG.md",
   "CONTRIBUTING.md",
   "examples/backend/README.md",
-  "docs/schemas/README.md",
-  ...readdirSync("docs")
+  ...readdirSync("docs", { recursive: true })
     .filter((name) => name.endsWith(".md"))
     .map((name) => `docs/${name}`),
 ];
