@@ -1,5 +1,6 @@
-// npm run bench:workers [-- name]. Real worker processes and a real nats-server, all on loopback.
+// npm run bench:workers [-- name [agents]]. Real worker processes and a real nats-server, all on loopback.
 import { type ChildProcess, fork } from "node:child_process";
+import { readFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { systemClock } from "../../base/clock.ts";
 import { type AgentHandle, type Bus, createRuntime, natsBus } from "../../index.ts";
@@ -10,7 +11,10 @@ import type { Signal } from "./worker.ts";
 
 type Worker = ChildProcess & { port: number };
 
+const MILLION = Number(process.argv[3] ?? 1_000_000);
+
 interface Stage {
+  server: Awaited<ReturnType<typeof startNats>>;
   bus: Bus;
   launch(): Promise<Worker>;
   agent(name: string, kind?: "bench" | "sleeper"): AgentHandle;
@@ -20,8 +24,11 @@ const signal = (worker: ChildProcess, type: Signal["type"], count?: number): Pro
   messageFrom<Signal>(worker, (each) => each.type === type && (count === undefined || each.count === count));
 
 /** Runs a measurement on a fresh server. */
-async function staged<Result>(measure: (stage: Stage) => Promise<Result>): Promise<Result> {
-  const server = await startNats();
+async function staged<Result>(
+  measure: (stage: Stage) => Promise<Result>,
+  options?: Parameters<typeof startNats>[0],
+): Promise<Result> {
+  const server = await startNats(options);
   const bus = natsBus({ servers: server.url, namespace: "bench" });
   const client = await createRuntime({ bus });
   const workers: ChildProcess[] = [];
@@ -31,7 +38,7 @@ async function staged<Result>(measure: (stage: Stage) => Promise<Result>): Promi
     return Object.assign(worker, { port: (await signal(worker, "ready")).count });
   }
   try {
-    return await measure({ bus, launch, agent: (name, kind = "bench") => client.agent(kind, name) });
+    return await measure({ server, bus, launch, agent: (name, kind = "bench") => client.agent(kind, name) });
   } finally {
     for (const worker of workers) worker.kill("SIGKILL");
     await client.close();
@@ -65,25 +72,32 @@ const failover = (how: NodeJS.Signals) => (): Promise<string> =>
     return [(await signal(heir, "started")).at - start];
   });
 
-function usage(worker: ChildProcess, type: "memory" | "cpu"): Promise<Signal> {
-  worker.send(type);
-  return signal(worker, type);
+function cpuOf(worker: ChildProcess): Promise<Signal> {
+  worker.send("cpu");
+  return signal(worker, "cpu");
 }
 
-/** Does something for each of 100,000 names, 64 at a time. */
-async function forCrowd(action: (name: string) => Promise<void>): Promise<void> {
+/** A process's resident memory now and at its peak, as Linux tells it. */
+async function memoryOf(pid: number | undefined): Promise<string> {
+  const status = await readFile(`/proc/${pid}/status`, "utf8");
+  const megabytes = (key: string) => (Number(status.split(`${key}:`)[1]?.split("kB")[0]) / 1024).toFixed(0);
+  return `${megabytes("VmRSS")} MB (peak ${megabytes("VmHWM")})`;
+}
+
+/** Does something for each of so many names, 64 at a time. */
+async function forCrowd(count: number, action: (name: string) => Promise<void>): Promise<void> {
   let next = 0;
   async function work(): Promise<void> {
-    while (next < 100_000) await action(`${next++}`);
+    while (next < count) await action(`${next++}`);
   }
   await Promise.all(Array.from({ length: 64 }, work));
 }
 
 /** Milliseconds of the worker's CPU for each second in which it is sent nothing. */
 async function idleCpu(worker: ChildProcess): Promise<string> {
-  const before = await usage(worker, "cpu");
+  const before = await cpuOf(worker);
   await sleep(20_000);
-  return `${(((await usage(worker, "cpu")).count - before.count) / 20).toFixed(1)} ms/s`;
+  return `${(((await cpuOf(worker)).count - before.count) / 20).toFixed(1)} ms/s`;
 }
 
 const MEASURES: Record<string, () => Promise<string>> = {
@@ -116,17 +130,34 @@ const MEASURES: Record<string, () => Promise<string>> = {
       return [aborted.at - start];
     }),
 
-  "crowd: 100,000 agents each answer once on one worker": () =>
-    staged(async ({ launch, agent }) => {
-      const worker = await launch();
-      const start = now();
-      await forCrowd(async (name) => {
-        const { status } = await agent(name).ask("Hello.");
-        if (status !== "answered") throw new Error(`An event was ${status}.`);
-      });
-      const { count, at } = await usage(worker, "memory");
-      return `${count.toFixed(0)} MB at its peak, in ${((at - start) / 1000).toFixed(0)} s`;
-    }),
+  "million: agents that have each answered once, at rest on one worker": () =>
+    staged(
+      async ({ launch, agent, server }) => {
+        const worker = await launch();
+        async function ask(name: string): Promise<void> {
+          const { status } = await agent(name).ask("Hello.");
+          if (status !== "answered") throw new Error(`An event was ${status}.`);
+        }
+        const start = now();
+        await forCrowd(MILLION, ask);
+        const minutes = (now() - start) / 60_000;
+        console.error("All have answered.");
+        // Long enough for the last of them to leave memory.
+        await sleep(90_000);
+        const [ours, theirs] = [await memoryOf(worker.pid), await memoryOf(server.pid)];
+        const idle = await idleCpu(worker);
+        const wakes: number[] = [];
+        for (let name = 0; name < MILLION; name += MILLION / 200) {
+          await sleep(20);
+          const asked = now();
+          await ask(`${name}`);
+          wakes.push(now() - asked);
+        }
+        const [p50, p95] = [0.5, 0.95].map((share) => quantile(wakes, share).toFixed(1));
+        return `made in ${minutes.toFixed(0)} min; worker ${ours}, idle at ${idle}; server ${theirs}; one wakes and answers in ${p50} ms (p95 ${p95})`;
+      },
+      { current: true },
+    ),
 
   "webhook: from the POST to the model's request": () =>
     staged(async ({ launch }) => {
@@ -153,7 +184,9 @@ const MEASURES: Record<string, () => Promise<string>> = {
       // An agent at rest costs the bus one alarm, however many timers it has.
       const store = await bus.connect({ clock: systemClock, report: console.error });
       const letter = { lane: "input", body: Buffer.from("Up.") } as const;
-      await forCrowd((name) => store.schedule(`sleeper.${name}`, letter, Date.now() + 45 * 86_400_000));
+      await forCrowd(100_000, (name) =>
+        store.schedule(`sleeper.${name}`, letter, Date.now() + 45 * 86_400_000),
+      );
       await store.close();
       // Alarms are read in order, so once this one has rung, the worker has seen them all.
       await ring();
@@ -166,5 +199,7 @@ const MEASURES: Record<string, () => Promise<string>> = {
 
 console.log(`${machine}\n\n| Measure | Result |\n|---|---|`);
 for (const [name, measure] of Object.entries(MEASURES)) {
-  if (name.startsWith(process.argv[2] ?? "")) console.log(`| ${name} | ${await measure()} |`);
+  // A million agents take the better part of an hour, so they run only when asked for.
+  const wanted = process.argv[2] ? name.startsWith(process.argv[2]) : !name.startsWith("million");
+  if (wanted) console.log(`| ${name} | ${await measure()} |`);
 }

@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { createRuntime, defineTool, type Model, natsBus, timerTools, webhookChannel } from "../../index.ts";
 import { now, WEBHOOK_TOKEN } from "../workload.ts";
 
-/** `count` is the webhook's port, the calls that have started or been aborted so far, megabytes, or CPU time in ms. */
+/** `count` is the webhook's port, the calls that have started or been aborted so far, or CPU time in ms. */
 export interface Signal {
-  type: "ready" | "started" | "aborted" | "asked" | "memory" | "cpu";
+  type: "ready" | "started" | "aborted" | "asked" | "cpu";
   at: number;
   count: number;
 }
@@ -61,9 +61,9 @@ await createRuntime({
   channels: [hook],
   bus: natsBus({ servers, namespace }),
 });
-process.on("message", (type: "memory" | "cpu") => {
-  const { maxRSS, userCPUTime, systemCPUTime } = process.resourceUsage();
-  tell(type, type === "memory" ? maxRSS / 1024 : (userCPUTime + systemCPUTime) / 1000);
+process.on("message", () => {
+  const { user, system } = process.cpuUsage();
+  tell("cpu", (user + system) / 1000);
 });
 process.on("disconnect", () => process.exit());
 tell("ready", Number(new URL(hook.url ?? "").port));

@@ -83,6 +83,9 @@ export async function startNats({ config = "", jetstream = "", current = false }
       server.port = Number(/client connections on [\d.]+:(\d+)/.exec(log)?.[1]);
       server.leafPort = Number(/leafnode connections on [\d.]+:(\d+)/.exec(log)?.[1]);
     },
+    get pid(): number | undefined {
+      return child.pid;
+    },
     signal: (name: NodeJS.Signals) => child.kill(name),
     async kill(): Promise<void> {
       if (child.exitCode !== null || child.signalCode !== null) return;
