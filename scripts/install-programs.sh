@@ -3,6 +3,7 @@
 set -euo pipefail
 
 cache="$HOME/.cache/safepoint"
+examples="$(cd "$(dirname "$0")/../examples" && pwd)"
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
@@ -44,14 +45,19 @@ with_brew() {
   if ! has_browser && [ "$(uname)" = Darwin ]; then brew install --cask chromium; fi
 }
 
+# Says why some tests cannot run. That fails the setup only in CI.
+missing() {
+  echo "$1 The tests that need it are skipped, except in CI." >&2
+  [ -z "${CI:-}" ]
+}
+
 # Installs a package into a folder of its own, where test/support/ntfy-server.ts and with-lts.sh look.
 from_conda() {
   if has micromamba; then
     echo "Installing $2 from conda-forge into $cache/$1."
     micromamba create -q -y -p "$cache/$1" -c conda-forge "$2" && return
   fi
-  echo "$2 could not be installed with micromamba. The tests that need it are skipped, except in CI." >&2
-  [ -z "${CI:-}" ]
+  missing "$2 could not be installed with micromamba."
 }
 
 with_conda() {
@@ -75,13 +81,35 @@ with_go() {
   [ -z "${CI:-}" ]
 }
 
+# Each example with a requirements.txt gets a virtual environment, where test/support/python.ts looks.
+with_python() {
+  PATH="$cache/python/bin:$PATH"
+  python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
+    from_conda python python=3.12
+  for requirements in "$examples"/*/requirements.txt; do
+    local example venv
+    example="$(basename "$(dirname "$requirements")")"
+    venv="$cache/venvs/$example"
+    # The copy is made last, so it marks an install that is both whole and current.
+    if cmp -s "$requirements" "$venv/requirements.txt" && "$venv/bin/python" -c ''; then continue; fi
+    echo "Installing the Python packages of examples/$example into $venv."
+    python3 -m venv --clear "$venv" &&
+      "$venv/bin/pip" install -q --no-compile --disable-pip-version-check -r "$requirements" &&
+      cp "$requirements" "$venv" ||
+      missing "The Python environment of examples/$example could not be installed."
+  done
+}
+
 with_conda &
 conda=$!
 with_go &
 go=$!
+with_python &
+python=$!
 if has apt-get; then with_apt; elif has brew; then with_brew; fi
 wait "$conda"
 wait "$go"
+wait "$python"
 
 has dovecot || echo "Dovecot is not on the PATH, so the IMAP tests are skipped." >&2
 has bwrap || echo "The sandbox's tests need Linux and bubblewrap, so they are skipped." >&2
