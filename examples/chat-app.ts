@@ -1,6 +1,6 @@
 // An assistant on Slack and Telegram: npx tsx examples/chat-app.ts
-// It needs a model (docs/model-from-env.md), SLACK_BOT_TOKEN, SLACK_SIGNING_SECRET, TELEGRAM_BOT_TOKEN,
-// TELEGRAM_WEBHOOK_SECRET_TOKEN, and OWNERS, such as "slack:U0123,telegram:42". See docs/chat-apps.md.
+// It needs a model (docs/reference/models.md), SLACK_BOT_TOKEN, SLACK_SIGNING_SECRET, TELEGRAM_BOT_TOKEN,
+// TELEGRAM_WEBHOOK_SECRET_TOKEN, and OWNERS, such as "slack:U0123,telegram:42". See docs/guides/chat-apps.md.
 import { createSlackAdapter } from "@chat-adapter/slack";
 import { createTelegramAdapter } from "@chat-adapter/telegram";
 import { serve } from "@hono/node-server";

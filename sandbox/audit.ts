@@ -10,7 +10,11 @@ const recordSchema = z.looseObject({
   action: z.string(),
   callId: z.string().optional(),
 });
-/** One line of an audit log. Its other fields depend on `action`. */
+/**
+ * One line of an audit log. Its other fields depend on `action`: a tool's name before a call runs, `exit` with a
+ * command's exit code, `end` when a call ends, `network` with a host and port, `login_control` when a person takes
+ * over the browser, or `lost` with the number of records that a full disk has cost.
+ */
 export type AuditRecord = z.infer<typeof recordSchema>;
 
 export interface Action {

@@ -1,5 +1,5 @@
 // npx tsx cli/main.ts serve examples/mail-assistant/main.ts
-// It needs a model (see docs/model-from-env.md), IMAP_HOST, SMTP_HOST, MAIL_USER, MAIL_PASSWORD and NOTIFY,
+// It needs a model (see docs/reference/models.md), IMAP_HOST, SMTP_HOST, MAIL_USER, MAIL_PASSWORD and NOTIFY,
 // your own address.
 import { modelFromEnv } from "safepoint";
 import { mailAssistant } from "./assistant.ts";

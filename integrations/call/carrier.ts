@@ -13,7 +13,7 @@ export interface Carrier {
 /** How a call, or a transfer, has ended. */
 export type CallOutcome = "completed" | "busy" | "no-answer" | "failed";
 
-/** One call: the carrier's `id`, and the `reference` that `dial` was given or that `incoming` returned. */
+/** One call: the carrier's `id`, and the `reference` that `dial` was given or `incoming` returned: its agent's name. */
 export interface CallRef {
   id: string;
   reference: string;

@@ -10,13 +10,14 @@ type MaybePromise<Value> = Value | Promise<Value>;
 /** The options of `createPhone`. */
 export interface PhoneOptions {
   carrier: Carrier;
-  /** The kind of agent that talks on a call. Default: `"call"`. */
+  /** The kind of agent that talks on a call. Give it no `output` schema. Default: `"call"`. */
   kind?: string | undefined;
   /** Whether this agent may call this number, which is written as in `+14155550100`. Default: no number. */
   mayDial?(number: string, agent: AgentRef): MaybePromise<boolean>;
   /**
    * Takes an inbound call, or with nothing refuses it. `name` is that of the agent which talks, by default the
-   * carrier's id for the call. Default: all are refused.
+   * carrier's id for the call. Give the same name each time to remember a caller: that agent takes one call at a time,
+   * and refuses a second. It has no parent, so its last reply is the summary. Default: all are refused.
    */
   answer?(call: {
     id: string;

@@ -7,7 +7,10 @@ import { phonePlugin } from "./plugin.ts";
 
 /** What `createPhone` returns. */
 export interface Phone {
-  /** `initiate_phone_call`, for the agent that wants a call made. */
+  /**
+   * `initiate_phone_call`, for the agent that wants a call made. That agent gets progress when the call is answered or
+   * transferred, and the summary once the calling sub-agent's other tasks have ended.
+   */
   readonly tool: Tool;
   /** For the kind of agent that talks on the call. */
   readonly plugin: Plugin<unknown>;

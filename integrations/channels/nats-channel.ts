@@ -53,6 +53,10 @@ const optionsSchema = withClientOptions({
 /**
  * Events from any NATS subject. Each message goes to one worker.
  *
+ * The content is the payload: JSON if it parses, `{}` if it is empty, and otherwise text. Binary data becomes an
+ * attachment. `source.subject` is the message's subject. A repeat is known by its subject and `Nats-Msg-Id`, or else by
+ * its place in the stream.
+ *
  * @example
  * natsChannel({ servers: "127.0.0.1:4222", subject: "orders.>", stream: "ORDERS", to });
  */

@@ -26,6 +26,13 @@ export interface ChatChannel extends Channel<string> {
  * Slack, Telegram and the Chat SDK's other platforms, in both directions. Each thread has an agent, whose replies,
  * questions and approvals are posted there.
  *
+ * An event's `source` has `sender`, `name` and `thread`, and its `context` may have `mentioned` and `edited`. Only
+ * Telegram's commands arrive, as messages. Nothing is posted for a message that a hook rejects. A question with
+ * options gets buttons, on WhatsApp only if it has three at most.
+ *
+ * The Chat SDK's state is kept on the bus, without its history of messages. All of it expires, except for the WhatsApp
+ * adapter's map of people's ids. Deleting an agent removes its threads and buttons.
+ *
  * @example
  * const chat = chatChannel({ adapters: [createSlackAdapter()], to: "assistant", instruct: ["slack:U0123"] });
  * await createRuntime({ agents: [assistant], bus, channels: [chat] });

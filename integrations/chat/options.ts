@@ -33,15 +33,23 @@ export type ChatSenders =
 
 /** The options of `chatChannel`. */
 export interface ChatChannelOptions extends Omit<ChannelOptions<string>, "to"> {
+  /** Stored data has this name, so never change it. Default: `"chat"`. */
+  name?: string;
   /** The Chat SDK's adapters, one for each platform. Make new ones for each channel. */
   adapters: readonly ChatAdapter[];
   /** A kind, whose agents are then named by their threads' ids. Or a function that picks a thread's agent, or none. */
   to: string | ((thread: ChatThread) => Address | undefined | Promise<Address | undefined>);
   /** Who speaks as the user, and answers questions. Default: nobody, so that every sender is a third party. */
   instruct?: ChatSenders;
-  /** Who decides on approvals. Default: nobody. */
+  /**
+   * Who decides on approvals. The `decision` has their name and id in `by`. Default: nobody, and a thread is then told
+   * only that the agent waits.
+   */
   approve?: ChatSenders;
-  /** The largest total of one message's files. Keep it within `limits.attachmentBytes`. Default: 10 MiB. */
+  /**
+   * The largest total of one message's files, of which ten are attached at most. The others are named in
+   * `context.filesNotRead`. Keep it within `limits.attachmentBytes`. Default: 10 MiB.
+   */
   maxBytes?: number;
 }
 

@@ -56,6 +56,9 @@ const cursorSchema = z.object({ validity: z.string(), uid: z.int(), time: z.numb
 /**
  * Turns each mail that arrives in an IMAP mailbox into an event. It never changes the mailbox.
  *
+ * A wrong password or a missing mailbox is `invalid_config`. If the server fails three times running to give a mail, an
+ * event with only `mailbox`, `uid`, `date` and `omitted` takes its place.
+ *
  * @example
  * emailChannel({ host: "imap.example.com", user, password, to: { kind: "assistant", name: "alice" } });
  */

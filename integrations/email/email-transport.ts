@@ -40,6 +40,9 @@ type Sender = z.output<typeof senderSchema>;
 /**
  * Sends each message as a plain-text mail, over an SMTP connection of its own.
  *
+ * The subject is the message's title, or else its first line. `Auto-Submitted` keeps autoresponders quiet. A connection
+ * that is lost before the server accepts `DATA` is retried, and one that is lost later counts as unknown.
+ *
  * @example
  * emailTransport({ host: "smtp.example.com", user, password, from: "Assistant <agent@example.com>" });
  */

@@ -2,7 +2,8 @@ export const MAIL_KINDS = ["personal", "list", "automated", "auto-reply", "bounc
 
 /**
  * What a mail's headers say that it is. `list` includes marketing; `automated` is a receipt or an alert; `agent`
- * is from one agent's declared address to another's.
+ * is from one agent's declared address to another's; `own` is any other mail from a declared address, from `self` or
+ * from an `emailTransport`. Like every kind, these rest on headers that can be forged.
  */
 export type MailKind = (typeof MAIL_KINDS)[number];
 

@@ -27,10 +27,14 @@ export interface Mail {
   date?: string;
   /** Each id has its angle brackets. All mail in a conversation has the same `root`. */
   thread: { messageId?: string; inReplyTo?: string; references: string[]; root?: string };
-  /** What is missing from this event, and why. */
+  /**
+   * What is missing from this event or may be garbled, and why. Charsets that browsers lack, such as UTF-7, and
+   * uuencode are not decoded. Some Node releases, such as 20.20, also misread Windows-1252's `€` and curly quotes.
+   */
   omitted?: string[];
   /** An invitation, or an answer to one, as iCalendar text. */
   calendar?: string;
+  /** The plain text, or else the HTML as text, up to 50,000 characters. */
   text: string;
 }
 

@@ -11,13 +11,17 @@ export type DesktopOptions =
       idleMs?: number;
       /** For the browser and its screen together. Default: 2 GiB. */
       memoryBytes?: number;
-      /** The page on which a person takes over. It is served while the worker runs. */
+      /**
+       * The page on which a person takes over. It is served while the worker runs, but only from the first
+       * `request_login` on if the definition's `tools` is a function. The browser's profile is copied for each login, so
+       * that needs room on the disk.
+       */
       login?: {
         /** Default: `127.0.0.1`. Any but a loopback address needs `publicUrl`. */
         host?: string;
         /** Default: a free one from 61000 up, which is the same after a restart. */
         port?: number;
-        /** The HTTPS address of a reverse proxy that leads to this worker's `port`. */
+        /** The HTTPS address of a reverse proxy that leads to this worker's fixed `port`. The proxy must strip its path. */
         publicUrl?: string;
         /** How long the link waits to be used. Default: 10 minutes. */
         linkMs?: number;

@@ -19,7 +19,7 @@ export interface SandboxOptions {
   container?: ContainerOptions;
   /** Commands find these in their environment. They are masked in all that returns, and never stored. */
   credentials?: PerAgent<Readonly<Record<string, string>>>;
-  /** Variables that are no secret. */
+  /** Variables that are no secret, such as a `PATH` for an exposed toolchain. Its default is `/usr/local/bin:/usr/bin:/bin`. */
   env?: Readonly<Record<string, string>>;
   /** Folders of the host's that every agent may read, at the same path: a toolchain, a data set. */
   expose?: readonly string[];
@@ -34,9 +34,15 @@ export interface SandboxOptions {
 
 /** The hosts that a sandbox may reach. */
 export interface Network {
-  /** `example.com`, `*.example.com` or `*`, on ports 80 and 443 unless one is given. A private address must be named. */
+  /**
+   * `example.com`, `*.example.com` or `*`, on ports 80 and 443 unless one is given. A private address must be named.
+   * With `localhost:3000`, that port is the host's for programs that use the proxy, and the others stay the agent's.
+   */
   allow: readonly string[];
-  /** The URL of an HTTP or SOCKS proxy that all connections go through. */
+  /**
+   * The URL of an HTTP or SOCKS proxy that all connections go through, so that an agent can have its own outside
+   * address. The sandbox never sees it. That proxy also gets the allowed names that the worker cannot resolve.
+   */
   upstream?: string | undefined;
 }
 
@@ -46,23 +52,23 @@ export interface SandboxLimits extends ResourceLimits, DiskLimits {
   commands: number;
   /** The same for `monitor_shell`. Default: 16 for each processor. */
   monitors: number;
-  /** How long a call waits for its turn under those two. Then it fails, without having run. */
+  /** How long a call waits for its turn under those two. Then it fails, without having run. Default: 30 minutes. */
   waitMs: number;
-  /** One call of `run_shell`. */
+  /** One call of `run_shell`, from its start. Default: 10 minutes. */
   commandMs: number;
-  /** One call of `monitor_shell`. */
+  /** One call of `monitor_shell`, from its start. Default: 24 hours. */
   monitorMs: number;
-  /** From SIGTERM to SIGKILL. */
+  /** From SIGTERM to SIGKILL. Keep it under the runtime's `graceMs`. Default: 2 seconds. */
   graceMs: number;
-  /** A monitor's lines that come within this time of the first make one event. */
+  /** A monitor's lines that come within this time of the first make one event. Default: 1 second. */
   burstMs: number;
-  /** A monitor reports a silence of this length. */
+  /** A monitor reports a silence of this length. Default: 5 minutes. */
   silenceMs: number;
-  /** The output of one command. Then it is stopped. */
+  /** The output of one command. Then it is stopped. Default: 32 MiB. */
   outputBytes: number;
-  /** What the model gets of a command's output, or of a file at a time. */
+  /** What the model gets of a command's output, or of a file at a time. A monitor's result has a quarter. Default: 16,000. */
   shownChars: number;
-  /** A file that passes between the workspace and the user or a phone. */
+  /** A file that is edited, or passes between the workspace and the user or a phone. Default: 20 MiB. */
   transferBytes: number;
 }
 

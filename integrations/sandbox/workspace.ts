@@ -19,7 +19,8 @@ export interface Workspace {
 
 /**
  * Opens an agent's workspace, given the options of its `sandboxTools`. Use this and never the folder itself,
- * where the agent may have left a link to a file of yours. A sub-agent needs its `root` too.
+ * where the agent may have left a link to a file of yours. A sub-agent needs its `root` too. Give it the same `limits`,
+ * since `write` refuses what does not fit the quota.
  *
  * @example
  * const path = await openWorkspace({ dir }, alice).write("shared/sales.csv", upload);

@@ -1,3 +1,4 @@
+// Checked against the server itself, and `server/errors.go` and `server/util.go` in binwiederhier/ntfy.
 import { z } from "zod";
 import { readOptions } from "../../base/validation.ts";
 import { type Card, type Transport, TransportError } from "../../plugins/messaging/index.ts";
@@ -30,7 +31,12 @@ const receipt = z.object({ id: z.string() });
 const encoded = (text: string): string => `=?UTF-8?B?${Buffer.from(text).toString("base64")}?=`;
 const line = (text: string): string => cut(oneLine(text), bytes(250));
 
-/** Push notifications through an ntfy server. The address is a topic. */
+/**
+ * Push notifications through an ntfy server. The address is a topic.
+ *
+ * Urgency becomes priority 2, 3 or 5, and a card's first three links become buttons. Text goes in up to four parts of
+ * 4,095 bytes. Files need the server's `attachment-cache-dir`, and must fit its size limit, 15 MB by default.
+ */
 export function ntfyTransport(options: NtfyOptions): Transport {
   const { baseUrl, token, name } = readOptions("ntfyTransport", optionsSchema, options);
   const service: Service = { name: "ntfy", secrets: [token], serviceError };

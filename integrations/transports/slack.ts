@@ -1,3 +1,5 @@
+// Written from `chat.postMessage` in slackapi/slack-api-specs, the file uploads in slackapi/node-slack-sdk, and the
+// limits on blocks in slackapi/python-slack-sdk.
 import { z } from "zod";
 import { readOptions } from "../../base/validation.ts";
 import type { Failed, OutgoingMessage, Transport } from "../../plugins/messaging/index.ts";
@@ -46,7 +48,12 @@ const reserved = done.extend({ upload_url: z.url({ protocol: /^https?$/ }), file
 const AS_TEXT = { mrkdwn: "false", parse: "none", unfurl_links: "false", unfurl_media: "false" };
 const limit = { max: 4000, size: escapedLength };
 
-/** Messages from a Slack bot. The address is a channel's id, or a user's id for a direct message. */
+/**
+ * Messages from a Slack bot. The address is a channel's id, or a user's id for a direct message.
+ *
+ * Invite the bot to a channel before you use its id. Markup and link previews are off, so the text cannot mention
+ * anyone. It goes in up to four parts of 4,000 characters. A card becomes blocks if it fits them, and otherwise text.
+ */
 export function slackTransport(options: SlackOptions): Transport {
   const { token, name, baseUrl } = readOptions("slackTransport", optionsSchema, options);
   const service: Service = { name: "Slack", secrets: [token], serviceError };

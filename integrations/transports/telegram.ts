@@ -1,3 +1,4 @@
+// Written from Bot API 10.1, as described in PaulSonOfLars/telegram-bot-api-spec.
 import { z } from "zod";
 import { readOptions } from "../../base/validation.ts";
 import type { Transport } from "../../plugins/messaging/index.ts";
@@ -37,7 +38,13 @@ const serviceError = z
 
 const receipt = z.object({ ok: z.literal(true) });
 
-/** Messages from a Telegram bot. The address is a chat's id, or a channel's `@username`. */
+/**
+ * Messages from a Telegram bot. The address is a chat's id, or a channel's `@username`.
+ *
+ * The person must have started a chat with the bot. Text goes with no markup, in up to four parts of 4,096 characters.
+ * Telegram still recognises a bare `@username`, so in a group a name can notify its owner. A `low` message is silent, a
+ * card's links become buttons, and files of up to 50 MB go as documents.
+ */
 export function telegramTransport(options: TelegramOptions): Transport {
   const { token, name, baseUrl } = readOptions("telegramTransport", optionsSchema, options);
   // The key alone, since a quoted URL may have its colon encoded.

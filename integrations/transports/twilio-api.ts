@@ -1,4 +1,5 @@
-// What the Twilio transports and the Twilio carrier share.
+// What the Twilio transports and the Twilio carrier share. Written from the Message and Call resources in
+// twilio/twilio-node, and Twilio's pages on error 21617, message length and retries.
 import { z } from "zod";
 import { explain } from "../../base/validation.ts";
 import { TransportError } from "../../plugins/messaging/index.ts";

@@ -56,7 +56,12 @@ async function send(account: Account, request: Creation): Promise<"sent"> {
 // These take two places in the SMS alphabet.
 const SMS_LIMIT = { max: 1600, size: (text: string) => text.replace(/[\f^{}\\[\]~|€]/g, "..").length };
 
-/** Text messages through Twilio. The address is a phone number with its country code. */
+/**
+ * Text messages through Twilio. The address is a phone number with its country code.
+ *
+ * The text is cut at 1,600 characters. Twilio bills a long one as several segments, and advises at most 320. `sent`
+ * means that Twilio has queued it: a carrier's later refusal is not seen.
+ */
 export function smsTransport(options: SmsOptions): Transport {
   const { name, from, ...account } = readOptions("smsTransport", smsSchema, options);
   const sender = sid("MG").safeParse(from).success ? "MessagingServiceSid" : "From";
@@ -72,7 +77,11 @@ export function smsTransport(options: SmsOptions): Transport {
 // The whole document may have 4,000 characters.
 const SPEECH_LIMIT = { max: 3000, size: (text: string) => Buffer.byteLength(xml(text)) };
 
-/** Calls through Twilio that read the message aloud. The address is a phone number with its country code. */
+/**
+ * Calls through Twilio that read the message aloud. The address is a phone number with its country code.
+ *
+ * The call reads up to 3,000 bytes once, and hangs up. `sent` means that Twilio has queued it, not that anyone answered.
+ */
 export function voiceTransport(options: VoiceOptions): Transport {
   const { name, from, language, voice, ...account } = readOptions("voiceTransport", voiceSchema, options);
   const settings = (language ? ` language="${language}"` : "") + (voice ? ` voice="${voice}"` : "");

@@ -40,7 +40,7 @@ export interface ChannelOptions<Content = unknown> {
   name?: string;
   /** The agent that gets each event, or a function that picks one, or none. */
   to?: Address | Router<Content>;
-  /** Merged into the metadata of each agent that gets an event, when its model reads that. */
+  /** Merged into an agent's metadata when its model reads the event. A payload's own `metadata` key is only content. */
   metadata?: PerEvent<Record<string, unknown>, Content>;
   /** An event that fails it is acknowledged, and wakes nobody. */
   filter?(event: ChannelEvent<Content>): boolean | Promise<boolean>;

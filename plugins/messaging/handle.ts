@@ -9,7 +9,7 @@ import { awaitsAnswer, inbox } from "./inbox.ts";
 
 declare module "../../actors/index.ts" {
   interface AgentHandle {
-    /** The in-app inbox: the agent's newest messages to its person, oldest first. */
+    /** The in-app inbox: the agent's newest `limits.inboxItems` messages to its person, oldest first. */
     inbox(): Promise<InboxItem[]>;
     /** Moves a message's state forward, by default to `read`, which ends its delivery on every transport. */
     mark(receipt: { id: string; state?: "delivered" | "read" }): Promise<void>;

@@ -10,7 +10,7 @@ import { channelTools, filterSchema } from "./channel-tools.ts";
 
 declare module "../../actors/index.ts" {
   interface AgentDefinition<Meta> {
-    /** The names of the channels that it may subscribe itself to. */
+    /** The names of the channels that it may subscribe itself to. One may run on any worker, so an unknown name is no error. */
     readonly channels?: readonly string[] | ((agent: AgentRef<Meta>) => readonly string[]);
   }
   interface ToolContext {

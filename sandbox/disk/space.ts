@@ -2,11 +2,17 @@ import { statfsSync } from "node:fs";
 import { dirname } from "node:path";
 
 export interface DiskLimits {
-  /** All that one agent has on disk. Default: 10 GiB, or a quarter of the disk if that is less. */
+  /**
+   * All that one agent has on disk, including removed files that it holds open. No file may be longer, even a sparse
+   * one. Default: 10 GiB, or a quarter of the disk if that is less.
+   */
   diskBytes?: number | undefined;
   /** Its files, folders and links. Default: a million, or a quarter of the disk's inodes if that is less. */
   diskFiles?: number | undefined;
-  /** The space that agents must leave free. Default: 2 GiB, or an eighth of the disk if that is less. */
+  /**
+   * The space that agents must leave free. Below it each agent may add a sixteenth of it, and below a quarter of it
+   * nothing. Default: 2 GiB, or an eighth of the disk if that is less. 100,000 inodes, or an eighth, stay free too.
+   */
   freeBytes?: number | undefined;
 }
 

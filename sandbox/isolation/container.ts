@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Isolation, Mount, Program, Running } from "./isolation.ts";
 import { bashArguments, launch, succeeds, untilItWorks } from "./launch.ts";
 
+/** The disk quota neither suspends a container, nor sees the removed files that it holds open. */
 export interface ContainerOptions {
   /** Default: `docker`. */
   engine?: "docker" | "podman";

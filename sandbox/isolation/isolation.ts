@@ -8,11 +8,14 @@ export interface Mount {
 }
 
 export interface ResourceLimits {
-  /** The memory of all its processes together. `/tmp` may hold a quarter as much again. */
+  /**
+   * The memory of all of a command's processes. It is checked four times a second, so a command can briefly pass it.
+   * `/tmp` and `/dev/shm` may each hold a quarter as much again. Default: 2 GiB.
+   */
   memoryBytes: number;
-  /** Processes and threads at once. */
+  /** Processes and threads at once. Before Linux 5.14 it counts all of the user's. Default: 512. */
   processes: number;
-  /** The size of any one file that it writes. */
+  /** The size of any one file that it writes. Default: 4 GiB. */
   fileBytes: number;
 }
 

@@ -12,7 +12,10 @@ function checkPath(path: string): void {
   if (path.endsWith("/")) throw new Error(`The phone's ${path} is a folder. Give the path of a file.`);
 }
 
-/** Makes or replaces a file, and the folders above it. The old file stays whole until all of the new one has arrived. */
+/**
+ * Makes or replaces a file, and the folders above it. The old file stays whole until all of the new one has arrived.
+ * It installs no APK, and asks for no media scan.
+ */
 export async function push(shell: Shell, { path, data }: { path: string; data: Buffer }): Promise<void> {
   checkPath(path);
   const folder = posix.dirname(path);

@@ -30,13 +30,16 @@ export interface SimulatedCall {
   answer(): Promise<void>;
   refuse(status: "busy" | "no-answer" | "failed"): Promise<void>;
   hangUp(): Promise<void>;
-  /** Interrupts the agent, and speaks word by word. It resolves when the last word has been sent, or the call is over. */
+  /**
+   * Interrupts the agent, and speaks word by word. The agent's text that arrives meanwhile is not played. It resolves
+   * when the last word has been sent, or the call is over.
+   */
   say(text: string): Promise<void>;
   /** Interrupts the agent with no words. */
   noise(): void;
   /** Presses keys, which interrupts the agent. */
   press(keys: string): void;
-  /** Cuts the WebSocket, as a network fault would. The call goes on. */
+  /** Cuts the WebSocket, as a network fault would. The stand-in reconnects at once, then after 0.5 s and 1 s more. */
   drop(): void;
   /** Tells `listener` of each event as it happens. Returns a function that stops that. */
   watch(listener: (event: SimulatedCallEvent) => void): () => void;

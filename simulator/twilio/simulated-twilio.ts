@@ -57,6 +57,10 @@ const optionsSchema = z.strictObject({
 /**
  * A strict stand-in for Twilio on a loopback port, for tests of an agent that phones. It needs the package `ws`.
  *
+ * It serves the Calls resource, follows your TwiML, signs its requests, and plays the agent's text word by word. It
+ * sends requests only to loopback addresses. A call rings for 60 s, and a transfer for 30 s. The frames `play`,
+ * `language` and `config` count as invalid, as do verbs other than `<Connect>`, `<Dial>`, `<Reject>` and `<Hangup>`.
+ *
  * @example
  * const twilio = await simulatedTwilio();
  * const carrier = twilioCarrier({ ...twilio.account, publicUrl });

@@ -6,13 +6,16 @@ import { accountSchema, settingSchema, sid } from "../../transports/twilio-api.t
 /** The options of `twilioCarrier`. */
 export interface TwilioCarrierOptions {
   accountSid: string;
-  /** The account's auth token, with which Twilio signs its requests. An API key's secret does not do. */
+  /** The account's auth token, with which Twilio signs its requests. An API key or a shared key cannot replace it. */
   authToken: string;
   /** Used for our requests to Twilio, in place of the auth token. */
   apiKey?: { sid: string; secret: string } | undefined;
   /** A phone number of the account's, or a verified caller id. */
   from: string;
-  /** The https URL under which Twilio reaches `fetch` and `upgrade`. Signatures are checked against it. */
+  /**
+   * The https URL under which Twilio reaches `fetch` and `upgrade`, or an http one on loopback. Signatures are checked
+   * against it, and never against `Host` or a forwarded header.
+   */
   publicUrl: string;
   /** Default: `"https://api.twilio.com"`. */
   baseUrl?: string | undefined;
@@ -20,7 +23,10 @@ export interface TwilioCarrierOptions {
   language?: string | undefined;
   /** A voice of the text-to-speech provider's. Default: Twilio's. */
   voice?: string | undefined;
-  /** Other attributes of `<ConversationRelay>`, such as `{ speechModel: "flux" }`. */
+  /**
+   * Other attributes of `<ConversationRelay>`, such as `{ speechModel: "flux" }`. Those that the carrier depends on,
+   * such as `url`, `welcomeGreeting` and `interruptible`, are refused.
+   */
   attributes?: Record<string, string | number | boolean | undefined> | undefined;
 }
 

@@ -14,7 +14,10 @@ import { receive, refusal } from "./webhooks.ts";
 
 /** A carrier that you mount in your own server, at its `publicUrl`. */
 export interface TwilioCarrier extends Carrier {
-  /** Answers Twilio's webhooks. It never rejects. */
+  /**
+   * Answers Twilio's webhooks, whose bodies must be unread. It never rejects. The answer is 403 for a wrong signature,
+   * account or call, 413 for a body over 64 KiB, and 503 while no runtime takes calls.
+   */
   fetch(request: Request): Promise<Response>;
   /** For a Node server's `upgrade` event. It returns false, and leaves the socket alone, if the path is not its own. */
   upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): boolean;
@@ -36,6 +39,9 @@ function refuseUpgrade(socket: Duplex, status: number, text: string): void {
 
 /**
  * Phone calls through Twilio ConversationRelay. It needs the package `ws`, and opens no port.
+ *
+ * After a lost connection, Twilio keeps the call, connects again and replays up to 500 events. If Twilio gives up, the
+ * carrier starts a new session, and it hangs up when four in a row have each failed within 30 seconds.
  *
  * @example
  * const carrier = twilioCarrier({ accountSid, authToken, from, publicUrl: "https://example.com/twilio" });

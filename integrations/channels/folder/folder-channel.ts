@@ -21,7 +21,7 @@ export interface FolderOptions extends ChannelOptions<FileContent> {
   settleMs?: number;
   /** The largest text file that goes in the event itself. Default: 16 KiB. */
   textBytes?: number;
-  /** The largest file that is attached. Default: 10 MiB. */
+  /** The largest file that is attached. Keep it within `limits.attachmentBytes`. Default: 10 MiB. */
   maxBytes?: number;
 }
 
@@ -42,6 +42,8 @@ const optionsSchema = z.object({
 
 /**
  * Events from the new and changed files in a folder, including those that came while no worker ran.
+ *
+ * A version of a file is known by its name, size and modification time, so workers that see the same files give one event.
  *
  * @example
  * folderChannel({ dir: "inbox", to: { kind: "clerk", name: "main" } });

@@ -16,9 +16,12 @@ export interface WebhookOptions<Content = unknown> extends ChannelOptions<Conten
    * one `tenant`, or nothing if it is unknown.
    */
   secret: Secret | ((tenant: string) => Secret | null | Promise<Secret | null>);
-  /** With a `secret` function: the tenant that a request claims to be from. Its event can reach only that tenant's agents. */
+  /**
+   * With a `secret` function: the tenant that a request claims to be from. Its event can reach only that tenant's agents.
+   * A name with a `/` gets 401. If either function throws, the answer is 503, and if `to` picks another's agent, 422.
+   */
   tenant?: TenantOf;
-  /** Leave it out to mount `fetch` in a server of your own. With 0, read the channel's `url`. */
+  /** Workers on one machine need one each. Leave it out to mount `fetch` in your own server. With 0, read `url`. */
   port?: number;
   /** Default: 127.0.0.1. */
   host?: string;
