@@ -12,6 +12,8 @@ const modelsSchema = z.array(modelSchema, "expected a list of models").min(1, "e
 
 /**
  * Tries each model in turn: the next takes a call that the one before cannot serve now. Every call starts with the first.
+ * If all are down, a turn starts again with the first every 15 to 45 seconds. An error has the last model's code, and
+ * names every cause.
  *
  * @example
  * const model = fallbackModel([anthropicModel({ client, model: "large" }), openaiModel({ client: local, model: "small" })]);

@@ -9,7 +9,11 @@ import { withRetries } from "./shared/retries.ts";
 
 /** The options that every built-in model has, and that `reliableModel` takes. */
 export interface ReliabilityOptions {
-  /** How long to wait for the first chunk, and then for each one. Default: 300,000. */
+  /**
+   * How long to wait for the first chunk, and then for each one. Keep-alives do not count. Default: 300,000.
+   * For more than that, also raise the limits beneath it: Node's `fetch` waits five minutes for headers or data, and
+   * the `timeout` of OpenAI's and Anthropic's clients is ten minutes.
+   */
   idleTimeoutMs?: number;
   /** How many more attempts follow a failure that may pass. Default: a turn waits it out, up to `modelMs`. */
   retries?: number;

@@ -36,6 +36,33 @@ const optionsSchema = frontEndOptionsSchema.extend({ historyLimit: z.int().posit
 /**
  * A `fetch` handler that speaks AG-UI. A POST is a run, and a GET below its path gives one of a thread's files.
  *
+ * | The request has | The run |
+ * |---|---|
+ * | a new message | sends it, and ends with its reply. The same message again is a retry, and gets the same reply |
+ * | a message as a snapshot gave it, with its reply removed or failed | rewinds, and sends the message again |
+ * | a known id with other content | rewinds, and sends the new content |
+ * | `resume` | answers interrupts, and ends when the agent is idle. An entry for what no longer waits is ignored |
+ * | none of these | gives the history, and ends when the agent is idle |
+ * | `forwardedProps: { safepoint: "follow" }` | does that, and stays until background tasks and their replies have ended |
+ * | `forwardedProps: { safepoint: "regenerate" }` | regenerates from the user's last message |
+ * | `forwardedProps: { safepoint: "stop" }` | halts the agent. Another run that is open ends as `cancelled` |
+ *
+ * A run opens with a `MESSAGES_SNAPSHOT`, and then streams all that happens in the thread, also for another tab.
+ *
+ * - A message's `metadata.safepoint` has the `fate` of a user's message, `cutOff` and `side` for a reply, the `state` of
+ *   a tool's result, and the `title`, `card` and `files` of what the agent sent by `messaging`.
+ * - A task has the result "Still running." until its real result replaces that.
+ * - `state.safepoint` has `busy`, the open `calls` with their progress, and `subAgents`.
+ * - A failed turn is a `RUN_ERROR`, and stays in the history as the activity `safepoint.error`.
+ * - Send a file as an `image`, `audio`, `video` or `document` part with a `data` source, and its name in `metadata.filename`.
+ *
+ * A run ends with an interrupt for each open approval and question, also a sub-agent's. A reconnect raises them again.
+ *
+ * | `reason` | `payload` | `status: "cancelled"` |
+ * |---|---|---|
+ * | `tool_call` | `{ approved, reason }`, or a boolean. The arguments cannot be changed | denies the call |
+ * | `input_required` | `{ answer }`, or the text. The interrupt's `metadata.safepoint` has `options` and `secret` | tells the model that the user chose not to answer. A sub-agent's secret question stays open |
+ *
  * @example
  * const handler = agUiHandler({
  *   async agent(request, threadId) {

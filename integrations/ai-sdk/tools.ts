@@ -56,6 +56,14 @@ const optionsSchema = z.strictObject({
 /**
  * Turns tools of the AI SDK, version 6 or 7, into an agent's tools. Each is named for its key.
  *
+ * - `inputSchema` may be any schema that `defineTool` takes, zod 3, `jsonSchema()` or a lazy schema, but not a promise.
+ * - `execute` gets `abortSignal`, `toolCallId` and your `context`, and an empty `messages`. If it yields, each value is
+ *   progress, and the last is the result. A tool with no `execute`, or one that the provider runs, is `invalid_config`.
+ * - `needsApproval` makes the call wait for approval.
+ * - `toModelOutput` may give text, JSON, an error, or images with their bytes. The model is only told of other files.
+ * - `onInputStart`, `onInputDelta`, `onInputAvailable`, `inputExamples`, `strict`, `providerOptions` and `outputSchema`
+ *   are not used.
+ *
  * @example
  * const tools = aiSdkTools({ weather, book }, { weather: { readOnly: true } });
  */

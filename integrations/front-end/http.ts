@@ -13,7 +13,7 @@ const KEEP_ALIVE_MS = 15_000;
 export interface FrontEndOptions {
   /**
    * Gives the agent of this chat, or nothing to refuse the request. It is called for every request, and is the only
-   * check of who is asking. The client chooses `chatId`, so put the user's own id in the agent's name.
+   * check of who is asking. It may read the body. The client chooses `chatId`, so put the user's id in the agent's name.
    */
   agent(
     request: Request,

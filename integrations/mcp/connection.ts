@@ -103,7 +103,8 @@ export class Connection {
       options.check();
       return session.call(name, input, options);
     };
-    // The one case in which a call is sent again: the server has said that it did not take it.
+    // A call is sent again only if the server has said that it did not take it. The SDK also repeats one that the
+    // server puts off, by `input_required` with only a `requestState`, up to ten times.
     const result = await send().catch((error) => (error instanceof Expired ? send() : Promise.reject(error)));
     if (this.#current && this.#failures > 0) {
       this.#failures = 0;

@@ -20,7 +20,13 @@ const UNKNOWN = "The call may have taken effect: check before you repeat it.";
 
 /** One connection to an MCP server, which all agents share. */
 export interface McpServer {
-  /** The server's tools as it last listed them. It never waits, and it is fit to be a definition's `tools`. */
+  /**
+   * The server's tools as it last listed them. It never waits, and it is fit to be a definition's `tools`.
+   *
+   * The list is read again in the background when the server announces a change or refuses a call as unknown or invalid,
+   * after a break in the connection, and when it has expired: after the server's `ttlMs`, or else a minute. A tool is
+   * left out if its schema is not an object's or is over 100,000 characters, or if it runs only as an MCP task.
+   */
   readonly tools: () => readonly Tool[];
   /** Cancels the calls that still run, and ends the session or the server's processes. Close the runtime first. */
   close(): Promise<void>;

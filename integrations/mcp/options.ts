@@ -18,6 +18,7 @@ export interface Program {
 
 /** A streamable HTTP endpoint. */
 export interface Endpoint {
+  /** Redirects are followed only within its origin. */
   url: string;
   /** Sent with each request, and never to another origin. `User-Agent` is `safepoint/VERSION` unless it is here. */
   headers?: Record<string, string>;
@@ -27,16 +28,24 @@ export interface Endpoint {
 interface Settings {
   /** Names the server in errors: 1 to 32 letters, digits, `_` and `-`. */
   name: string;
-  /** Goes before the name of each tool. Default: `name` and `_`. */
+  /**
+   * Goes before the name of each tool. Default: `name` and `_`. Keep a prefix unless you set `include`, because two
+   * tools with one name fail an agent's turns. A name that is not legal, or that a built-in tool has, gets a hash:
+   * `a.b` on the server `desk` is always `desk_a_b_2e7336`.
+   */
   prefix?: string;
   /** The only tools to offer. Default: all, those that the server adds later too. */
   include?: readonly string[];
+  /** Tools to leave out. A name that matches none is `invalid_config`, as it is in `needsApproval`. */
   exclude?: readonly string[];
   /** Takes the server's `readOnlyHint` as `readOnly`, and its `idempotentHint` as `idempotent`. Default: false. */
   trusted?: boolean;
   /** The tools whose calls return a task id at once, or `true` for all. */
   background?: boolean | readonly string[];
-  /** The tools whose calls wait for a person's approval, `true` for all, or a function that decides for each call. */
+  /**
+   * The tools whose calls wait for a person's approval, `true` for all, or a function that decides for each call.
+   * The function gets the server's own name for the tool.
+   */
   needsApproval?:
     | boolean
     | readonly string[]
@@ -48,7 +57,13 @@ interface Settings {
   timeoutMs?: number | Record<string, number>;
   /** How long the server may take to start and to list its tools. Default: 30 s. */
   connectMs?: number;
-  /** The keys of `env`, `headers` or the URL's query whose values are no secret, and so may appear in results. */
+  /**
+   * The keys of `env`, `headers` or the URL's query whose values are no secret, and so may appear in results. `"url"`
+   * stands for the URL's whole path and query.
+   *
+   * Otherwise these are hidden: each value of `env` and `headers`, except plain settings such as `PATH`; a URL's login;
+   * a query's value if it looks random or its key suggests a secret; and path segments of 20 characters or more.
+   */
   unmasked?: readonly string[];
   /** Hears of an outage, and of each tool that is left out. A pino logger fits. Default: the console. */
   logger?: Logger;

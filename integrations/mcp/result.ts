@@ -38,7 +38,7 @@ export async function readResult(result: unknown, context: ToolContext, mask: Ma
     isError ? { text: `(A file of type ${file.mediaType} is left out.)` } : store(file, context);
   const pieces = await Promise.all(content.map((part) => readPart(part, keep, mask)));
   const lines = pieces.map(({ text }) => text);
-  // Most servers repeat it as text, but need not.
+  // Most servers repeat it as text, but need not. It is not checked against the tool's `outputSchema`.
   if (structuredContent != null && !lines.some((line) => spells(line, structuredContent)))
     lines.push(JSON.stringify(structuredContent));
   const text = mask.text(lines.join("\n"));

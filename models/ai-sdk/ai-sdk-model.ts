@@ -16,6 +16,9 @@ export type { AiSdkModelOptions };
  * A model from any provider package of the AI SDK 6 or 7.
  * Make it once and share it: the concurrency limit belongs to the object.
  *
+ * The AI SDK reports usage only at the end of a stream, so an interrupted call has none of the server's counts.
+ * To give Gemini 3 another model's calls, use `@ai-sdk/google` 3.0.80 or later, which skips their signature check.
+ *
  * @example
  * const model = aiSdkModel({ model: google("large-model"), temperature: 0 });
  */

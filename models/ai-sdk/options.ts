@@ -7,9 +7,12 @@ import type { LanguageModel } from "./language-model.ts";
 export interface AiSdkModelOptions extends ReliabilityOptions {
   /** A model from a provider package of the AI SDK 6 or 7, such as `google("model-name")`. */
   model: LanguageModel;
-  /** Marks prompts for Anthropic's cache. Default: true. */
+  /** Marks prompts for Anthropic's cache, unless you set `providerOptions.anthropic.cacheControl`. Default: true. */
   cache?: boolean;
-  /** More values that no error may show, such as the key of a model that middleware wraps. */
+  /**
+   * More values that no error may show, such as the key of a model that middleware wraps. The provider's headers, your
+   * `headers` and variables such as `*_API_KEY` are hidden without it.
+   */
   secrets?: readonly string[];
   maxOutputTokens?: number;
   temperature?: number;

@@ -16,6 +16,11 @@ type Plan = { request: ModelRequest; asyncTools: boolean };
  * A model on Anthropic's Messages API, with signed thinking, prompt caching and async tools.
  * Make it once and share it: the concurrency limit belongs to the object.
  *
+ * `params` cannot set `model`, `system`, `messages`, `tools`, `stream` or `cache_control`. A beta's header goes in the
+ * client's `defaultHeaders`. `max_tokens` defaults to 32,000, or 4,096 more than a larger thinking budget. The same
+ * `params` serve every call, such as the router's, so a thinking budget or a `tool_choice` that a request cannot have
+ * is reduced or left out.
+ *
  * @example
  * const model = anthropicModel({ client: new Anthropic(), model: "claude-sonnet-5-6" });
  */

@@ -11,7 +11,14 @@ interface AnthropicClient extends ApiClient {
 
 /** The options of `anthropicModel`. */
 export interface AnthropicModelOptions extends EndpointOptions<AnthropicClient> {
-  /** Keeps a background call open, and gives its late result under its id. Default: on, until the server refuses it. */
+  /**
+   * Keeps a background call open, and gives its late result under its id. Default: on, until the server refuses it.
+   * With `true`, a refusal is an error. Set `false` for a server that ignores them, or words its refusal in another way.
+   *
+   * Requests then declare Claude's `wait` tool, which outputs, hooks and other models see as `wait_tasks`. An agent
+   * that has its own tool named `wait` gets placeholders. A result still comes as an event if its call has been
+   * summarised, or its tool is no longer offered.
+   */
   asyncTools?: boolean;
   /** Caches the prompt for five minutes, or with `"1h"` for an hour. Default: true. */
   cache?: boolean | "1h";

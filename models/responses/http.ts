@@ -7,7 +7,7 @@ import { ResponseAssembler } from "./response-assembler.ts";
 
 /** Makes attempts over HTTP. Each rejects with a `Failure`, or with the signal's reason. */
 export function overHttp(settings: Settings): Model["generate"] {
-  // OpenAI refuses that for a model that does not reason.
+  // OpenAI refuses to be asked for encrypted reasoning if the model does not reason.
   const sign = /encrypted.content.{0,40}not supported|\binclude\b/i;
   const quirks = new Quirks([{ on: true, sign, apply: withEncryptedReasoning }]);
   return (request) =>

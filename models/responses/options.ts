@@ -6,9 +6,21 @@ import { clientSchema, type OpenaiClient, versionOf } from "../shared/openai-cli
 
 /** The options of `responsesModel`. */
 export interface ResponsesModelOptions extends EndpointOptions<OpenaiClient> {
-  /** Declares tools `async`, so that a late result needs no placeholder. Needs `openai` 7. Default: false. */
+  /**
+   * Declares tools `async`, so that a late result needs no placeholder. Needs `openai` 7. Default: false.
+   * Tools still start only when the reply is complete. A result still comes as an event if the server did not mark
+   * its call `async`, or if the call has been summarised.
+   */
   asyncTools?: boolean;
-  /** Sends a preempting event to the response in flight. Needs `openai` 7 and `ws`. Default: false. */
+  /**
+   * Sends a preempting event to the response in flight. Needs `openai` 7 and `ws`. Default: false.
+   *
+   * Each running turn has a WebSocket of its own, and other calls use HTTP. A preempted response stays open for up to
+   * a second, without a `concurrency` slot, and its usage is an estimate. It is steered only if the next turn adds
+   * nothing but user messages. Otherwise, or if the steer fails, a fresh request is sent, which is not counted as a retry.
+   *
+   * For a model that does not reason, also set `params: { include: [] }`.
+   */
   steer?: boolean;
   /** How long the server may take to apply a steer, before a fresh request replaces it. Default: 10,000. */
   steerTimeoutMs?: number;

@@ -11,6 +11,9 @@ export type { ResponsesModelOptions };
  * A model on the Responses API. It stores nothing on the server, and carries reasoning from call to call.
  * Make it once and share it: the concurrency limit and the connections belong to the object.
  *
+ * `params` cannot set `model`, `instructions`, `input`, `tools`, `stream`, `type`, `stream_id`, `store`,
+ * `previous_response_id`, `conversation` or `background`.
+ *
  * @example
  * const model = responsesModel({ client: new OpenAI(), model: "large-model", asyncTools: true, steer: true });
  */

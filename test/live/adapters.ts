@@ -14,7 +14,11 @@ const WORDS = '[A-Z] [a-z ]{12,30} "."';
 const SENTENCE = { tool_choice: "none", grammar: `root ::= ${WORDS}` };
 const THINKING = { chat_template_kwargs: { enable_thinking: true } };
 
-/** The request fields of each kind of step. They make a model this small do what a scenario needs. */
+/**
+ * The request fields of each kind of step. The model was not trained to call tools or to reason, so grammars and
+ * scripts/model/chat-template.jinja force it to. The server still renders each prompt, samples each token and parses
+ * each reply.
+ */
 const STEPS = {
   free: { max_tokens: 8 },
   sentence: SENTENCE,
@@ -42,7 +46,7 @@ const openaiOptions = ({ origin, apiKey, headers, step }) => ({
   params: { temperature: 0, ...STEPS[step] },
 });
 
-/** Each makes the model for one step. The scenarios for every adapter need `free`, `call` and `sentence`. */
+/** Each makes the model for one step. The scenarios for every adapter need `free`, `call` and `sentence`, and a recording. */
 export const ADAPTERS = {
   openai: (target) => openaiModel({ ...openaiOptions(target), continuation: "llama.cpp" }),
   responses: (target) => responsesModel(openaiOptions(target)),

@@ -1,3 +1,12 @@
+// These check the plumbing between the adapters and llama.cpp's server, and not how well a model behaves.
+//
+//   npm run test:live            runs them against the server and model that scripts/model/install.sh pins
+//   RECORD=1 npm run test:live   also rewrites the recording of each scenario that passes
+//   npx vitest run test/live     replays the recordings, as npm test does
+//
+// A replay goes by the names of steps, so new wording needs no new recording, but a further model call does. It cannot
+// tell whether the server would still accept a request, so run them live after a change to what an adapter sends.
+// On a busy machine, set LLAMA_ARG_THREADS=1.
 import { describe, expect, test } from "vitest";
 import { WINDOW } from "../../scripts/model/server.ts";
 import { until } from "../support/harness.ts";

@@ -13,7 +13,10 @@ interface Page {
 
 const page = globalThis as unknown as Page;
 
-/** Over HTTP/1.1 a browser has six connections to a server for all its tabs. Streams may take this many. */
+/**
+ * Over HTTP/1.1 a browser has six connections to a server for all its tabs. Streams may take this many. They are
+ * counted with Web Locks, which need HTTPS or localhost.
+ */
 const SLOTS = 3;
 
 export const isHidden = (): boolean => page.document?.hidden === true;

@@ -1,7 +1,10 @@
 // What the handler sends and the browser reads. These types fit the AI SDK's `UIMessage` and `UIMessageChunk`, in
 // versions 6 and 7, so neither side needs that package.
 
-/** What has become of a message. Only the transport gives `sending`, and `unsent` if that has failed. */
+/**
+ * What has become of a message. It is `waiting` until the model reads it, and `noted` if there was nothing to answer.
+ * Only the transport gives `sending`, and `unsent` if that has failed.
+ */
 export type MessageFate =
   "sending" | "unsent" | "waiting" | "working" | "answered" | "noted" | "stopped" | "failed" | "expired";
 
@@ -42,7 +45,7 @@ export type ChatData = {
 export interface ChatState {
   /** While it is `offline` the transport keeps trying. `refused` is the server's answer, and final. */
   connection: "connecting" | "live" | "offline" | "refused";
-  /** There is work for a Stop to end. */
+  /** There is work for a Stop to end. The `status` of `useChat` tells only of this tab's last request. */
   busy: boolean;
   /** The sub-agents of the work under way. `state` is that of a task. */
   subAgents: readonly {

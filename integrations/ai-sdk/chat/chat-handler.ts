@@ -43,6 +43,18 @@ interface Stream {
 /**
  * A `fetch` handler for the AI SDK's `useChat`, versions 6 and 7. Give it the requests to one path, and all below that.
  *
+ * | Route | Gives |
+ * |---|---|
+ * | `POST {api}` | the reply as a UI message stream. With `{ id, trigger: "stop" }` it halts the agent |
+ * | `GET {api}/{chatId}/stream` | the reply that is under way, or 204 |
+ * | `GET {api}/{chatId}/messages?limit=` | `{ messages, state }`. `limit` counts entries of `history()`: 200 by default, at most 10,000 |
+ * | `GET {api}/{chatId}/events?limit=` | the same and then each change, for `AgentTransport` |
+ * | `GET {api}/{chatId}/files/{blob}` | a stored file. PNG, JPEG, GIF and WebP are shown, and any other is a download |
+ *
+ * A turn is one assistant message, until it reads a further message from the user and goes on in a new one. A call that
+ * goes on as a task has the output `{ background: true }` until it ends. An `<img>` sends cookies but none of your
+ * headers, so `agent` needs a cookie to authorise it.
+ *
  * @example
  * const handler = chatHandler({
  *   async agent(request, chatId) {
