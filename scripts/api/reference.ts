@@ -1,65 +1,68 @@
-import type { PublicName } from "./public-names.ts";
+import { posix } from "node:path";
+import type { Described, PublicName } from "./public-names.ts";
 
-/** The manual's page for a name, by the file that declares it. The first match wins. */
-const PAGES: readonly [file: RegExp, page: string][] = [
-  [/^integrations\/agent-protocol\//, "agent-protocol"],
-  [/^integrations\/ag-ui\//, "ag-ui"],
-  [/^integrations\/xstate\//, "xstate"],
-  [/^actors\/plugin\/|^base\/text|^machines\/step/, "plugins"],
-  [/^integrations\/ai-sdk\/tools/, "library"],
-  [/^integrations\/ai-sdk\//, "use-chat"],
-  [/^models\/anthropic\//, "anthropic"],
-  [/^models\/ai-sdk\//, "ai-sdk"],
-  [/^(plugins|integrations)\/channels\/|^plugins\/identity\//, "channels"],
-  [/^integrations\/call\/twilio\//, "twilio-calls"],
-  [/^(integrations|machines)\/call\//, "calls"],
-  [/^bus\/transfer\/|^plugins\/usage\//, "operations"],
-  [/^integrations\/chat\//, "chat-apps"],
-  [/^integrations\/email\//, "email"],
-  [/^integrations\/mcp\//, "mcp"],
-  [/^integrations\/transports\/|^plugins\/messaging\/transport/, "transports"],
-  [/^plugins\/messaging\/|^base\/inbox-item/, "messaging"],
-  [/^models\/responses\//, "responses"],
-  [/^models\/|^actors\/model|^machines\/message/, "models"],
-  [/^integrations\/sandbox\/desktop/, "desktop"],
-  [/^integrations\/sandbox\/phone/, "phone"],
-  [/^(integrations\/)?sandbox\//, "sandbox"],
-  [/^integrations\/telemetry\/|^actors\/observer|^base\/log/, "telemetry"],
-  [/^plugins\//, "time"],
-  [/^actors\/client\/envelope|^machines\/output/, "wire"],
-  [/^machines\/(.*chart|context)/, "chart"],
-  [/^machines\/event/, "concepts"],
-  [/^inspector\//, "inspector"],
-  [/^simulator\/router\//, "router-eval"],
-  [/^simulator\/(episodes|scenarios)\//, "simulator"],
-];
+export const REFERENCE_FILE = "docs/reference/api.md";
 
-function manualLink({ file }: PublicName): string {
-  const page = PAGES.find(([pattern]) => pattern.test(file))?.[1] ?? "library";
-  return `[${page}](${page}.md)`;
+/** The pages that explain each entry point. */
+const PAGES: Record<string, readonly string[]> = {
+  safepoint: [
+    "agents.md",
+    "models.md",
+    "channels.md",
+    "messaging.md",
+    "time.md",
+    "../guides/plugins.md",
+    "../guides/deploying.md",
+  ],
+  "safepoint/simulator": ["../guides/testing.md", "simulator.md"],
+  "safepoint/call": ["../guides/calls.md"],
+  "safepoint/chat": ["../guides/chat-apps.md"],
+  "safepoint/email": ["channels.md", "messaging.md"],
+  "safepoint/sandbox": ["sandbox.md"],
+  "safepoint/mcp": ["mcp.md"],
+  "safepoint/ag-ui": ["../guides/chat-ui.md"],
+  "safepoint/ai-sdk": ["../guides/chat-ui.md", "models.md"],
+  "safepoint/ai-sdk/browser": ["../guides/chat-ui.md"],
+  "safepoint/anthropic": ["models.md"],
+  "safepoint/inspector": ["observability.md"],
+};
+
+const INTRODUCTION = `# API reference
+
+This page lists every export, with the signature of each function, class and method. Your editor shows each type's fields,
+with their defaults. \`npm run api\` writes the page from the source.`;
+
+const code = (text: string): string => `\`${text}\``;
+
+/** A backslash at the end of a line is Markdown's line break. */
+const entry = ({ name, signatures, summary }: Described): string =>
+  [...(signatures.length > 0 ? signatures : [name]).map((line) => `**${code(line)}**`), summary]
+    .filter(Boolean)
+    .join("\\\n");
+
+function section(entryPoint: string, names: readonly PublicName[]): string[] {
+  const pages = PAGES[entryPoint];
+  if (!pages) throw new Error(`Name the pages that explain ${entryPoint} in scripts/api/reference.ts.`);
+  const types = names.filter(({ isType }) => isType);
+  return [
+    `## ${code(entryPoint)}`,
+    `See ${pages.map((page) => `[${posix.basename(page, ".md")}](${page})`).join(", ")}.`,
+    ...names.filter(({ isType }) => !isType).map(entry),
+    ...(types.length > 0 ? [`Types: ${types.map(({ name }) => code(name)).join(", ")}.`] : []),
+    ...types.flatMap(({ name, summary, methods }) =>
+      methods.length > 0 ? [`### ${code(name)}`, summary, ...methods.map(entry)] : [],
+    ),
+  ];
 }
 
-const row = (each: PublicName): string =>
-  `| \`${each.name}\` | ${each.kind} | ${each.summary.replaceAll("|", "\\|")} | ${manualLink(each)} |`;
-
-const valuesFirst = (a: PublicName, b: PublicName): number =>
-  Number(a.kind === "type") - Number(b.kind === "type") || a.name.localeCompare(b.name, "en");
-
-/** The text of docs/api.md. */
+/** The text of `REFERENCE_FILE`. */
 export function reference(names: readonly PublicName[]): string {
-  const sections = [...new Set(names.map(({ entryPoint }) => entryPoint))].flatMap((entryPoint) => [
-    `## \`${entryPoint}\`\n`,
-    "| Name | Kind | Summary | Manual |\n|---|---|---|---|",
-    ...names
-      .filter((each) => each.entryPoint === entryPoint)
-      .sort(valuesFirst)
-      .map(row),
-    "",
-  ]);
-  return [
-    "# API reference\n",
-    "Every export of every entry point, with the opening of its TSDoc. Your editor shows the rest: signatures,",
-    "options and examples. `npm run api` writes this page from the source, and a test keeps it current.\n",
-    ...sections,
-  ].join("\n");
+  const sorted = names.toSorted((a, b) => a.name.localeCompare(b.name, "en"));
+  const sections = [...new Set(names.map(({ entryPoint }) => entryPoint))].flatMap((entryPoint) =>
+    section(
+      entryPoint,
+      sorted.filter((each) => each.entryPoint === entryPoint),
+    ),
+  );
+  return `${[INTRODUCTION, ...sections].join("\n\n")}\n`;
 }

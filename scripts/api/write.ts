@@ -1,5 +1,5 @@
 import { writeFileSync } from "node:fs";
 import { publicNames } from "./public-names.ts";
-import { reference } from "./reference.ts";
+import { REFERENCE_FILE, reference } from "./reference.ts";
 
-writeFileSync("docs/api.md", reference(publicNames()));
+writeFileSync(REFERENCE_FILE, reference(publicNames()));
