@@ -1,6 +1,7 @@
 // What the declarations of the commands share.
 import { type Command, Option } from "commander";
 import type { ExitCode } from "./failure.ts";
+import { helpAfter } from "./help-notes.ts";
 import { count, oneOf } from "./option-values.ts";
 import { DEFAULT_DIR } from "./place.ts";
 import type { Printer } from "./view/printer.ts";
@@ -13,10 +14,7 @@ export type Start = <Options>(
 export const commandsOf =
   (program: Command) =>
   (name: string, description: string, examples: string[]): Command =>
-    program
-      .command(name)
-      .description(description)
-      .addHelpText("after", `\nExamples:\n${examples.map((example) => `  ${example}`).join("\n")}`);
+    program.command(name).description(description).addHelpText("after", helpAfter(name, examples));
 
 export const withAddress = (command: Command): Command =>
   command.argument("<kind>", "the name of the agent's definition").argument("<name>", "the agent's own name");
@@ -26,7 +24,9 @@ export const withPlace = (command: Command): Command =>
     .optionsGroup("Bus Options:")
     .option("--dir <folder>", `use the bus on disk in this folder (default: ${DEFAULT_DIR})`)
     .addOption(
-      new Option("--nats <url>", "use NATS; commas part several servers (env: NATS_URL)").conflicts("dir"),
+      new Option("--nats <url>", "use NATS; commas separate several servers (env: NATS_URL)").conflicts(
+        "dir",
+      ),
     )
     .option("--namespace <name>", "the prefix of the NATS subjects and streams")
     .option("--creds <file>", "a NATS credentials file")

@@ -47,7 +47,6 @@ export function addCommands(program: Command, start: Start): void {
     .argument("[kind]", "the name of its definition; optional if the module has one")
     .argument("[name]", 'its own name; "me" by default with --module')
     .option("--module <file>", "run this module's agents here, with no server")
-    .addHelpText("after", CHAT_KEYS)
     .action(async (kind, name, flags) =>
       start((await import("./commands/chat.ts")).chat, { kind, name, ...flags }),
     );
@@ -162,14 +161,6 @@ export function addCommands(program: Command, start: Start): void {
   for (const each of [demo, serve]) withInspector(each);
   for (const each of [serve, chat, send, interrupt, watch, history, inspect]) withPlace(each);
 }
-
-const CHAT_KEYS = `
-In the chat:
-  Esc, Ctrl-C     halt a working agent
-  Ctrl-D          leave; so does Ctrl-C when the agent is idle
-  /queue <text>   force a strategy; also /parallel, /preempt, /cancel and /record
-  /approve, /deny, /answer   respond to what waits for you
-  /help           list all of these`;
 
 const withEvent = (command: Command, text: string): Command =>
   withAddress(command)

@@ -1,6 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
+import { Command } from "commander";
 import { nkeys } from "nats";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { addCommands } from "../../cli/grammar.ts";
 import { hasNats, NATS, startNats } from "../support/nats-server.ts";
 import { inRepo, useBuild } from "./project.ts";
 
@@ -159,6 +161,17 @@ test("--help has examples and exit codes, and --version is the package's", async
     stdout: expect.stringMatching(/Examples:.*Exit codes:/s),
   });
   expect(await run([])).toMatchObject({ code: 2, stderr: expect.stringContaining("Commands:") });
+});
+
+test("each command's help has examples, and says what --json prints", () => {
+  const program = new Command();
+  addCommands(program, async () => {});
+  expect(program.commands.length).toBeGreaterThan(15);
+  for (const command of program.commands) {
+    let help = "";
+    command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
+    expect(help, command.name()).toMatch(/Examples:.*With --json, it prints:\n {2}\S/s);
+  }
 });
 
 describe.skipIf(!hasNats)(NATS, () => {
