@@ -6,7 +6,10 @@ export interface Carrier {
   listen(link: CarrierLink): void;
   /** Starts a call, and resolves with its id before anyone answers. The carrier ends it after `limitMs`. It must not retry. */
   dial(call: { to: string; reference: string; limitMs: number }): Promise<string>;
-  /** Ends a call, even one that still rings or has been transferred. It resolves if the call has ended already. */
+  /**
+   * Ends a call, even one that still rings or has been transferred. It resolves if the call has ended already. If it
+   * rejects, it is called again with backoff, for four hours.
+   */
   hangUp(id: string): Promise<void>;
 }
 

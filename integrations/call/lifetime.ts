@@ -12,6 +12,8 @@ const RINGING_MS = 120_000;
 /** How long the summary waits for the line to say how much of the last reply was heard. */
 const LAST_REPORT_MS = 1000;
 
+export type Dialler = Pick<Carrier, "dial" | "hangUp">;
+
 /** An agent has one call at a time. A second finds its line refused. */
 export function openCall(
   agent: CallAgent,
@@ -33,7 +35,7 @@ export function endCall(agent: CallAgent, reason: string): void {
 }
 
 /** The journal has `ringing` first, so no crash makes it dial twice. */
-async function dial(agent: CallAgent, call: Call, carrier: Carrier, signal: AbortSignal): Promise<void> {
+async function dial(agent: CallAgent, call: Call, carrier: Dialler, signal: AbortSignal): Promise<void> {
   updateCall(agent, { stage: "ringing" });
   await agent.commit();
   if (signal.aborted) return;
@@ -51,7 +53,7 @@ async function dial(agent: CallAgent, call: Call, carrier: Carrier, signal: Abor
 /** Runs when the call is new, and when its stage runs out. */
 export async function advance(
   agent: CallAgent,
-  carrier: Carrier,
+  carrier: Dialler,
   signal: AbortSignal,
 ): Promise<AlarmResult<Call>> {
   const before = callOf(agent);

@@ -33,6 +33,8 @@ export interface PhoneOptions {
   limitMs?: number | undefined;
 }
 
+export const LONGEST_CALL_MS = 4 * 3_600_000;
+
 const schema = z.strictObject({
   carrier: z.object(
     { listen: functionSchema, dial: functionSchema, hangUp: functionSchema },
@@ -42,7 +44,7 @@ const schema = z.strictObject({
   mayDial: functionSchema.optional(),
   answer: functionSchema.optional(),
   transferTo: orFunction(z.record(z.string(), phoneNumberSchema)),
-  limitMs: z.int().min(1000).max(14_400_000).default(3_600_000),
+  limitMs: z.int().min(1000).max(LONGEST_CALL_MS).default(3_600_000),
 });
 
 export type Settings = PhoneOptions & { kind: string; limitMs: number };

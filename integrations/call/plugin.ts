@@ -3,7 +3,8 @@ import { type Plugin, type PluginHost, SafepointError } from "../../actors/index
 import { announce, type Call, type CallAgent, callOf, callSchema, RECORD } from "./call-record.ts";
 import type { CarrierLink } from "./carrier.ts";
 import { commandsFor } from "./commands.ts";
-import { advance, endCall, openCall } from "./lifetime.ts";
+import { HangUps } from "./hang-ups.ts";
+import { advance, type Dialler, endCall, openCall } from "./lifetime.ts";
 import { lineTools } from "./line-tools.ts";
 import type { Settings } from "./options.ts";
 import { CHECKPOINTS, PLUGIN } from "./protocol.ts";
@@ -38,6 +39,8 @@ export function phonePlugin(settings: Settings): Plugin<Call> {
   const { carrier, kind, limitMs, transferTo } = settings;
   const targetsOf = async ({ address, root, metadata }: CallAgent) =>
     (typeof transferTo === "function" ? await transferTo({ address, root, metadata }) : transferTo) ?? {};
+  const hangUps = new HangUps(carrier);
+  const dialler: Dialler = { dial: (call) => carrier.dial(call), hangUp: (id) => hangUps.request(id) };
   const plugin: Plugin<Call> = {
     name: PLUGIN,
     schema: callSchema,
@@ -47,6 +50,7 @@ export function phonePlugin(settings: Settings): Plugin<Call> {
         const problem = `This phone's plugin is for the kind ${kind}, and not ${host.kind}. Give createPhone that kind.`;
         throw new SafepointError("invalid_config", problem);
       }
+      hangUps.start(host);
       host.onServing(async () => carrier.listen(linkFor(host, plugin, settings)));
     },
     // The model speaks only to an open line, or after the call.
@@ -73,10 +77,10 @@ export function phonePlugin(settings: Settings): Plugin<Call> {
         if (status === "failed") endCall(agent, REASONS.modelFailed);
       },
     },
-    alarm: (_, agent, signal) => advance(agent, carrier, signal),
+    alarm: (_, agent, signal) => advance(agent, dialler, signal),
     async cleanup({ data: { id } }, agent) {
       announce(agent, { name: "ended", data: { id } });
-      if (id) await Promise.all([carrier.hangUp(id), agent.shared.set(CHECKPOINTS, id, undefined)]);
+      if (id) await Promise.all([hangUps.request(id), agent.shared.set(CHECKPOINTS, id, undefined)]);
     },
   };
   return plugin;

@@ -38,13 +38,19 @@ describe("on a line that the test drives", () => {
   const ref = { id: "one", reference: "desk" };
 
   /** A worker whose carrier tells of a hang-up, and of a failed transfer, at once. */
-  async function worker(script, { bus = memoryBus(), clock = manualClock(), limits, ...definition } = {}) {
+  async function worker(
+    script,
+    { bus = memoryBus(), clock = manualClock(), limits, failedHangUps = 0, ...definition } = {},
+  ) {
     let link;
     const hungUp = [];
+    const logged = [];
     const carrier = {
       listen: (given) => void (link = given),
       dial: async () => ref.id,
-      hangUp: async (id) => void hungUp.push(id),
+      async hangUp(id) {
+        if (hungUp.push(id) <= failedHangUps) throw new Error("The carrier is down.");
+      },
     };
     function connect(transfer) {
       const hear = link.connected(
@@ -62,7 +68,12 @@ describe("on a line that the test drives", () => {
     const model = scriptedModel(script);
     const runtime = await createRuntime({
       agents: [{ name: "call", model, plugins: [plugin], ...definition }],
-      ...{ bus, clock, limits: { closeMs: 0, ...limits }, logger: { error() {} } },
+      ...{
+        bus,
+        clock,
+        limits: { closeMs: 0, ...limits },
+        logger: { error: ({ err }) => logged.push(err.message) },
+      },
     });
     onTestFinished(() => runtime.close());
     const agent = runtime.agent("call", "desk");
@@ -73,6 +84,7 @@ describe("on a line that the test drives", () => {
       clock,
       agent,
       hungUp,
+      logged,
       told,
       ring,
       news: record(agent),
@@ -132,6 +144,47 @@ describe("on a line that the test drives", () => {
     isDown = false;
     await pass(clock, 60_000, 5000);
     expect(hungUp).toEqual(ended);
+  });
+
+  test.each([
+    ["halted", (agent) => agent.interrupt()],
+    ["deleted", (agent) => agent.delete()],
+  ])("a hang-up that fails is retried until it works, when the agent is %s", async (_, stop) => {
+    const { ring, agent, clock, hungUp, logged } = await worker(replies(), { failedHangUps: 2 });
+    await ring();
+    await stop(agent);
+    await until(() => logged.length > 0);
+    await pass(clock, 60_000, 1000);
+    expect(hungUp).toEqual(["one", "one", "one"]);
+    expect(logged).toEqual([expect.stringContaining("so that is retried. The carrier is down.")]);
+  });
+
+  test("the next worker goes on with a failed hang-up, and the one after it has nothing to do", async () => {
+    const bus = memoryBus();
+    const first = await worker(replies(), { bus, failedHangUps: Infinity });
+    await first.ring();
+    await first.agent.interrupt();
+    await until(() => first.logged.length > 0);
+    await first.runtime.close();
+    for (const expected of [["one"], []]) {
+      const { runtime, clock, hungUp } = await worker(replies(), { bus });
+      await pass(clock, 10_000, 1000);
+      expect(hungUp).toEqual(expected);
+      await runtime.close();
+    }
+  });
+
+  test("a hang-up that never works is given up after four hours, and logged", async () => {
+    const { ring, agent, clock, hungUp, logged } = await worker(replies(), { failedHangUps: Infinity });
+    await ring();
+    await agent.interrupt();
+    await until(() => logged.length > 0);
+    await pass(clock, 3.9 * 3_600_000, 600_000);
+    expect(logged).toHaveLength(1);
+    await pass(clock, 3_600_000, 600_000);
+    const attempts = hungUp.length;
+    await pass(clock, 3_600_000, 600_000);
+    expect([hungUp.length, logged[1]]).toEqual([attempts, expect.stringContaining("never hung up")]);
   });
 
   test("an agent that is parked hangs up, and takes no call", async () => {
