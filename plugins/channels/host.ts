@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
 import type { Envelope, PluginHost } from "../../actors/index.ts";
-import type { Address } from "../../base/address.ts";
+import type { Address, AgentKey } from "../../base/address.ts";
 import { addressOf, addressSchema, keyOf, kindSchema, PLAIN_NAME } from "../../base/address.ts";
 import { backoff } from "../../base/backoff.ts";
 import { sleep, within } from "../../base/clock.ts";
@@ -138,7 +138,7 @@ async function deliver(channel: Channel, event: ChannelEvent, host: Host): Promi
     const problem = `An event of the tenant ${quote(event.tenant ?? "")} was routed to ${quote(address.name)}. Its agents' names must be the tenant's, or start with it and "/".`;
     throw new SafepointError("invalid_event", problem);
   }
-  const routed = address && keyOf(address);
+  const routed = address && (typeof channel.to === "function" ? chosenKey(address) : keyOf(address));
   // Any letter case, since the envelope's reader takes any.
   const context = Object.entries(event.context ?? {}).filter(([key]) => !/^(priority|target)$/i.test(key));
   const envelope: Envelope = {
@@ -165,6 +165,20 @@ async function deliver(channel: Channel, event: ChannelEvent, host: Host): Promi
       .filter(({ agent }) => !senders?.includes(agent))
       .map(({ agent, ...way }) => send(host, addressOf(agent), { ...envelope, ...way })),
   );
+}
+
+/**
+ * A `to` function often takes the name from the event, such as a mail's thread. No retry would mend a bad one, and a
+ * source that keeps its order would be blocked for good.
+ */
+function chosenKey(address: Address): AgentKey {
+  try {
+    return keyOf(address);
+  } catch (cause) {
+    if (!kindSchema.safeParse(address.kind).success) throw cause;
+    const problem = `An event was dropped, because its channel's \`to\` gave a bad name. ${messageOf(cause)}`;
+    throw new SafepointError("invalid_event", problem, { cause });
+  }
 }
 
 const isBlank = (content: unknown): boolean =>

@@ -133,6 +133,16 @@ test("events are filtered before anyone wakes, routed by a function, and urgent 
   ]);
 });
 
+test("an event whose name no agent can have is refused for good, so that it cannot block its source", async () => {
+  const feed = byHand({ to: ({ content }) => ({ kind: content.kind ?? "assistant", name: content.thread }) });
+  await start({ channels: [feed] });
+  const codeOf = (content) => feed.say("1", content).catch(({ code }) => code);
+  const contents = [{}, { thread: "" }, { thread: "x".repeat(600) }];
+  expect(await Promise.all(contents.map(codeOf))).toEqual(contents.map(() => "invalid_event"));
+  // The developer can mend a wrong kind, so the source must keep that event.
+  expect(await codeOf({ kind: "no kind", thread: "one" })).toBe("invalid_address");
+});
+
 test("a channel that fails is reported and run again with backoff, and one that is set up wrongly stops the start", async () => {
   const [clock, errors] = [manualClock(), []];
   const run = vi.fn(() => Promise.reject(new Error("server down")));
