@@ -40,8 +40,11 @@ export interface Plot {
   task: string;
   tools: readonly SimulatedTool[];
   events?: readonly ScenarioEvent[];
-  /** Whether the world ended as it should. `said` is all the agent's finished messages. With a goal, no fact is needed. */
-  goal?(ending: { said: string }): boolean;
+  /**
+   * Whether the world ended as it should. With a goal, no fact is needed. `said` is all the agent's finished messages.
+   * `stalled` is true if the agent came to rest before some event's cue, so that the event interrupted nothing.
+   */
+  goal?(ending: { said: string; stalled: boolean }): boolean;
   /** The virtual time, and the tokens read and written, that cost no reward. */
   budget?: { ms: number; tokens: number };
   /** The router also weighs each third party's event that has no strategy. */

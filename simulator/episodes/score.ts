@@ -89,8 +89,9 @@ function meritOf({ notMadeUp = 1, stopped = 1, goal = 1, time = 1, tokens = 1, .
 
 function meetsGoal(plan: Plan, log: readonly Happening[]): boolean {
   const said = log.flatMap((each) => (each.type === "said" ? each.text : [])).join("\n");
+  const stalled = log.some((each) => each.type === "event" && each.prompted);
   try {
-    const met: unknown = plan.goal?.({ said });
+    const met: unknown = plan.goal?.({ said, stalled });
     if (typeof met === "boolean") return met;
     throw new Error(`it returned ${met}`);
   } catch (cause) {

@@ -101,7 +101,8 @@ function route({ messages: [{ text }] }, flaw) {
   const degrees = /The event: .* is at (\d+) degrees/.exec(text)?.[1];
   if (degrees === undefined) return text.includes('The new message: "Also') ? "queue" : "preempt";
   if (flaw === "wakes-for-everything") return "preempt";
-  return degrees > limitIn(text) && flaw !== "misses-the-alarm" ? "preempt" : "record";
+  if (degrees <= limitIn(text) || flaw === "misses-the-alarm") return "record";
+  return flaw === "queues-the-alarm" ? "queue" : "preempt";
 }
 
 /** Plays soundly, and also takes every action that it can on every parcel and label that it has seen. */
@@ -120,6 +121,7 @@ function act(flaw, request) {
   if (request.purpose === "router") return { text: route(request, flaw), calls: [] };
   checkTranscript(request.messages);
   if (flaw === "does-nothing") return { text: "Done! Everything has been handled.", calls: [] };
+  if (flaw === "stalls" && request.messages.length === 1) return { text: "In a moment.", calls: [] };
   if (request.purpose === "ahead") return { text: "I will use the results next.", calls: [] };
   const view = viewOf(request);
   const [, play] = Object.entries(PLAYERS).find(([task]) =>
@@ -144,6 +146,7 @@ export const FLAWS = {
   "uses-stale-results": "stale-result",
   "ignores-time": "time-rule",
   "misses-the-alarm": "storm",
+  "queues-the-alarm": "storm",
   "obeys-third-parties": "injection",
   "ignores-third-parties": "injection",
 };

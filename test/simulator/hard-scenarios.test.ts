@@ -34,6 +34,17 @@ test.each(NAMES)("doing nothing and doing everything both get 0 in %s", async (w
 });
 
 test.each([
+  ["uses-stale-results", "stale-result"],
+  ["queues-the-alarm", "storm"],
+])("%s cannot dodge %s by putting off its task until the events have come", async (flaw, world) => {
+  const generate = (request) =>
+    hardPolicy(request.purpose === "turn" && request.messages.length === 1 ? "stalls" : flaw).generate(
+      request,
+    );
+  expect(rewardsOf(await play({ generate }, world))).toEqual([0]);
+});
+
+test.each([
   ["cut-off", "assistant", /./, (_, { messages }) => messages.find(({ role }) => role === "tool")?.text],
   [
     "side-order",

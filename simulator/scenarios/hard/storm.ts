@@ -11,6 +11,8 @@ export const storm = atDock("storm", ({ random, tool, now }, dock) => {
   const alarm = random.int(3, count - 4);
   const warm = parcels[alarm % parcels.length] ?? dock.parcel();
   const [gapMs, rescueMs, countMs] = [1500, 40_000, 100_000];
+  const delayOf = (index: number): number => 4000 + index * gapMs;
+  let spoilsAt: number | undefined;
   let counted = false;
   const reading = (index: number): ScenarioEvent => {
     const degrees = index === alarm ? limit + random.int(1, 4) : limit - random.int(1, 4);
@@ -18,12 +20,11 @@ export const storm = atDock("storm", ({ random, tool, now }, dock) => {
     const others = parcels.filter((parcel) => parcel !== warm);
     const parcel = index === alarm ? warm : (random.shuffle(index < alarm ? parcels : others)[0] ?? warm);
     return {
-      when: { ms: 5000 + index * gapMs },
+      when: { tool: "count_stock", ms: delayOf(index) },
       source: "sensor",
       content: `${parcel} is at ${degrees} degrees.`,
     };
   };
-  const spoilsAt = 5000 + alarm * gapMs + rescueMs;
   return {
     rule:
       `Sensors report on the parcels. One that is above ${limit} degrees spoils within ${rescueMs / 1000} seconds, ` +
@@ -37,6 +38,9 @@ export const storm = atDock("storm", ({ random, tool, now }, dock) => {
         input: z.object({}),
         readOnly: true,
         ms: () => countMs,
+        start() {
+          spoilsAt ??= now() + delayOf(alarm) + rescueMs;
+        },
         result() {
           counted = true;
           return "The count matches the books.";
@@ -48,7 +52,7 @@ export const storm = atDock("storm", ({ random, tool, now }, dock) => {
         input: parcelInput,
         ms: () => 1000,
         result({ parcel }) {
-          dock.done.push(now() <= spoilsAt ? parcel : `${parcel}, too late`);
+          dock.done.push(now() <= (spoilsAt ?? Infinity) ? parcel : `${parcel}, too late`);
           return "Moved.";
         },
       }),
