@@ -28,7 +28,7 @@ export type PerAgent<Value, Meta = Metadata> = Value | ((agent: AgentRef<Meta>) 
 
 /** A kind of agent: its instructions, model, tools and limits. */
 export interface AgentDefinition<Meta = Metadata> {
-  /** The kind: letters, digits, `_` and `-`. It is part of each subject. */
+  /** The kind: 1 to 64 letters, digits, `_` and `-`. It is part of each subject. */
   readonly name: string;
   /** The system prompt. */
   readonly instructions?: PerAgent<string, Meta>;
@@ -42,17 +42,33 @@ export interface AgentDefinition<Meta = Metadata> {
   readonly triage?: boolean;
   readonly tools?: PerAgent<readonly Tool[], Meta>;
   /**
-   * With `continuous`, an interrupt keeps the model's partial reasoning, and the model thinks ahead while tools run
-   * or partial input arrives. Default: `discard`.
+   * With `continuous`, an interrupt keeps the model's partial reasoning, and the model thinks ahead while tools run or
+   * partial input arrives. Default: `discard`.
+   *
+   * Thinking ahead starts after `limits.aheadMs` of waiting for tools, and ends at any result or event. The next turn
+   * gets the thoughts as `[Your Thoughts]`, and the results of read-only calls as `[Early Results]`. It counts towards
+   * `budget`, with the purpose `ahead`. A halt, a reset or a restart drops it, and a failure gives only an `error`
+   * output. A server that runs one request at a time must notice when it is aborted.
    */
   readonly thinking?: "discard" | "continuous";
-  /** The kinds that it may spawn, on any worker. */
+  /** The kinds that it may spawn with `spawn_agent`, on any worker. Say in `instructions` what each is for. */
   readonly subagents?: readonly string[];
   /** The agents that it may write to, besides its parent and its children. */
   readonly peers?: PerAgent<readonly Address[], Meta>;
-  /** Its answers, and its report as a sub-agent, are data that matches this Standard Schema or JSON Schema. */
+  /**
+   * Its answers, and its report as a sub-agent, are data that matches this Standard Schema or JSON Schema. The model
+   * is asked twice to correct a reply that does not match. The events of one turn share one answer.
+   */
   readonly output?: InputSchema;
-  /** Checks and types its metadata, which is stored as it was given. An event that would break it is rejected. */
+  /**
+   * Checks and types its metadata. An event that would break it is rejected, and so is a first event that lacks a
+   * required key. The schema must be synchronous, and its defaults and transforms are not applied. A sub-agent takes
+   * its parent's metadata unchecked. In a tool, type the context as `ToolContext<YourMetadata>`.
+   *
+   * An event's metadata takes effect when the model reads the event, so never if that expires or is replaced unread.
+   * That of an agent's first event, and of a halt, takes effect at once. A side session has its event's metadata at
+   * once, and the agent gets it when the main turn has ended or reads newer metadata.
+   */
   readonly metadata?: StandardSchemaV1<Meta, unknown>;
   /** Default: none. A sub-agent has its own kind's. */
   readonly budget?: PerAgent<Budget, Meta>;

@@ -6,17 +6,34 @@ export interface Limits {
   eventBytes: number;
   /** The size of one attachment given to `send` as bytes. Default: 20 MiB. */
   attachmentBytes: number;
-  /** The size of an agent's metadata, as JSON. Default: 16 KiB. */
+  /** The size of an agent's metadata, as JSON. An event that would exceed it is rejected. Default: 16 KiB. */
   metadataBytes: number;
-  /** Events appended at one safe point. The rest wait for the next. Default: 100. */
+  /**
+   * Events appended at one safe point. The rest wait for the next, unless an interrupt follows them. Those with
+   * `waitMs` do not count. Default: 100.
+   */
   batchSize: number;
   /** Events that wait in memory. The rest wait in the inbox. Default: 1,000. */
   queueSize: number;
-  /** The size of the events that wait in memory. The rest wait in the inbox. Default: 8 MiB. */
+  /**
+   * The size of the events that wait in memory. The rest wait in the inbox. Default: 8 MiB.
+   *
+   * It also bounds the trajectory. While that is this much over the model's window, an event that a cancel has
+   * overtaken, or that is only recorded, enters it cut to 500 characters, and any other cut to `resultChars`. At four
+   * times as much, an event that a halt has overtaken settles as `interrupted` without entering it.
+   *
+   * A seed may be this large. A fork copies up to four times as much history, and a rewind to a summarised event
+   * rebuilds the conversation from this much of it, without reasoning or tools' images.
+   */
   queueBytes: number;
   /** The newest ids that an agent remembers, to drop an event that repeats one. Default: 10,000. */
   rememberedIds: number;
-  /** Model calls in a row with no reply and no new event. Then the turn fails. Default: 100. */
+  /**
+   * Model calls in a row with no reply and no new event. Then the turn fails. Default: 100.
+   *
+   * A background tool whose tasks have failed this often in a row is not started again until a new event comes from
+   * outside, and there is a `step_limit` error. One such failure is forgotten every ten minutes.
+   */
   stepsPerTurn: number;
   /** Side sessions at once. Then a `parallel` event queues. Default: 4. */
   sideSessions: number;
@@ -30,21 +47,27 @@ export interface Limits {
   resultChars: number;
   /** The model's window. The old part of the trajectory is summarised as it nears this. Default: 128,000. */
   contextTokens: number;
-  /** Levels of sub-agents below a root. Default: 4. */
+  /** Levels of sub-agents below a root. A deeper spawn fails. Default: 4. */
   depth: number;
   /** One agent's children at work at once. Further ones wait their turn. Default: 10. */
   children: number;
-  /** Messages between agents in one chain. Default: 10. */
+  /**
+   * Messages between agents in one chain. The next is refused, with a `hop_limit` error. A user's message starts a new
+   * chain, and spawns and reports do not count. Default: 10.
+   */
   hops: number;
   /** Times in a row that an agent is resumed after its worker died. Then it is parked. Default: 5. */
   recoveries: number;
-  /** The records that one plugin may keep for one agent. Default: 10,000. */
+  /** The records that one plugin may keep for one agent. Then `records.put` throws. Default: 10,000. */
   records: number;
   /** The timers that one agent may set. Default: 100. */
   timers: number;
-  /** The newest messages to its person that an agent's in-app inbox keeps. Default: 100. */
+  /**
+   * The messages to its person that an agent's in-app inbox keeps. The oldest that is done with makes room. Default:
+   * 100.
+   */
   inboxItems: number;
-  /** One call of a hook. Default: 30 s. */
+  /** One call of a hook, or of a plugin's `admit`. For `beforeTool` it covers all plugins together. Default: 30 s. */
   hookMs: number;
   /** The wait for an approval. Then the call is closed as never started. Default: 7 days. */
   approvalMs: number;
@@ -56,7 +79,7 @@ export interface Limits {
   routerTokens: number;
   /** A foreground tool that sets no `timeoutMs`; also the wait for an aborted one. Default: 10 minutes. */
   toolMs: number;
-  /** A sub-agent, or a background tool that sets no `timeoutMs`. Default: 24 hours. */
+  /** A background tool that sets no `timeoutMs`, or a sub-agent from when it was asked for. Default: 24 hours. */
   taskMs: number;
   /** From a cancel to its `stopped` output, if some work has not ended. Default: 5 s. */
   graceMs: number;

@@ -17,7 +17,8 @@ export interface Model {
    * It owns its retries, which `reliableModel` can add, and rejects only when it has given up: with a `SafepointError` whose code
    * starts with `model_`, where it knows the cause. The error's message is stored and shown, so it
    * must hold no secret. Once `request.signal` aborts it should stop at once; whatever it then
-   * streams, returns or throws is ignored.
+   * streams, returns or throws is ignored. Without `reliableModel`, an empty reply or a tool call
+   * written as text fails the turn.
    */
   generate(request: ModelRequest): Promise<ModelReply>;
 }
@@ -53,11 +54,15 @@ export interface ModelRequest {
   tenant?: string | undefined;
   /** No person waits for it, so it should go after the calls that one does wait for. */
   background?: boolean | undefined;
-  /** A bound on the reply, with its reasoning. */
+  /**
+   * A bound on the reply, with its reasoning. Router calls have one. A call that thinks ahead is aborted if it passes
+   * it.
+   */
   maxTokens?: number | undefined;
   /**
-   * The model's own unfinished reasoning, to go on from. `notes` are those of `messages` that quote it. A model
-   * that can hand reasoning back as such leaves them out; any other can ignore this.
+   * The model's own unfinished reasoning, to go on from. `notes` are those of `messages` that quote it. A model that
+   * can hand reasoning back as such leaves them out, and returns all of it in the reply's `reasoning`. Any other can
+   * ignore this.
    */
   resume?: { reasoning: string; notes: readonly Message[] } | undefined;
 }

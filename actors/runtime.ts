@@ -43,6 +43,10 @@ export interface RuntimeOptions {
   limits?: Partial<Limits>;
   /** Any pino-style logger. Default: the console, for the errors that no caller and no output would show. */
   logger?: Logger;
+  /**
+   * Default: the system's. Tests pass a `manualClock`. Unless it is `steady`, it is read every ten seconds while
+   * anything waits.
+   */
   clock?: Clock;
   /** XState's own inspection events, for statechart tools. They hold each agent's whole context. */
   inspect?(event: InspectionEvent): void;

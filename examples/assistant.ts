@@ -1,5 +1,5 @@
 // safepoint serve examples/assistant.ts
-// It needs OPENAI_MODEL, ANTHROPIC_MODEL or GEMINI_MODEL, and that provider's key: see docs/model-from-env.md.
+// It needs OPENAI_MODEL, ANTHROPIC_MODEL or GEMINI_MODEL, and that provider's key: see docs/reference/models.md.
 import { setTimeout as sleep } from "node:timers/promises";
 import { defineAgent, defineTool, modelFromEnv } from "safepoint";
 import { z } from "zod";

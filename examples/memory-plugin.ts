@@ -1,4 +1,4 @@
-// Long-term memory as a plugin: `defineAgent({ name, model, plugins: [memoryPlugin()] })`. See docs/plugins.md.
+// Long-term memory as a plugin: `defineAgent({ name, model, plugins: [memoryPlugin()] })`. See docs/guides/plugins.md.
 import { defineTool, type Plugin, type PluginAgent, quote } from "safepoint";
 import { z } from "zod";
 

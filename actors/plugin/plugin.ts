@@ -61,6 +61,8 @@ type Method<Arguments extends unknown[], Result = void> = { call(...args: Argume
  * Adds a feature to a kind of agent: tools, prompt text, stored records, alarms and checks. The built-in timers,
  * schedules, hooks and messaging are plugins too. Only the members that it defines are ever called.
  *
+ * The built-in plugins are called first, and then a definition's own, in order.
+ *
  * @example
  * const reminder: Plugin<string> = {
  *   name: "reminder",
@@ -69,39 +71,66 @@ type Method<Arguments extends unknown[], Result = void> = { call(...args: Argume
  * };
  */
 export interface Plugin<Data = Json> {
-  /** Letters, digits, `_` and `-`. Its records are stored under this name, so never change it. */
+  /**
+   * Letters, digits, `_` and `-`. Its records are stored under this name, so never change it. `createRuntime` refuses
+   * the name of a built-in plugin, such as `timer`, `hook` or `message`.
+   */
   readonly name: string;
   /** Checks each record's data, synchronously. A stored record that fails is kept, and hidden from the plugin. */
   readonly schema?: StandardSchemaV1<unknown, Data>;
   /** Runs once for each kind and worker, before any agent is loaded. If it rejects, so does `createRuntime`. */
   start?(host: PluginHost): MaybePromise<void>;
 
-  /** Each model call waits for this, before the definition's functions are asked. */
+  /**
+   * Each model call waits for this, before the definition's functions are asked. It shares the call's `limits.modelMs`
+   * with `tools` and `prompt`. If it throws, the turn fails.
+   */
   beforeModel?(agent: PluginAgent<Data>, signal: AbortSignal): MaybePromise<void>;
-  /** Asked before each model call. A tool of the definition wins over one with the same name. */
+  /**
+   * Asked before each model call. A tool of the definition wins over one with the same name. If two plugins give one
+   * name, the turn fails.
+   */
   tools?(agent: PluginAgent<Data>): MaybePromise<readonly Tool[]>;
   /**
    * Asked before each model call, with the events that are new to the model. `system` follows the instructions.
-   * `withEvents` is stored behind those events, so the prompt cache holds. If it throws, the turn fails.
+   * `withEvents` is stored behind those events, so the prompt cache holds. It is clipped to `limits.resultChars`, and
+   * ignored when there are no new events. If it throws, the turn fails.
    */
   prompt?(
     agent: PluginAgent<Data>,
     events: readonly AgentEvent[],
     signal: AbortSignal,
   ): MaybePromise<{ system?: string | undefined; withEvents?: string | undefined } | undefined>;
-  /** Members that it adds to `ToolContext`. Each is made when a tool first reads it. */
+  /**
+   * Members that it adds to `ToolContext`. Each is made when a tool first reads it.
+   *
+   * @example
+   * declare module "safepoint" {
+   *   interface ToolContext { readonly audit: (line: string) => void }
+   * }
+   * const toolContext: Plugin<string>["toolContext"] = {
+   *   audit: (agent, call) => (line) => {
+   *     call.checkLive();
+   *     agent.records.put({ id: call.id, data: agent.mask(line) });
+   *   },
+   * };
+   */
   readonly toolContext?: {
     [Name in keyof ToolContext]?: Method<[agent: PluginAgent<Data>, call: PluginCall], ToolContext[Name]>;
   };
 
   /**
    * Decides on an event from the inbox, perhaps more than once. Later events wait for the answer, but an interrupt
-   * stops the work at once. If it throws or outlasts `limits.hookMs`, the event is rejected.
+   * stops the work at once. If it throws or outlasts `limits.hookMs`, the event is rejected. It is not asked about a
+   * halt, or about a sub-agent's task and report.
    */
   admit?(event: AgentEvent, agent: PluginAgent<Data>): MaybePromise<{ reject: string } | undefined>;
   /** `admit` gets only the events that have this field. */
   readonly admitField?: keyof AgentEvent;
-  /** Decides on a call with valid input, perhaps more than once. If it throws or outlasts `limits.hookMs`, the call does not run. */
+  /**
+   * Decides on a call with valid input, perhaps more than once. Plugins are asked in turn, and any `deny` wins over an
+   * `ask`. If it throws or outlasts `limits.hookMs`, the call does not run.
+   */
   beforeTool?(
     call: { callId: string; name: string; input: unknown; signal: AbortSignal },
     agent: PluginAgent<Data>,
@@ -113,7 +142,10 @@ export interface Plugin<Data = Json> {
     [Event in Lifecycle | Output as Event["type"]]?: Method<[event: Event, agent: PluginAgent<Data>]>;
   };
 
-  /** A record is due, and is in the journal. If the worker dies first, it runs again. It has `limits.toolMs`. */
+  /**
+   * A record is due, and is in the journal. If the worker dies first, it runs again. It has `limits.toolMs`. A result
+   * that is not valid counts as a failure, and none of it is stored.
+   */
   alarm?(
     record: PluginRecord<Data> & { at: number },
     agent: PluginAgent<Data>,
@@ -121,14 +153,20 @@ export interface Plugin<Data = Json> {
   ): MaybePromise<AlarmResult<Data>>;
   /** The record's next time after `alarm` has failed. Default: a retry, after 5 s at first and six hours at most. */
   afterFailure?(record: PluginRecord<Data>, agent: PluginAgent<Data>): AlarmResult["next"] | undefined;
-  /** Undoes what a record has set up elsewhere, when it or its agent is deleted. It runs at least once. */
+  /**
+   * Undoes what a record has set up elsewhere, when it or its agent is deleted. It runs at least once, and has
+   * `limits.toolMs`. If the record is put again before this has started, it is not called.
+   */
   cleanup?(record: PluginRecord<Data>, agent: PluginAgent<Data>): MaybePromise<void>;
   /** Its records stay when a sub-agent's task ends, and a delete waits for an alarm that is running. */
   readonly outlivesTask?: boolean;
   /** While it has a record, a sub-agent that is idle does not report: its task is not over. A halt still ends it. */
   readonly holdsTask?: boolean;
 
-  /** Synchronous handlers for the handle's `command()`. Commands are stored, and run in order with the agent's events. */
+  /**
+   * Synchronous handlers for the handle's `command()`. Commands are stored, and run in order with the agent's events.
+   * If one throws, there is an `error` output, and its changes so far stay.
+   */
   readonly commands?: Record<string, Method<[body: Json, agent: PluginAgent<Data>]>>;
   /** These commands do no harm when they run twice, so they may also run ahead of a backlog. */
   readonly idempotentCommands?: readonly string[];
@@ -148,6 +186,9 @@ export interface PluginAgent<Data = Json> extends AgentRef {
     get(id: string): PluginRecord<Data> | undefined;
     /** Replaces the record with that id. A new `at` wins over the `next` and `data` of an alarm that is running for it. */
     put(record: PluginRecord<Data>): void;
+    /**
+     * It aborts the record's running `alarm` and drops the result, so an alarm should return `next: "delete"` instead.
+     */
     delete(id: string): void;
   };
   /** `new` until its first event, and `finished` once a sub-agent's task is over. */
@@ -157,6 +198,7 @@ export interface PluginAgent<Data = Json> extends AgentRef {
   /** An ancestor has a plugin that `notifies`, so the person hears of this agent's approvals and questions from there. */
   readonly ancestorNotifies: boolean;
   readonly limits: Readonly<Limits>;
+  /** Values on the bus, which all agents and workers see. */
   readonly shared: SharedValues;
   now(): number;
   status(): AgentStatus;
@@ -165,7 +207,7 @@ export interface PluginAgent<Data = Json> extends AgentRef {
   /** The same agent, as another of its plugins sees it. */
   for<Other>(plugin: Plugin<Other>): PluginAgent<Other>;
 
-  /** Gives the agent an event, as if it had come through the inbox. */
+  /** Gives the agent an event, as if it had come through the inbox, but without asking `admit`. */
   send(event: PluginEvent): void;
   /** Adds an output: one of the plugin's own, an error, or a message to the person. A question has the id of its task. */
   emit(
@@ -215,8 +257,12 @@ export interface PluginHost {
   /** Aborts when the runtime closes. */
   readonly signal: AbortSignal;
   readonly shared: SharedValues;
+  /** Groups that a worker belongs to while it runs. */
   readonly groups: Groups;
-  /** Runs `callback` once the worker's kinds can receive events. `createRuntime` waits for it. */
+  /**
+   * Runs `callback` once the worker's kinds can receive events. `createRuntime` waits for it. Send events and create
+   * agents from there, and not from `start` itself.
+   */
   onServing(callback: () => Promise<void>): void;
   agent(kind: string, name: string): AgentHandle;
   list(options: { kind: string }): Promise<Address[]>;

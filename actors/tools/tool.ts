@@ -17,8 +17,16 @@ export interface ToolOptions<Input extends InputSchema> {
   name: string;
   description: string;
   /**
-   * The schema of an object: a Standard Schema that gives a JSON Schema, such as zod's, or a plain JSON Schema.
-   * A call that does not match it never runs, and the model is told why.
+   * The schema of an object: a Standard Schema that gives a JSON Schema, such as zod's, or a plain JSON Schema. A call
+   * that does not match it never runs, and the model is told why.
+   *
+   * A plain schema is read as draft 2020-12, unless its `$schema` names draft 4, 6 or 7. `format` and OpenAPI's
+   * `nullable` count, and no defaults are filled in. A `$ref` must point into the schema itself, and `$dynamicRef` is
+   * not supported.
+   *
+   * An integer beyond 2^53 comes as a string where the schema allows one, as `z.unknown()` does. It comes as a BigInt
+   * for `z.bigint()`, which an early zod 4 cannot describe, and for a plain schema's `integer`, `number` or untyped
+   * value. `anthropicModel` and `aiSdkModel` show it in quotes in the model's earlier calls.
    */
   input?: Input;
   /** It changes nothing. So the gate never holds it, side sessions may call it, and it runs again after a crash. */
@@ -27,9 +35,12 @@ export interface ToolOptions<Input extends InputSchema> {
   idempotent?: boolean;
   /** The call returns a task id at once, and the result arrives later as an event. */
   background?: boolean;
-  /** A message's calls to tools with the same `sequence` run one after another. A background call only has to start. */
+  /**
+   * A message's calls to tools with the same `sequence` run one after another, whatever their results. A background
+   * call only has to start. A cancel or a preempt closes a call that still waits as never started.
+   */
   sequence?: string;
-  /** Its calls wait at the gate until a person approves them, for days if need be. */
+  /** Its calls wait at the gate until a person approves them, for days if need be. A side session cannot run them. */
   needsApproval?: boolean | Decision<InputOf<Input>>;
   /** Kinds that it may spawn beside the definition's `subagents`. The model cannot spawn them by itself. */
   subagents?: readonly string[];
@@ -40,7 +51,10 @@ export interface ToolOptions<Input extends InputSchema> {
    * When `signal` aborts it should stop and throw: a value that it returns is reported as a success.
    */
   run(input: InputOf<Input>, context: ToolContext): unknown;
-  /** Stops the work of a task that was deferred. If it resolves, the stop is confirmed. It may be called twice. */
+  /**
+   * Stops the work of a task that was deferred. If it resolves, the stop is confirmed. Without it, the stop is
+   * unconfirmed. It may be called twice.
+   */
   cancel?(input: InputOf<Input>, context: AgentRef & Pick<ToolContext, "signal" | "callId">): unknown;
   /**
    * `createRuntime` waits for this, if the tool is in a definition's list: a `tools` function is not asked. `signal`
@@ -48,8 +62,9 @@ export interface ToolOptions<Input extends InputSchema> {
    */
   onStart?(worker: { signal: AbortSignal }): unknown;
   /**
-   * Removes what the tool keeps for an agent that is being deleted. It follows the `onDelete` hook, however
-   * that ends, and is called again if its worker dies. Tools may share one function, which is then called once.
+   * Removes what the tool keeps for an agent that is being deleted. It follows the `onDelete` hook, however that ends,
+   * and is called again if its worker dies. Tools may share one function, which is then called once. The hook and all
+   * of these have `limits.toolMs` together. A throw gives an `error` output, and the deletion goes on.
    */
   onDelete?(agent: AgentRef): unknown;
   /** A line that the model gets behind each batch of events, such as the time. It leaves the prompt cache intact. */
@@ -61,21 +76,27 @@ type Decision<Input> = {
   decide(input: Input, agent: AgentRef & Pick<ToolContext, "callId">): boolean | Promise<boolean>;
 }["decide"];
 
-/** What a tool's `run` is given beside its input. */
+/**
+ * What a tool's `run` is given beside its input.
+ *
+ * In a side session, or once the call has returned or been aborted, `notify` does nothing, and the other members that
+ * would change the agent throw.
+ */
 export interface ToolContext<Meta = Metadata> extends AgentRef<Meta> {
   /** Aborts on a cancel, a halt, a timeout or `cancel_task`. A preempt leaves it alone. */
   readonly signal: AbortSignal;
   /** The same each time that this call runs, after a restart too. Use it as an idempotency key. */
   readonly callId: string;
-  /** Sends the agent an event while the call still runs. It wakes an idle agent. */
+  /** Sends the agent an event while the call still runs. It wakes an idle agent. Notices that wait are merged. */
   notify(content: unknown): void;
   /** Says how far the call is, for `list_tasks` and `status()`. It wakes nobody. */
   progress(text: string): void;
   readonly tasks: Tasks;
   /**
-   * Runs a sub-agent, and resolves with its report: text, or data if its kind has an `output` schema. It
-   * rejects with `child_failed`. The child is cancelled if this call ends first. A call that runs again
-   * after a crash gets the same children, provided that it spawns them in the same order.
+   * Runs a sub-agent, and resolves with its report: text, or data if its kind has an `output` schema. It rejects with
+   * `child_failed`. The child is cancelled if this call ends first. A call that runs again after a crash gets the same
+   * children, provided that it spawns them in the same order. If the agent's queue fills up meanwhile, this call goes
+   * on as a task.
    */
   spawn(assignment: Assignment): Promise<Json>;
   /** Writes to `"parent"`, to a running child by its task id, or to a peer as `kind/name`. */
@@ -91,7 +112,11 @@ export interface ToolContext<Meta = Metadata> extends AgentRef<Meta> {
   attach(file: { name: string; mediaType: string; data: Uint8Array }): Promise<Attachment>;
   /** The bytes of a file that is stored with the agent, such as one that came with an event. */
   open(attachment: { blob: string }): Promise<Uint8Array>;
-  /** Return what this resolves with, and the model gets `result` and also sees the images. */
+  /**
+   * Return what this resolves with, and the model gets `result` and also sees the images: PNG, JPEG, GIF or WebP,
+   * within `limits.attachmentBytes`. Servers take images only from the user, so they follow the step's results in a
+   * message of their own.
+   */
   show(result: unknown, images: readonly { mediaType: string; data: Uint8Array }[]): Promise<unknown>;
   /** The secret answer behind a reference from `ask_user`. It is masked in whatever the tool reports. */
   reveal(reference: string): string;

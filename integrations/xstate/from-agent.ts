@@ -6,7 +6,8 @@ import type { AgentHandle, Envelope, Outcome } from "../../actors/index.ts";
  * XState actor logic that asks an agent. Its input is an event and its output the outcome; stopping it halts that event.
  *
  * Every outcome goes to `onDone`, so check its `status`. `onError` gets what `ask` throws. A restored machine
- * invokes its actors again: give the input an `id`, and the agent acts on it only once.
+ * invokes its actors again: give the input an `id`, and the agent acts on it only once. Use a new id each time
+ * that the machine enters the state. If the runtime has closed, the halt is dropped, and the next worker goes on.
  *
  * @example
  * setup({ actors: { writer: fromAgent(runtime.agent("writer", "alice")) } }).createMachine({

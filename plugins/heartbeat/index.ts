@@ -18,6 +18,7 @@ import { reconcileRecords } from "../declaration/index.ts";
 
 declare module "../../actors/index.ts" {
   interface AgentDefinition<Meta> {
+    /** Has an idle agent look around at intervals. If the model answers `HEARTBEAT_OK`, the only output is `usage`. */
     readonly heartbeat?: Heartbeat<Meta>;
   }
 }

@@ -15,6 +15,7 @@ import { functionSchema } from "../../base/validation.ts";
 
 declare module "../../actors/index.ts" {
   interface AgentDefinition<Meta> {
+    /** Functions that follow an agent's life, and may deny its calls. */
     readonly hooks?: Hooks<Meta>;
   }
 }
@@ -36,15 +37,17 @@ export interface Hooks<Meta = Metadata> {
   onReset?: Hook<Meta>;
   /** Its data is erased when this has ended. */
   onDelete?: Hook<Meta>;
+  /** The model is first called after a reply, a failure or an interrupt. */
   onTurnStart?: Hook<Meta>;
   onTurnEnd?: Hook<Meta, Outcome>;
+  /** Work is cancelled, preempted or halted. */
   onInterrupt?: Hook<Meta, Details<"interrupted">>;
   /**
    * Decides on a call with valid input, perhaps more than once. `deny` gives the model its reason, and
    * `ask` holds the call until a person approves it. If it throws or is late, the call does not run.
    */
   beforeTool?: Hook<Meta, { callId: string; name: string; input: unknown }, ToolDecision | undefined>;
-  /** A call has its result, or has been closed without one. */
+  /** A call of the main turn has its result, or has been closed without one. */
   afterTool?: Hook<Meta, Omit<Details<"callEnded">, "taskStartedAt">>;
 }
 

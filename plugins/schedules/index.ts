@@ -11,6 +11,7 @@ import { timers } from "../timers/index.ts";
 
 declare module "../../actors/index.ts" {
   interface AgentDefinition {
+    /** Instructions that its agents get at set times, by cron patterns. */
     readonly schedules?: readonly Schedule[];
   }
 }

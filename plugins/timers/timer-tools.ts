@@ -54,6 +54,9 @@ const describe = ({ id, at, note, timezone, repeat }: Timer) => ({
 /**
  * `set_timer`, `list_timers` and `cancel_timer`. An agent that has them is told the time with its events.
  *
+ * That line belongs to `set_timer`, so a copy such as `{ ...setTimer, needsApproval: true }` keeps it. A delay may be
+ * up to ten years, and an interval one second or more. Missed runs of a cron pattern are counted up to 1,000.
+ *
  * @example
  * defineAgent({ name: "assistant", model, tools: timerTools({ timezone: "Europe/Vienna" }) });
  */
