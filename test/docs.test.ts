@@ -1,4 +1,5 @@
-import { execFile } from "node:child_process";
+import { execFile, fork } from "node:child_process";
+import { once } from "node:events";
 import {
   existsSync,
   mkdirSync,
@@ -14,6 +15,7 @@ import { scriptedModel, strictServer } from "safepoint/simulator";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { decodeBody } from "../bus/envelope.ts";
 import { run as safepoint } from "../cli/program.ts";
+import { sharedBuild } from "./support/shared-build.ts";
 
 const pages = [
   "README.md",
@@ -58,17 +60,33 @@ function project(files) {
   mkdirSync(".scratch", { recursive: true });
   const dir = resolve(mkdtempSync(".scratch/docs-"));
   onTestFinished(() => rmSync(dir, { recursive: true }));
-  const tsconfig = JSON.stringify({ extends: "../../tsconfig.json", include: ["."] });
+  const compilerOptions = { jsx: "react-jsx" };
+  const tsconfig = JSON.stringify({ extends: "../../tsconfig.json", compilerOptions, include: ["."] });
   for (const [name, text] of Object.entries({ ...files, "tsconfig.json": tsconfig }))
     writeFileSync(join(dir, name), text);
   return dir;
 }
 
+/** A project in which "safepoint" is the built package, which starts much sooner than the source. */
+async function builtProject(files) {
+  const dir = mkdtempSync(join(await sharedBuild(), "docs-"));
+  for (const [name, text] of Object.entries({ ...files, "tsconfig.json": "{}" }))
+    writeFileSync(join(dir, name), text);
+  return dir;
+}
+const builtCli = async () => join(await sharedBuild(), "dist/cli/main.js");
+
 test("the code in the docs compiles under strict TypeScript", async () => {
   const files = pages.flatMap((page) =>
-    snippetsOf(page).map((code, index) => [`${page.replaceAll("/", "-")}.${index}.ts`, code]),
+    ["ts", "tsx"].flatMap((language) =>
+      snippetsOf(page, language).map((code, index) => [
+        `${page.replaceAll("/", "-")}.${index}.${language}`,
+        code,
+      ]),
+    ),
   );
-  const { stdout } = await run("tsc", ["-p", project(Object.fromEntries(files))]).catch((failure) => failure);
+  const dir = project(Object.fromEntries(files));
+  const { stdout } = await run("tsc", ["-p", dir]).catch((failure) => failure);
   expect([files.length > 3, stdout]).toEqual([true, ""]);
 });
 
@@ -76,19 +94,78 @@ test("the README's example runs", async () => {
   const model = scriptedModel(({ tools }) => (tools.length > 0 ? "Nearly done." : "queue"));
   const server = await strictServer({ models: { test: model } });
   onTestFinished(() => server.close());
-  const cwd = project({ "example.ts": snippetsOf("README.md")[0] });
+  const cwd = await builtProject({ "example.ts": snippetsOf("README.md")[0] });
   const env = {
     ...process.env,
     OPENAI_MODEL: "test",
     OPENAI_BASE_URL: server.baseURL,
     OPENAI_API_KEY: server.apiKey,
   };
-  const { stdout } = await run("tsx", ["--tsconfig", resolve("tsconfig.json"), "example.ts"], { cwd, env });
+  const { stdout } = await run("tsx", ["example.ts"], { cwd, env });
   expect([stdout, server.rejections]).toEqual(["answered Nearly done.\n", []]);
 });
 
+test("the testing guide's tests pass", async () => {
+  const snippets = snippetsOf("docs/guides/testing.md");
+  const files = Object.fromEntries(snippets.map((code, index) => [`${index}.ts`, code]));
+  const main = Object.keys(files).map((name) => `import "./${name}";`);
+  const cwd = await builtProject({ ...files, "main.ts": main.join("\n") });
+  const { stdout } = await run("tsx", ["--test-reporter=tap", "main.ts"], { cwd });
+  expect(stdout).toContain(`# pass ${snippets.length}\n# fail 0\n`);
+});
+
+test("the README's first screen shows lines of the demo, in order", async () => {
+  const shown = snippetsOf("README.md", "text")[0].trimEnd().split("\n");
+  const options = { cwd: await builtProject({}), env: {} };
+  const { stdout } = await promisify(execFile)(process.execPath, [await builtCli(), "demo"], options);
+  const [firstScene] = stdout.split("Scene 2");
+  const printed = firstScene.split("\n").map((line) => line.replace(/^ *[\d.]+s +/, ""));
+  expect(printed.filter((line) => shown.includes(line))).toEqual(shown);
+});
+
+/** The tutorial's search sleeps for 15 s. With this loaded first, it ends when the test sends a message. */
+const MANUAL_SEARCH = `
+import { once } from "node:events";
+import { syncBuiltinESMExports } from "node:module";
+import timers from "node:timers/promises";
+const sleep = timers.setTimeout;
+timers.setTimeout = (ms, value, options) => ms === 15_000 ? once(process, "message", options) : sleep(ms, value, options);
+syncBuiltinESMExports();`;
+
+test("the tutorial's agent prints, and tells its model, what the page shows", async () => {
+  const [chat, transcript] = snippetsOf("docs/tutorial.md", "text");
+  const cwd = await builtProject({
+    "agent.ts": snippetsOf("docs/tutorial.md")[0],
+    "search.js": MANUAL_SEARCH,
+  });
+  const child = fork(await builtCli(), ["chat", "--module", "agent.ts"], {
+    cwd,
+    env: {},
+    execArgv: ["--import", "./search.js"],
+    stdio: ["pipe", "pipe", "inherit", "ipc"],
+  });
+  const closed = once(child, "close");
+  onTestFinished(() => child.kill());
+  let printed = "";
+  child.stdout.on("data", (chunk) => {
+    printed += chunk;
+  });
+
+  child.stdin.write("Find a flight to Oslo.\n");
+  await expect.poll(() => printed).toContain("started");
+  child.stdin.end("Will I need an umbrella?\n");
+  await expect.poll(() => printed).toContain("rain");
+  child.send("end the search");
+  await closed;
+
+  // Without a terminal, the chat also says where a line goes.
+  expect(printed.replace("  (to the router)", "")).toBe(chat);
+  const withoutIds = (text) => text.replace(/(as task|your call) \w{9}/g, "$1 ID");
+  expect(withoutIds(readFileSync(join(cwd, "transcript.txt"), "utf8"))).toBe(withoutIds(transcript));
+});
+
 test("no code block is in a language that goes unchecked", () => {
-  const known = ["ts", "sh", "json", "mermaid", "text"];
+  const known = ["ts", "tsx", "sh", "json", "mermaid", "text"];
   expect(pages.flatMap(blocksOf).filter(({ language }) => !known.includes(language))).toEqual([]);
 });
 
