@@ -3,6 +3,7 @@
 import type { Adapter } from "chat";
 import { messageOf } from "../../base/error.ts";
 import type { Failed } from "../../plugins/messaging/index.ts";
+import { SLACK_OUTCOMES } from "../transports/slack.ts";
 
 const REFUSED = new Set([
   "AUTH_FAILED",
@@ -14,15 +15,6 @@ const REFUSED = new Set([
 const RATE_LIMITED = new Set(["RATE_LIMITED", "slack_webapi_rate_limited_error"]);
 const NEVER_CONNECTED =
   /\b(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENETUNREACH|EHOSTUNREACH|UND_ERR_CONNECT_TIMEOUT)\b/;
-
-/** Slack reports most errors with status 200. Any that is not here is a refusal. */
-const SLACK_ERRORS: Record<string, Failed> = {
-  rate_limited: "retry",
-  request_timeout: "retry",
-  service_unavailable: "retry",
-  internal_error: "unknown",
-  fatal_error: "unknown",
-};
 
 /** What became of a post that has failed, and how long the platform asks to wait. */
 export function outcomeOf(error: unknown): { outcome: Failed; waitMs?: number } {
@@ -36,7 +28,8 @@ export function outcomeOf(error: unknown): { outcome: Failed; waitMs?: number } 
   } = Object(error);
   if (RATE_LIMITED.has(code) || status === 429)
     return { outcome: "retry", waitMs: retryAfterMs ?? (retryAfter ?? 0) * 1000 };
-  if (code === "slack_webapi_platform_error") return { outcome: SLACK_ERRORS[data?.error] ?? "refused" };
+  if (code === "slack_webapi_platform_error")
+    return { outcome: SLACK_OUTCOMES.get(data?.error) ?? "refused" };
   if (REFUSED.has(code) || (status >= 400 && status < 500)) return { outcome: "refused" };
   return { outcome: neverConnected(error) ? "retry" : "unknown" };
 }

@@ -1,6 +1,6 @@
-import { isIPv4 } from "node:net";
 import { z } from "zod";
 import { messageOf } from "../../base/error.ts";
+import { isLoopback } from "../transports/loopback.ts";
 
 /** An IMAP or SMTP server, and the account on it. */
 export interface MailServer {
@@ -28,9 +28,6 @@ export const serverSchema = z.strictObject({
 });
 
 const PORTS = { imap: { implicit: 993, plain: 143 }, smtp: { implicit: 465, plain: 587 } };
-
-const isLoopback = (host: string) =>
-  host === "localhost" || host === "::1" || (isIPv4(host) && host.startsWith("127."));
 
 /** Fills in the port and the kind of TLS. */
 export function endpointOf(protocol: keyof typeof PORTS, server: MailServer) {

@@ -10,14 +10,14 @@ interface Place {
   stepAside(): void;
 }
 
-/** Takes the last place in a line. */
-export function joinLine(line: string, signal: AbortSignal): Place {
-  const before = lastOf.get(line);
+/** Queues a call behind the others of the sandbox in this folder. */
+export function joinQueue(folder: string, signal: AbortSignal): Place {
+  const before = lastOf.get(folder);
   const left = new AbortController();
   const mine = Promise.all([before, once(left.signal, "abort")]).then(() => {
-    if (lastOf.get(line) === mine) lastOf.delete(line);
+    if (lastOf.get(folder) === mine) lastOf.delete(folder);
   });
-  lastOf.set(line, mine);
+  lastOf.set(folder, mine);
   const aborted = once(signal, "abort", { signal: left.signal }).catch(() => {});
   return {
     turn: Promise.race([before, aborted]).then(() => {

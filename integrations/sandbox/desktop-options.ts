@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { isLoopback } from "../transports/loopback.ts";
 
 /** `true` takes every default. */
 export type DesktopOptions =
@@ -33,7 +34,6 @@ export type DesktopOptions =
     };
 
 const MINUTE = 60_000;
-const LOOPBACK = /^(localhost|127(\.\d+){3}|::1|\[::1\])$/;
 
 const time = (ms: number) =>
   z
@@ -46,7 +46,7 @@ const pixels = (fallback: number) => z.int().min(500).max(4096).default(fallback
 function isFitForPasswords(given: string): boolean {
   if (!URL.canParse(given)) return false;
   const { protocol, hostname, search, hash, username } = new URL(given);
-  const encrypted = protocol === "https:" || (protocol === "http:" && LOOPBACK.test(hostname));
+  const encrypted = protocol === "https:" || (protocol === "http:" && isLoopback(hostname));
   return encrypted && !search && !hash && !username;
 }
 
@@ -62,7 +62,7 @@ const loginSchema = z
     controlMs: time(15 * MINUTE),
     urgency: z.enum(["normal", "urgent"]).default("normal"),
   })
-  .refine(({ host, publicUrl }) => publicUrl || LOOPBACK.test(host), {
+  .refine(({ host, publicUrl }) => publicUrl || isLoopback(host), {
     path: ["publicUrl"],
     error: "a host that is not loopback needs the address of an HTTPS proxy in front of it",
   })

@@ -7,7 +7,7 @@ import { Mask } from "../../base/masking/mask.ts";
 import type { InputOf } from "../../base/schema/input-schema.ts";
 import { clip, toText } from "../../base/text.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
-import { joinLine } from "./call-order.ts";
+import { joinQueue } from "./call-order.ts";
 import type { Sandboxes } from "./sandboxes.ts";
 
 const LOGGED_CHARS = 500;
@@ -38,7 +38,7 @@ export function toolsIn(sandboxes: Sandboxes): DefineSandboxTool {
       sequence: "sandbox",
       onDelete,
       async run(input, context) {
-        const { turn, stepAside } = joinLine(sandboxes.offline(context).path, context.signal);
+        const { turn, stepAside } = joinQueue(sandboxes.offline(context).path, context.signal);
         try {
           const [sandbox] = await Promise.all([sandboxes.of(context), turn]);
           context.signal.throwIfAborted();

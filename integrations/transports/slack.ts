@@ -25,7 +25,7 @@ const optionsSchema = z.strictObject({
 });
 
 /** Slack reports most errors with status 200. Those that are not listed here are refusals. */
-const OUTCOMES = new Map<string, Failed>([
+export const SLACK_OUTCOMES = new Map<string, Failed>([
   ["ratelimited", "retry"],
   ["rate_limited", "retry"],
   ["request_timeout", "retry"],
@@ -38,7 +38,7 @@ const serviceError = z
   .object({ ok: z.literal(false), error: z.string(), needed: z.string().optional() })
   .transform(({ error, needed }) => ({
     reason: needed ? `${error} (the token needs ${needed})` : error,
-    outcome: OUTCOMES.get(error),
+    outcome: SLACK_OUTCOMES.get(error),
   }));
 
 const done = z.object({ ok: z.literal(true) });

@@ -1,13 +1,11 @@
 import { createHmac, randomBytes } from "node:crypto";
 import type { WebSocket } from "ws";
 import type { Clock } from "../../base/clock.ts";
+import { isLoopback } from "../../integrations/transports/loopback.ts";
 
 export const newSid = (prefix: string): string => prefix + randomBytes(16).toString("hex");
 
 export const isPhoneNumber = (text: string): boolean => /^\+[1-9]\d{6,14}$/.test(text);
-
-const isLoopback = (url: string): boolean =>
-  /^(localhost|127(\.\d+){3}|\[::1\])$/.test(new URL(url).hostname);
 
 /** What the calls of one stand-in share. */
 export interface Network {
@@ -26,7 +24,7 @@ export interface Network {
 /** Where a request goes, and its signature, which is over the URL as it was given. */
 function address(network: Network, url: string, form: Record<string, string> = {}) {
   const target = network.route(url.replace(/^ws/, "http"));
-  if (!isLoopback(target)) {
+  if (!isLoopback(new URL(target).hostname)) {
     throw new Error(
       `The stand-in only reaches loopback addresses. Give it a route for ${new URL(url).origin}.`,
     );
@@ -62,7 +60,7 @@ export async function post(
 
 /** Starts a signed WebSocket handshake. */
 export function openSocket(network: Network, url: string): WebSocket {
-  if (!url.startsWith("wss://") && !(url.startsWith("ws://") && isLoopback(url))) {
+  if (!url.startsWith("wss://") && !(url.startsWith("ws://") && isLoopback(new URL(url).hostname))) {
     throw new Error("The url of <ConversationRelay> must start with wss://.");
   }
   const { target, headers } = address(network, url);

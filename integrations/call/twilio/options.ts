@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { baseUrlSchema, tokenSchema } from "../../transports/http.ts";
+import { isLoopback } from "../../transports/loopback.ts";
 import { phoneNumberSchema } from "../../transports/phone-number.ts";
 import { accountSchema, settingSchema, sid } from "../../transports/twilio-api.ts";
 
@@ -61,7 +62,7 @@ const attributesSchema = z
 const publicUrlSchema = baseUrlSchema
   .transform((url) => new URL(url))
   .refine(
-    ({ protocol, hostname }) => protocol === "https:" || /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname),
+    ({ protocol, hostname }) => protocol === "https:" || isLoopback(hostname),
     "Expected an https URL. Plain http is only for a loopback address",
   )
   .transform(({ href }) => href.replace(/\/+$/, ""));

@@ -1,4 +1,5 @@
-import { createHmac, timingSafeEqual } from "node:crypto";
+import { createHmac } from "node:crypto";
+import { isSameSecret } from "../../../base/masking/same-secret.ts";
 
 /** Twilio signs some URLs with their port and some without, so its own library tries both. */
 function spellings(url: string): string[] {
@@ -13,16 +14,12 @@ export function isSigned(
   { url, form, signature }: { url: string; form?: URLSearchParams; signature: unknown },
 ): boolean {
   if (typeof signature !== "string") return false;
-  const given = Buffer.from(signature);
   const fields = new URLSearchParams(form);
   fields.sort();
   const content = [...fields].flat().join("");
-  return spellings(url).some((spelling) => {
-    const expected = Buffer.from(
-      createHmac("sha1", authToken).update(spelling).update(content).digest("base64"),
-    );
-    return expected.length === given.length && timingSafeEqual(expected, given);
-  });
+  return spellings(url).some((spelling) =>
+    isSameSecret(signature, createHmac("sha1", authToken).update(spelling).update(content).digest("base64")),
+  );
 }
 
 export const BAD_SIGNATURE =

@@ -1,7 +1,8 @@
-import { randomBytes, timingSafeEqual } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
 import type { WebSocket } from "ws";
+import { isSameSecret } from "../../../base/masking/same-secret.ts";
 import type { Point } from "../display.ts";
 import type { Area } from "../focus.ts";
 import type { Session } from "../session.ts";
@@ -61,9 +62,9 @@ export class Login {
 
   /** What a visitor with this pass may do: nothing, take control or decline, or use the desktop. */
   standingOf({ token, key }: Pass): "none" | "invited" | "in-control" {
-    if (this.#over.signal.aborted || !same(token, this.token)) return "none";
+    if (this.#over.signal.aborted || !isSameSecret(token, this.token)) return "none";
     if (this.#key === undefined) return "invited";
-    return same(key, this.#key) ? "in-control" : "none";
+    return isSameSecret(key, this.#key) ? "in-control" : "none";
   }
 
   describe(): { agent: string; reason: string; remainingMs: number } {
@@ -163,9 +164,4 @@ export class Login {
       return false;
     }
   }
-}
-
-function same(given: string, known: string): boolean {
-  const [a, b] = [Buffer.from(given), Buffer.from(known)];
-  return a.length === b.length && timingSafeEqual(a, b);
 }
