@@ -69,16 +69,26 @@ with_conda() {
 
 # A cluster needs a later nats-server than Debian 12 has, and conda-forge has none. So it is built from its makers'
 # source, into the folder where test/support/nats-server.ts looks. The one on the PATH stays for the single node.
-with_go() {
+build_nats() {
   local version=v2.15.4 bin="$cache/nats/bin"
   if [ "$("$bin/nats-server" -v 2>/dev/null)" = "nats-server: $version" ]; then return; fi
-  PATH="$cache/go/bin:$PATH:/usr/local/go/bin"
-  # From 1.21 on, Go fetches the toolchain that a module asks for.
-  go version 2>/dev/null | grep -E 'go1\.(2[1-9]|[3-9][0-9])' >/dev/null || from_conda go go-nocgo
   echo "Building nats-server $version into $bin."
-  GOBIN="$bin" GOTOOLCHAIN=auto CGO_ENABLED=0 go install "github.com/nats-io/nats-server/v2@$version" && return
-  echo "nats-server $version could not be built. Install Go, or put nats-server 2.10 or later on the PATH." >&2
-  [ -z "${CI:-}" ]
+  GOBIN="$bin" go install "github.com/nats-io/nats-server/v2@$version" && return
+  missing "nats-server $version could not be built. Install Go, or put nats-server 2.10 or later on the PATH."
+}
+
+with_go() {
+  local publisher="$examples/publishers/go"
+  # The same folders as in test/support/go.ts.
+  PATH="$cache/go/bin:$PATH:/usr/local/go/bin"
+  # From 1.21 on, Go fetches the toolchain that it is asked for.
+  go version 2>/dev/null | grep -E 'go1\.(2[1-9]|[3-9][0-9])' >/dev/null || from_conda go go-nocgo
+  # With one toolchain for both programs, the standard library is compiled once.
+  GOTOOLCHAIN="$(sed -n 's/^toolchain //p' "$publisher/go.mod")+auto"
+  export GOTOOLCHAIN CGO_ENABLED=0
+  build_nats
+  # This fills Go's caches, so that the tests build the example at once and with no network.
+  go build -C "$publisher" -o /dev/null . || missing "The Go example could not be built."
 }
 
 # Each example with a requirements.txt gets a virtual environment, where test/support/python.ts looks.

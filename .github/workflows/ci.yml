@@ -23,8 +23,12 @@ jobs:
           cache: npm
       - uses: actions/cache@v4
         with:
-          path: ~/.cache/safepoint/nats
-          key: nats-${{ runner.os }}-${{ hashFiles('scripts/install-programs.sh') }}
+          path: |
+            ~/.cache/safepoint/nats
+            ~/.cache/safepoint/venvs
+            ~/.cache/go-build
+            ~/go/pkg/mod
+          key: programs-${{ runner.os }}-${{ hashFiles('scripts/install-programs.sh', 'examples/*/requirements.txt', 'examples/*/go/go.*') }}
       - uses: mamba-org/setup-micromamba@v2
       # Ubuntu keeps user namespaces, which the sandbox is made of, from unprivileged programs.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
