@@ -83,17 +83,20 @@ export interface AgentDefinition<Meta = Metadata> {
 export type DefinedAgent<Meta = Metadata> = AgentDefinition & Pick<AgentDefinition<Meta>, "metadata">;
 
 const handlersSchema = z.record(z.string(), functionSchema, "expected an object of functions").optional();
-const LIFECYCLE = [
-  "created",
-  "loaded",
-  "metadataChanged",
-  "turnStarted",
-  "turnEnded",
-  "interrupted",
-  "callEnded",
-  "deleting",
-] satisfies Lifecycle["type"][];
-const EVENT_TYPES = [...LIFECYCLE, ...outputSchema.options.map(({ shape }) => shape.type.value)];
+/** An object, so that the compiler notices a missing type. */
+const LIFECYCLE: Record<Lifecycle["type"], true> = {
+  created: true,
+  loaded: true,
+  metadataChanged: true,
+  turnStarted: true,
+  turnEnded: true,
+  interrupted: true,
+  callEnded: true,
+  questionAsked: true,
+  questionEnded: true,
+  deleting: true,
+};
+const EVENT_TYPES = [...Object.keys(LIFECYCLE), ...outputSchema.options.map(({ shape }) => shape.type.value)];
 const METHODS = [
   "start",
   "beforeModel",

@@ -275,6 +275,20 @@ describe("a grandchild's question", () => {
     return { ...all, message, heard };
   }
 
+  test("reaches the listeners of the root's own plugin, and so does its end", async () => {
+    const seen = [];
+    const listen = ({ type, question }) => seen.push([type, question.text]);
+    const plugins = [{ name: "mine", on: { questionAsked: listen, questionEnded: listen } }];
+    const { root, message } = await asking({}, { root: { plugins } });
+    await root.answer({ id: message.id, text: "The gold one." });
+    await expect
+      .poll(() => seen)
+      .toEqual([
+        ["questionAsked", "Which card?"],
+        ["questionEnded", "Which card?"],
+      ]);
+  });
+
   test.each([
     ["answer()", ({ root, message }) => root.answer({ id: message.id, text: "The gold one." })],
     ["a typed reply", ({ root }) => root.send("The gold one.")],
