@@ -6,6 +6,7 @@ import type { Plugin, PluginHost } from "../../actors/index.ts";
 import { addressSchema } from "../../base/address.ts";
 import { sleep } from "../../base/clock.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
+import { Jobs } from "../../base/jobs.ts";
 import type { Json } from "../../base/json.ts";
 
 declare module "../../actors/index.ts" {
@@ -54,28 +55,20 @@ const ORPHANS_EVERY_MS = 60_000;
 /** A record that fails, or hangs, does not hold up the others. The first failure is thrown at the end. */
 async function handOverOrphans(host: PluginHost, onUsage: Handler): Promise<void> {
   const { shared, kind, signal } = host;
+  const jobs = new Jobs(host.clock, host.report);
+  const ms = host.limitsOf(kind).hookMs;
   const failures: unknown[] = [];
   for (const value of await shared.values(orphansOf(kind))) {
     signal.throwIfAborted();
     try {
       const usage = recordSchema.parse(value);
-      await callInTime(host, (own) => onUsage(usage, { signal: own }));
+      await jobs.withTimeout({ ms, signal }, (own) => onUsage(usage, { signal: own }));
       await shared.set(orphansOf(kind), usage.id, undefined);
     } catch (error) {
       failures.push(error);
     }
   }
   if (failures.length > 0) throw usageError(failures[0]);
-}
-
-async function callInTime(host: PluginHost, work: (signal: AbortSignal) => unknown): Promise<void> {
-  const { hookMs } = host.limitsOf(host.kind);
-  const ended = new AbortController();
-  const signal = AbortSignal.any([host.signal, ended.signal]);
-  const late = sleep(host.clock, hookMs, signal).then(() =>
-    Promise.reject(new Error(`It took over ${hookMs} ms.`)),
-  );
-  await Promise.race([late, (async () => work(signal))()]).finally(() => ended.abort());
 }
 
 async function watchOrphans(host: PluginHost, onUsage: Handler): Promise<void> {
