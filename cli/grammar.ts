@@ -133,6 +133,12 @@ export function addCommands(program: Command, start: Start): void {
     .option("--model <name>", "the model's name (env: OPENAI_MODEL, ANTHROPIC_MODEL or GEMINI_MODEL)")
     .option("--episodes <count>", "how many in each setting (default: 60); with --router, messages", count)
     .option("--seed <number>", "the same seed gives the same episodes (default: 1)", wholeNumber)
+    .addOption(
+      new Option("--start <episode>", "the number of the first episode to play (default: 0)")
+        .argParser(wholeNumber)
+        .conflicts(["router", "data"]),
+    )
+    .option("--max-tokens <count>", "cut each of the model's replies off at this length", count)
     .option("--out <file>", "write one JSON line for each to this new file")
     .option("--compare <what>", `play each episode both ways: ${COMPARISONS.join(", ")}`, oneOf(COMPARISONS))
     .option(
@@ -154,7 +160,13 @@ export function addCommands(program: Command, start: Start): void {
     )
     .addHelpText(
       "after",
-      "\nThe server is named by OPENAI_API_KEY, OPENAI_BASE_URL, ANTHROPIC_API_KEY or GEMINI_API_KEY.",
+      `
+The server is named by OPENAI_API_KEY, OPENAI_BASE_URL, ANTHROPIC_API_KEY or GEMINI_API_KEY.
+With --model and several of these, the provider is the one whose *_MODEL variable is set. Failing that it is
+the server at OPENAI_BASE_URL, then Anthropic for claude-* or Google for gemini-*, and then OpenAI.
+
+An episode whose model call fails has no reward, and five in a row end the run. Ctrl-C keeps each finished
+episode. In these cases the exit code is 1. With --router it is 1 only if the model gave no verdict at all.`,
     )
     .action(async (flags) => start((await import("./commands/eval.ts")).evaluate, flags));
 

@@ -19,6 +19,8 @@ interface Evaluation {
   scenarios: readonly Scenario[];
   episodes: number;
   seed: number;
+  /** The number of the first episode. */
+  start: number;
   concurrency: number;
   out: string | undefined;
 }
@@ -46,7 +48,7 @@ export async function evalEpisodes(evaluation: Evaluation, printer: Printer): Pr
 }
 
 async function play(evaluation: Evaluation, total: number): Promise<Result[]> {
-  const { model, settings, scenarios, seed, concurrency, out } = evaluation;
+  const { model, settings, scenarios, seed, start, concurrency, out } = evaluation;
   const stop = stopOnSignal();
   const file = out === undefined ? undefined : createRecordFile(out);
   const progress = progressBar(total);
@@ -59,7 +61,7 @@ async function play(evaluation: Evaluation, total: number): Promise<Result[]> {
       // The settings alternate, so that a run which is cut short still has pairs.
       async run(index, signal) {
         const { name, ...setting } = settings[index % settings.length] as Setting;
-        const episode = Math.floor(index / settings.length);
+        const episode = start + Math.floor(index / settings.length);
         const { v, ...record } = await runEpisode({ ...setting, scenarios, seed, episode, signal });
         progress.tick();
         return { v, model, setting: name, ...record };

@@ -61,6 +61,16 @@ test("plays the hard scenarios after the basic ones, with the model as the route
   expect(stdout).toMatch(/^goal met +1\.00 .* n=7\ntime budget +1\.00 .*\ntoken budget +1\.00 /m);
 });
 
+test("plays the same episodes again from --start, and bounds each reply with --max-tokens", async () => {
+  const { server, run, lines } = await setUp(policy("perfect"));
+  await run("--episodes 3 --out a");
+  const before = server.requests.length;
+  await run("--episodes 2 --start 1 --max-tokens 900 --out b");
+  expect(lines("b")).toEqual(lines("a").slice(1));
+  const bounds = server.requests.slice(before).map((body) => body.max_completion_tokens ?? body.max_tokens);
+  expect(new Set(bounds)).toEqual(new Set([900]));
+});
+
 test("finds the gain of a model that needs the markers, in batches alone", async () => {
   const marked = ({ messages }) => messages.some(({ text }) => text.includes("[Unprocessed Event"));
   const { run } = await setUp({
