@@ -165,7 +165,8 @@ test("the tutorial's agent prints, and tells its model, what the page shows", as
 });
 
 test("no code block is in a language that goes unchecked", () => {
-  const known = ["ts", "tsx", "sh", "json", "mermaid", "text"];
+  // test/examples/publishers.test.ts runs the Python.
+  const known = ["ts", "tsx", "python", "sh", "json", "mermaid", "text"];
   expect(pages.flatMap(blocksOf).filter(({ language }) => !known.includes(language))).toEqual([]);
 });
 
@@ -201,6 +202,12 @@ test("each JSON block, and each --envelope, is an event", () => {
     (body) => decodeBody(Buffer.from(body), { lane: "input", id: "1" }).problem ?? [],
   );
   expect([bodies.length > 1, problems]).toEqual([true, []]);
+});
+
+test("the manual's index links to each of its pages", () => {
+  const index = readFileSync("docs/README.md", "utf8");
+  const others = pages.filter((page) => page.startsWith("docs/") && page !== "docs/README.md");
+  expect(others.filter((page) => !index.includes(`](${page.slice("docs/".length)})`))).toEqual([]);
 });
 
 test.each(pages)("each link in %s leads somewhere", (page) => {
