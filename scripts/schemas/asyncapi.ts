@@ -8,6 +8,8 @@ interface Topic {
   reply?: SchemaName;
 }
 
+const OPTIONAL = "A worker that may not subscribe to it runs without it.";
+
 /** Keyed by the second token of the subject. */
 const RECEIVED: Record<string, Topic> = {
   input: {
@@ -48,21 +50,25 @@ const RECEIVED: Record<string, Topic> = {
     reply: "done-reply",
   },
   heard: {
-    description: "Says how much of a message has reached the person.",
+    description: `Says how much of a message has reached the person. ${OPTIONAL}`,
     messages: ["heard-request"],
     reply: "done-reply",
   },
   rewind: {
-    description: "Halts the agent, and goes back to just before an event.",
+    description: `Halts the agent, and goes back to just before an event. ${OPTIONAL}`,
     messages: ["rewind-request"],
     reply: "done-reply",
   },
   fork: {
-    description: "Copies the conversation to a new agent.",
+    description: `Copies the conversation to a new agent. ${OPTIONAL}`,
     messages: ["fork-request"],
     reply: "done-reply",
   },
-  seed: { description: "Gives a new agent a conversation.", messages: ["seed-request"], reply: "done-reply" },
+  seed: {
+    description: `Gives a new agent a conversation. ${OPTIONAL}`,
+    messages: ["seed-request"],
+    reply: "done-reply",
+  },
   approve: { description: "Decides on a call.", messages: ["approve-request"], reply: "done-reply" },
   inbox: {
     description: "Lists the agent's messages to its person.",
@@ -138,7 +144,10 @@ export const asyncApi = {
     version: "1",
     description:
       "The wire of a Safepoint worker, from the worker's side. " +
-      "If the bus has a namespace, each address starts with it and a dot.",
+      "If the bus has a namespace, each address starts with it and a dot. " +
+      "Bodies are UTF-8. In a request's JSON, null is the same as leaving a key out, except within a plugin's body. " +
+      "On input, interrupt and ask, the W3C headers traceparent and tracestate are read in any letter case, " +
+      "and a malformed one is ignored.",
     license: { name: "MIT" },
   },
   defaultContentType: "application/json",
@@ -150,8 +159,8 @@ export const asyncApi = {
       kind: { description: 'The name of its definition: 1 to 64 letters, digits, "_" and "-".' },
       name: {
         description:
-          "The agent's name. Percent-encode whitespace, control characters, `.`, `*`, `>` and `%` " +
-          "as UTF-8 with upper-case digits, and nothing else.",
+          "The agent's name. Percent-encode Unicode whitespace, U+FEFF, control characters, `.`, `*`, `>` and `%` " +
+          "as UTF-8 with upper-case digits, and nothing else. It may then take 512 bytes.",
       },
     },
     messages: {

@@ -10,6 +10,7 @@ import { eventTypeSchema } from "../../machines/event.ts";
 import { deltaSchema, outcomeSchema, outputSchema } from "../../machines/output.ts";
 import { interrupts } from "../../machines/routing.ts";
 import { answerSchema, markSchema } from "../../plugins/messaging/handle.ts";
+import { ENVELOPE_NOTES, TURN_NOTE, TYPE_NOTES, withNote } from "./notes.ts";
 import { historyMessageSchema, orFailure, receiptSchema, statusSchema } from "./replies.ts";
 
 type JsonSchema = Record<string, unknown>;
@@ -55,13 +56,30 @@ function envelope(lane: Lane): JsonSchema {
     type: "object",
     allOf: [has("kind", { type: "string" }), has("name", { type: "string" })],
   };
+  const notEmpty = [
+    has("content", { not: { anyOf: [{ type: "null" }, { type: "string", pattern: "^\\s*$" }] } }),
+    has("attachments", { type: "array", minItems: 1 }),
+    has("task"),
+  ];
+  const converted = convert(envelopeSchema);
+  const properties = Object.entries(converted.properties as Record<string, JsonSchema>);
   return {
-    ...convert(envelopeSchema),
-    dependencies: { channel: ["source"], parent: has("source", address) },
+    ...converted,
+    properties: Object.fromEntries(
+      properties.map(([key, each]) => [key, withNote(each, ENVELOPE_NOTES[key])]),
+    ),
+    dependencies: {
+      channel: ["source"],
+      parent: has("source", address),
+      withdraws: { not: { anyOf: notEmpty } },
+    },
     anyOf: [
-      has("content", { not: { anyOf: [{ type: "null" }, { type: "string", pattern: "^\\s*$" }] } }),
-      has("attachments", { type: "array", minItems: 1 }),
-      has("task"),
+      ...notEmpty,
+      {
+        description: "It only sets metadata.",
+        ...has("metadata"),
+        not: { anyOf: [has("content"), has("strategy")] },
+      },
       { description: "A halt, by its strategy.", ...has("strategy", { const: "cancel" }) },
       { description: "A halt, by its type.", not: has("strategy"), ...cancelsByType },
     ],
@@ -74,13 +92,19 @@ function open(known: typeof outputSchema | typeof deltaSchema, ...others: z.ZodT
   const unknown = z
     .object({ type: z.string().meta({ not: { enum: types } }) })
     .describe("A type from a later version. Ignore it.");
-  return convert(z.union([...known.options, ...others, unknown]));
+  const union = convert(z.union([...known.options, ...others, unknown]));
+  const anyOf = (union.anyOf as JsonSchema[]).map((each, index) =>
+    withNote(each, TYPE_NOTES[types[index] ?? ""]),
+  );
+  return { ...union, anyOf };
 }
 
 const clippedSchema = outputSchema.options[0]
   .pick({ v: true, seq: true, at: true })
   .extend({ type: z.string(), blob: z.string() })
-  .describe("An output too large for one message. Its text is clipped, and its objects and arrays left out.");
+  .describe(
+    "An output too large for one message. Its text is clipped, and its objects and arrays left out. `blob` names the whole: see docs/reference/wire.md.",
+  );
 
 const reply = (schema: z.ZodType): JsonSchema => convert(orFailure(schema));
 
@@ -95,7 +119,7 @@ const SCHEMAS = {
   ],
   receipt: [`JetStream's reply to an event sent as a request. ${UNKNOWN_FIELDS}`, convert(receiptSchema)],
   output: [
-    `A stored fact about an agent. It may come again, with the same seq. Ignore types that you do not know. ${UNKNOWN_FIELDS}`,
+    `A stored fact about an agent. It may come again, with the same seq. ${TURN_NOTE} Ignore types that you do not know. ${UNKNOWN_FIELDS}`,
     open(outputSchema, clippedSchema),
   ],
   delta: [

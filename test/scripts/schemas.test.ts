@@ -77,6 +77,8 @@ describe("Ajv and decodeBody agree on both subjects", () => {
     { content, task: { id: "t", status: "completed" } },
     { content, parent, hops: 1, source: { type: "agent", kind: "a", name: "b" } },
     { strategy: "cancel", context: { target: "e" } },
+    { strategy: "cancel", withdraws: "e" },
+    { metadata: { plan: "paid" } },
     { type: "user.interrupt" },
     { source: { type: "supervisor" } },
   ];
@@ -89,6 +91,7 @@ describe("Ajv and decodeBody agree on both subjects", () => {
   ];
   const bad = [
     { strategy: "queue" },
+    { strategy: "queue", metadata: {} },
     { type: "user.input" },
     { type: "user.interrupt", strategy: "preempt" },
     { type: "user.input", source: { type: "supervisor" } },
@@ -108,6 +111,7 @@ describe("Ajv and decodeBody agree on both subjects", () => {
       { expiresAt: "2030-01-31T09:00:00" },
       { expiresAt: "2030-02-31T09:00:00Z" },
       { hops: -1 },
+      { strategy: "cancel", withdraws: "e" },
       { own: true },
       { task: {} },
       { task: { id: "t", status: "done" } },
