@@ -8,25 +8,48 @@ import { withClientOptions } from "../../bus/nats/client-options.ts";
 import type { ClientOptions } from "../../bus/nats/nats-bus.ts";
 import { tokenFor, tokenSchema } from "./names.ts";
 
-/** It also takes the `nats` client's options, as `natsBus` does: `servers`, `token`, `tls` and the rest. */
+/**
+ * It also takes the `nats` client's options, as `natsBus` does: `servers`, `token`, `tls` and the rest. A given
+ * `connection` is left open. If that has its own inbox prefix, pass `inboxPrefix` too.
+ */
 export interface AgentProtocolOptions extends ClientOptions {
-  /** Each is registered by itself. `name` is the last token of its subjects. Default: `<kind>-<name>`. */
+  /**
+   * Each is a micro service of its own. To add agents later, or on other terms, call `serveAgentProtocol` again.
+   *
+   * `name` ends its subjects, and takes 1 to 63 of `a-z`, `0-9`, `-` and `_`. The default is `<kind>-<name>`, with
+   * other characters in hex so that no two agents share one, as in `assistant-pat_40example_2ecom`. A default that
+   * would be too long ends in a hash.
+   */
   agents: readonly (AgentHandle | { agent: AgentHandle; name?: string; description?: string })[];
-  /** The operator or account that the agents are listed under. */
+  /** The operator or account that the agents are listed under. It takes the same characters as a `name`. */
   owner: string;
-  /** Who a caller is to the agent. Default: the user. */
+  /** Who a caller is to the agent. A type such as `partner` makes its text data. Default: the user. */
   source?: Envelope["source"];
   /** For every prompt. Default: the routing rules choose. */
   strategy?: Strategy;
   /** What a caller may do besides prompting. Only `interrupt` is on by default. */
   allow?: {
-    /** Halt or cancel the agent's work, whoever asked for it. */
+    /** Halt or cancel the agent's work, whoever asked for it. An interrupt that is refused still halts. */
     interrupt?: boolean;
-    /** Send files with a prompt. */
+    /** Send files with a prompt, as `{ prompt, attachments }`. The media type follows from the file's name. */
     attachments?: boolean;
-    /** See and decide the calls that wait for approval in its prompt's turn. */
+    /**
+     * See and decide the calls that wait for approval in its prompt's turn. Leave it off if approval is your guard
+     * against these callers. `yes` or `y` approves. Any other reply refuses, and so does none within `limits.queryMs`
+     * or before the stream ends.
+     *
+     * If several callers share a turn, the first reply decides, and your app can decide too. Only your app decides
+     * a sub-agent's call, one too large for a message, and one that needs approval after the stream has ended.
+     */
     approvals?: boolean;
-    /** See and answer the `ask_user` questions of its prompt's turn, but never a secret one. Only for the user. */
+    /**
+     * See and answer the `ask_user` questions of its prompt's turn, but never a secret one or a sub-agent's. An answer
+     * reaches the model as the user's own words, so this is refused with any other `source`.
+     *
+     * A reply that is blank, malformed or over 20,000 characters gets a new query that says why. After the third, or
+     * with no reply in time, the question stays in the in-app inbox. If the turn ends first, the stream stays open for
+     * the reply, but does not carry what the agent says next.
+     */
     questions?: boolean;
   };
   limits?: {
@@ -38,12 +61,12 @@ export interface AgentProtocolOptions extends ClientOptions {
     streamMs?: number;
     /** The wait for a caller's reply to a query. Default: 5 minutes. */
     queryMs?: number;
-    /** How long `close()` lets open streams finish. Default: 10 s. */
+    /** How long `close()` lets open streams finish. It then waits up to 5 s to store refusals. Default: 10 s. */
     closeMs?: number;
   };
   /** The time between heartbeats, of a second or more. Default: 30 s. */
   heartbeatMs?: number;
-  /** Takes the errors that no caller would show. A pino logger fits. Default: the console. */
+  /** Takes the errors that no caller would show, and the loss and return of the server. A pino logger fits. Default: the console. */
   logger?: Logger;
   clock?: Clock;
 }

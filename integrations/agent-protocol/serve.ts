@@ -16,7 +16,8 @@ export interface AgentProtocolService {
 /**
  * Serves agents by the Synadia Agent Protocol 0.3, so that its clients can discover and prompt them. It
  * resolves once they can. It needs only handles, so it works in a worker or a client, with any bus. Processes
- * that offer the same agent share its prompts.
+ * that offer the same agent share its prompts. A request's `traceparent` header puts its work in the caller's
+ * trace. If the server is lost, the agents go on, and an answer waits for the connection to return.
  *
  * @example
  * const agents = [runtime.agent("assistant", "alice")];

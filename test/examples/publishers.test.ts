@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -17,6 +17,9 @@ import { pythonFor } from "../support/python.ts";
 
 const python = pythonFor("publishers");
 const GO_DIR = "examples/publishers/go";
+
+const blockInGuide = (language) =>
+  readFileSync("docs/guides/nats-publishers.md", "utf8").split(`\`\`\`${language}\n`)[1].split("```")[0];
 
 function launch([program, ...args], env = {}) {
   const child = spawn(program, args, { env: { ...process.env, ...env } });
@@ -72,12 +75,6 @@ for (const language of LANGUAGES) {
         rmSync(dir, { recursive: true });
       };
     }, 300_000);
-
-    async function ownServer(options) {
-      const server = await startNats(options);
-      onTestFinished(() => server.stop());
-      return server;
-    }
 
     /** A worker for the kind `shop`, and the publisher's commands for it. */
     async function setUp({ server = shared, definition = shop, url = server.url, bus = {} } = {}) {
@@ -293,14 +290,7 @@ for (const language of LANGUAGES) {
     });
 
     test("needs only the documented permissions to follow", async () => {
-      const publish = [
-        "$JS.API.CONSUMER.CREATE.SAFEPOINT_OUTPUTS_shop",
-        "$JS.API.CONSUMER.*.SAFEPOINT_OUTPUTS_shop.>",
-        "$JS.API.CONSUMER.MSG.NEXT.SAFEPOINT_OUTPUTS_shop.*",
-        "$JS.FC.SAFEPOINT_OUTPUTS_shop.>",
-        "$JS.API.STREAM.INFO.SAFEPOINT_BLOBS_shop",
-        "$JS.API.STREAM.MSG.GET.SAFEPOINT_BLOBS_shop",
-      ];
+      const publish = blockInGuide("text").trim().split("\n");
       const users = [
         { user: "worker", password: "w" },
         { user: "follower", password: "f", permissions: { publish, subscribe: ["_INBOX.>"] } },
@@ -317,6 +307,24 @@ for (const language of LANGUAGES) {
       expect((await follow().next("settled")).text).toBe(text);
     });
   });
+}
+
+describe.skipIf(!hasNats || !python.available)(`the guide's program ${python.title}, ${NATS}`, () => {
+  test("gets a refund approved", async () => {
+    const server = await ownServer();
+    const runtime = await createRuntime({ agents: [shop], bus: natsBus({ servers: server.url }) });
+    onTestFinished(() => runtime.close());
+    const env = { NATS_URL: server.url, PYTHONPATH: "examples/publishers/python" };
+    const { child, ended } = launch([python.program(), "-c", blockInGuide("python")], env);
+    onTestFinished(() => void child.kill("SIGKILL"));
+    expect(await ended).toEqual(printed("I read: Refunded."));
+  });
+});
+
+async function ownServer(options = {}) {
+  const server = await startNats(options);
+  onTestFinished(() => server.stop());
+  return server;
 }
 
 async function consumersOn(server) {
