@@ -95,6 +95,16 @@ test.each([
   expect(casesIn({ [name]: asOnWindows(text) })).toEqual(casesIn({ [name]: text }));
 });
 
+test.each([
+  ["mixed line ends", TALK.replace("\n", "\r\n")],
+  ["a line of spaces", TALK.replace("\n", "\n  \n")],
+  ["a header in capitals, with spaces", TALK.replace(HEADER, HEADER.toUpperCase().replaceAll(",", ", "))],
+  ["semicolons", TALK.replace(/"[^"]*"|,/g, (match) => (match === "," ? ";" : match))],
+  ["tabs", TALK.replace(/"[^"]*"|,/g, (match) => (match === "," ? "\t" : match))],
+])("reads SwDA the same with %s", (_, text) => {
+  expect(casesIn({ "sw_1.utt.csv": text })).toEqual(casesIn({ "sw_1.utt.csv": TALK }));
+});
+
 test("a seed fixes the sample, which has as many of each label", () => {
   const folder = folderOf({ "sw_1.utt.csv": LONG_TALK });
   const sample = (seed) => loadCases(folder, seed).cases.slice(0, 20);

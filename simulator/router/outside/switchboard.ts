@@ -18,7 +18,8 @@ export interface Turn {
 const COLUMNS = ["transcript_index", "act_tag", "caller", "text"] as const;
 type Row = Record<(typeof COLUMNS)[number], string>;
 
-function checkHeader(header: string[]): string[] {
+function checkHeader(given: string[]): string[] {
+  const header = given.map((name) => name.toLowerCase());
   const missing = COLUMNS.filter((column) => !header.includes(column));
   if (missing.length > 0) throw new Error(`Its first line lacks these columns: ${missing.join(", ")}.`);
   return header;
@@ -47,6 +48,10 @@ const actIn = (tag: string): string => /^b\^m|^\^?[^\s,;^(@*]*/.exec(tag.trim())
 export function turnsIn(csv: string): Turn[] {
   const rows = parse<Row>(csv, {
     columns: checkHeader,
+    // A spreadsheet may have saved the file with another separator. No column's name holds one.
+    delimiter: /[,;\t]/.exec(csv)?.[0] ?? ",",
+    record_delimiter: ["\r\n", "\n", "\r"],
+    trim: true,
     skip_empty_lines: true,
     // The corpus leaves out the last columns where an utterance has no parse tree.
     relax_column_count_less: true,
