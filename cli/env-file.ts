@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import dotenv from "dotenv";
 import { messageOf } from "../base/error.ts";
+import { whyNotText } from "../base/file-content.ts";
 import { warn } from "./view/printer.ts";
 
 export const ENV_FILE = ".env";
@@ -25,10 +26,10 @@ export function loadEnvFile(): void {
 function readEnvFile(): string {
   try {
     const bytes = readFileSync(ENV_FILE);
-    // Windows PowerShell writes UTF-16.
+    // `echo KEY=value > .env` writes UTF-16 in Windows PowerShell, and dotenv would find no variable in that.
     const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)];
     if (encoding || !bytes.includes(0)) return new TextDecoder(encoding).decode(bytes);
-    warn(`${ENV_FILE} is not UTF-8 text, and is left out. Save it as UTF-8.`);
+    warn(`${ENV_FILE} ${whyNotText(bytes)} It is left out. Save it as UTF-8.`);
   } catch (error) {
     // A folder of that name is usually Python's.
     const { code } = error as NodeJS.ErrnoException;

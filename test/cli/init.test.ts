@@ -77,3 +77,16 @@ test.each(["utf8", "utf16le"])(".env is read as %s, and the real environment win
     { A: "1", B: "two # words", D: "é", REAL: "shell" },
   ]);
 });
+
+test.each([
+  [
+    "UTF-16 appended to UTF-8",
+    [Buffer.from("A=1\n"), Buffer.from("B=2\n", "utf16le")],
+    /\.env is not UTF-8 text: it has NUL/,
+  ],
+  ["a Latin-1 value", [Buffer.from("B=é\n", "latin1")], /B in \.env is not UTF-8 text/],
+])(".env with %s gets a warning, and sets no garbled value", async (_, parts, warning) => {
+  const source = "console.log(JSON.stringify({ B: process.env.B })); process.exit();";
+  const { run } = project({ files: { ".env": Buffer.concat(parts), "env.js": source } });
+  expect(await run("serve env.js")).toMatchObject({ stdout: "{}\n", stderr: expect.stringMatching(warning) });
+});
