@@ -49,10 +49,16 @@ export function createApp({ runtime, authenticate, modelLabel }: Options): Hono 
   app.get("/api/session", async (c) => {
     const tenant = tenantOf(c.req.raw);
     const chats = [];
-    for (const { name } of await runtime.list({ kind: RESEARCHER })) {
-      const first = name.startsWith(`${tenant}:`) && (await firstMessage(runtime.agent(RESEARCHER, name)));
-      if (first) chats.push({ id: name.slice(name.indexOf(":") + 1), ...first });
-    }
+    const prefix = `${tenant}:`;
+    let after: string | undefined;
+    do {
+      const page = await runtime.find({ kind: RESEARCHER, prefix, after });
+      for (const { address } of page.agents) {
+        const first = await firstMessage(runtime.agent(RESEARCHER, address.name));
+        if (first) chats.push({ id: address.name.slice(prefix.length), ...first });
+      }
+      after = page.next;
+    } while (after);
     return c.json({ tenant, model: modelLabel, chats: chats.sort((a, b) => b.at.localeCompare(a.at)) });
   });
 
