@@ -1,4 +1,4 @@
-import { setImmediate as breathe } from "node:timers/promises";
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import type { z } from "zod";
 import { readRecord } from "../base/format.ts";
 import type { Entry } from "../machines/entry.ts";
@@ -24,7 +24,7 @@ const SLICE = 100;
 export async function readCommits(journal: readonly JournalEntry[]): Promise<Commit[]> {
   const commits: Commit[] = [];
   for (const { data } of journal) {
-    if (commits.push(readRecord(shownSchema, data)) % SLICE === 0) await breathe();
+    if (commits.push(readRecord(shownSchema, data)) % SLICE === 0) await yieldToEventLoop();
   }
   return commits;
 }

@@ -16,7 +16,7 @@ import { createRuntime } from "../runtime.ts";
 import { Controls } from "./control/controls.ts";
 import { loadAssets } from "./http/assets.ts";
 import { createApp } from "./http/routes.ts";
-import { Chronicles } from "./past/chronicle.ts";
+import { Journals } from "./past/journals.ts";
 import { Roster } from "./roster/roster.ts";
 
 /** The options of `createInspector`. */
@@ -90,17 +90,17 @@ export async function createInspector(options: InspectorOptions): Promise<Inspec
   const connection = await bus.connect({ clock: systemClock, report });
   const lent = { ...connection, close: async () => {} };
   const runtime = await createRuntime({ bus: { connect: async () => lent }, logger });
-  const chronicles = new Chronicles(connection);
-  const forget = (agent?: AgentKey): void => chronicles.forget(agent);
+  const journals = new Journals(connection);
+  const forget = (agent?: AgentKey): void => journals.forget(agent);
   const roster = new Roster({ bus: connection, maxAgents, report, forget });
   const closing = new AbortController();
-  const controls = new Controls({ bus: connection, runtime, chronicles, report });
+  const controls = new Controls({ bus: connection, runtime, journals, report });
   const app = createApp({
     ...settings,
     assets,
     bus: connection,
     roster,
-    chronicles,
+    journals,
     controls,
     report,
     closed: closing.signal,

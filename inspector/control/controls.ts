@@ -9,7 +9,7 @@ import { SafepointError } from "../../base/error.ts";
 import { KeyedQueue } from "../../base/keyed-queue.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import { strategySchema } from "../../machines/event.ts";
-import type { Chronicles } from "../past/chronicle.ts";
+import type { Journals } from "../past/journals.ts";
 import { readUnread } from "./unread.ts";
 
 export const agentSchema = z
@@ -42,7 +42,7 @@ export interface Receipt {
 interface Options {
   bus: BusConnection;
   runtime: Runtime;
-  chronicles: Chronicles;
+  journals: Journals;
   report(error: unknown): void;
 }
 
@@ -103,14 +103,14 @@ export class Controls {
   }
 
   async #decide(handle: AgentHandle, { action, agent, ...decision }: Decision): Promise<Receipt["status"]> {
-    const { bus, chronicles } = this.#options;
+    const { bus, journals } = this.#options;
     if (await bus.isServed(kindOf(agent))) return handle.approve(decision).then(() => "done");
 
     // The handle would wait for a worker, and then give up.
     const { callId } = decision;
     if (!(await handle.status()).calls.some(({ id, approval }) => id === callId && approval))
       throw refusal(`Call ${callId} is not waiting for approval.`);
-    const { decisions } = await readUnread(bus, agent, (await chronicles.read(agent)).cursor);
+    const { decisions } = await readUnread(bus, agent, (await journals.read(agent)).cursor);
     const first = decisions.find((each) => each.callId === callId);
     if (first?.approved)
       throw refusal(

@@ -3,7 +3,7 @@ import type { CHARTS } from "../../machines/export/charts.ts";
 import type { viewOf } from "../past/view.ts";
 
 export interface Setup {
-  charts: typeof CHARTS;
+  charts: Pick<typeof CHARTS, "agent" | "call">;
   readOnly: boolean;
 }
 

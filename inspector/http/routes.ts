@@ -7,7 +7,7 @@ import type { BusConnection } from "../../bus/bus.ts";
 import { CHARTS } from "../../machines/export/charts.ts";
 import { agentSchema, type Controls, controlSchema } from "../control/controls.ts";
 import { readUnread } from "../control/unread.ts";
-import type { Chronicles } from "../past/chronicle.ts";
+import type { Journals } from "../past/journals.ts";
 import { viewOf, viewSchema } from "../past/view.ts";
 import type { Roster } from "../roster/roster.ts";
 import type { Assets } from "./assets.ts";
@@ -21,7 +21,7 @@ interface Parts {
   readOnly: boolean;
   assets: Assets;
   roster: Roster;
-  chronicles: Chronicles;
+  journals: Journals;
   controls: Controls;
   bus: BusConnection;
   closed: AbortSignal;
@@ -43,7 +43,7 @@ const refuse = (c: Context, status: ContentfulStatusCode, message: string): Resp
   c.json({ error: message }, status);
 
 export function createApp(parts: Parts): Hono {
-  const { basePath, assets, roster, chronicles, readOnly } = parts;
+  const { basePath, assets, roster, journals, readOnly } = parts;
   const app = new Hono();
   const api = `${basePath}/api`;
 
@@ -61,17 +61,18 @@ export function createApp(parts: Parts): Hono {
     hasToken(c.req.raw, parts.token) ? next() : refuse(c, 401, "The token is missing or wrong."),
   );
 
-  app.get(`${api}/setup`, (c) => c.json({ charts: CHARTS, readOnly } satisfies Setup));
+  const charts = { agent: CHARTS.agent, call: CHARTS.call };
+  app.get(`${api}/setup`, (c) => c.json({ charts, readOnly } satisfies Setup));
   app.get(`${api}/changes`, async (c) =>
     c.json(await roster.changes(c.req.query("after"), c.req.raw.signal)),
   );
   app.get(`${api}/agent`, async (c) => {
     const { agent, ...wanted } = readRequest(viewSchema.extend({ agent: agentSchema }), c.req.query());
-    return c.json(viewOf(agent, await chronicles.read(agent), wanted));
+    return c.json(viewOf(agent, await journals.read(agent), wanted));
   });
   app.get(`${api}/unread`, async (c) => {
     const agent = readRequest(agentSchema, c.req.query("agent"));
-    return c.json(await readUnread(parts.bus, agent, (await chronicles.read(agent)).cursor));
+    return c.json(await readUnread(parts.bus, agent, (await journals.read(agent)).cursor));
   });
   app.post(
     `${api}/control`,

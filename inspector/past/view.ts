@@ -3,7 +3,7 @@ import type { AgentKey } from "../../base/address.ts";
 import { contextAfter } from "../../machines/journal/replay.ts";
 import { entriesAfter } from "../commit.ts";
 import { Summary } from "../roster/summary.ts";
-import type { JournalHistory } from "./chronicle.ts";
+import type { JournalHistory } from "./journals.ts";
 import { markOf, markSchema, stepAt } from "./mark.ts";
 import { entriesBy, rewindPointsIn, transcriptOf, waitingIn } from "./transcript.ts";
 import { workOf } from "./work.ts";

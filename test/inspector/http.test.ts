@@ -30,6 +30,12 @@ test("each API route needs the token in its header, and the page holds none", as
   expect((await request("/..%2Finspector.ts")).status).toBe(404);
 });
 
+test("the page is sent only the charts that it draws", async () => {
+  const { request } = await inspect(memoryBus());
+  const { charts } = await (await request("/api/setup")).json();
+  expect(Object.keys(charts)).toEqual(["agent", "call"]);
+});
+
 test("another origin or host is refused though it has the token, unless it is listed", async () => {
   const { bus, agent } = await start({ script: ["Hi."] });
   const { control, request } = await inspect(bus, { origins: ["https://ops.example.com"] });

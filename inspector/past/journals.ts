@@ -1,4 +1,4 @@
-import { setImmediate as breathe } from "node:timers/promises";
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import type { AgentKey } from "../../base/address.ts";
 import type { BusConnection } from "../../bus/bus.ts";
 import type { Output } from "../../machines/output.ts";
@@ -34,7 +34,7 @@ const empty = (): Followed => ({
 });
 
 /** Follows the journals of the agents that are being looked at, and reads each entry once. */
-export class Chronicles {
+export class Journals {
   readonly #bus: BusConnection;
   readonly #reads = new Map<AgentKey, Promise<Followed>>();
 
@@ -65,7 +65,7 @@ export class Chronicles {
     const [first] = commits;
     const followed = first && entries[0]?.snapshot ? await this.#before(agent, first, known) : known;
     for (const commit of commits) {
-      if (followed.commits.push(commit) % PAGE === 0) await breathe();
+      if (followed.commits.push(commit) % PAGE === 0) await yieldToEventLoop();
       followed.timeline.add(commit);
       for (const output of commit.outputs) followed.outputs.push(output);
     }
