@@ -87,7 +87,7 @@ export async function whyUnserved(runtime: CommandRuntime, kind: string): Promis
   return reasons.find(({ code }) => code === "no_worker")?.message;
 }
 
-/** A card may be left from a process that was killed, and whose id another now has. */
+/** A `server.json` may be left from a process that was killed, and whose id another now has. */
 async function isServed(dir: string): Promise<boolean> {
   try {
     await localRuntime(dir).health();

@@ -46,7 +46,7 @@ export const startModule = (module: Exported, bus: Bus): Promise<Runtime> =>
   createRuntime({ logger, ...module, bus });
 
 /** Closes a runtime, and says why if that takes a while. */
-export function closeAloud(runtime: Runtime): Promise<void> {
+export function closeWithNotice(runtime: Runtime): Promise<void> {
   const onDeadline = (): void => warn("Waiting for running tools to end. Ctrl-C exits at once.");
   return withDeadline(runtime.close(), { ms: SLOW_CLOSE_MS, onDeadline });
 }
@@ -66,7 +66,7 @@ export async function hostBriefly(file: string, flags: PlaceFlags) {
     onDemand(module.bus ?? bus, () => hasStarted),
   );
   hasStarted = true;
-  return { runtime, close: () => closeAloud(runtime) };
+  return { runtime, close: () => closeWithNotice(runtime) };
 }
 
 /** The agents still need its name and its plugins. */

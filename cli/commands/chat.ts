@@ -18,7 +18,7 @@ export async function chat(
     }
     return withAnyAgent({ kind, name, ...flags }, (agent) => converse(agent, printer));
   }
-  const { closeAloud, siteOf, startModule } = await import("../host.ts");
+  const { closeWithNotice, siteOf, startModule } = await import("../host.ts");
   const module = await (await import("../module.ts")).loadModule(file);
   const kinds = module.agents.map((each) => each.name);
   if (kind === undefined && kinds.length > 1) {
@@ -33,7 +33,7 @@ export async function chat(
     await warnIfNew(runtime, address);
     return await converse(runtime.agent(address.kind, address.name), printer);
   } finally {
-    await closeAloud(runtime);
+    await closeWithNotice(runtime);
     withdraw?.();
   }
 }

@@ -5,8 +5,8 @@ import type { Address } from "../../base/address.ts";
 import type { Delta, Output } from "../../machines/output.ts";
 import { CommandError, notRunningError, stoppedError } from "../failure.ts";
 import { readJsonLines, toJsonLine } from "../json-lines.ts";
-import { HOST, readCard } from "./card.ts";
 import type { CommandHandle, CommandRuntime, Method, Reply } from "./protocol.ts";
+import { HOST, readServerFile } from "./server-file.ts";
 
 interface Call extends Partial<Address> {
   method: Method;
@@ -20,9 +20,9 @@ interface Call extends Partial<Address> {
 /** The runtime of the process that has this folder open. What it is sent must have a JSON form. */
 export function localRuntime(dir: string): CommandRuntime {
   const notRunning = notRunningError(dir);
-  const card = readCard(dir);
-  if (!card) throw notRunning;
-  const server = { host: HOST, port: card.port, headers: { authorization: `Bearer ${card.token}` } };
+  const info = readServerFile(dir);
+  if (!info) throw notRunning;
+  const server = { host: HOST, port: info.port, headers: { authorization: `Bearer ${info.token}` } };
   let previous: Promise<unknown> = Promise.resolve();
 
   /** Each call waits until the server has begun the one before, so that calls keep their order. */

@@ -8,8 +8,8 @@ import { isSameSecret } from "../../base/masking/same-secret.ts";
 import { readRequest } from "../../base/validation.ts";
 import { failureOf } from "../failure.ts";
 import { readJsonLines, toJsonLine } from "../json-lines.ts";
-import { HOST, leaveCard } from "./card.ts";
 import { type CommandRuntime, callSchema } from "./protocol.ts";
+import { HOST, writeServerFile } from "./server-file.ts";
 
 /**
  * Offers a runtime's handles to this user's other processes, since a bus on disk belongs to one.
@@ -45,15 +45,15 @@ export async function offerLocally(runtime: CommandRuntime, dir: string): Promis
     answer(request, response).catch(() => response.destroy());
   });
   await once(server.listen(0, HOST), "listening");
-  const removeCard = leaveCard(dir, {
+  const removeServerFile = writeServerFile(dir, {
     pid: process.pid,
     port: (server.address() as AddressInfo).port,
     token,
   });
-  process.once("exit", removeCard);
+  process.once("exit", removeServerFile);
   return () => {
-    process.off("exit", removeCard);
-    removeCard();
+    process.off("exit", removeServerFile);
+    removeServerFile();
     server.close().closeAllConnections();
   };
 }

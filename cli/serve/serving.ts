@@ -1,6 +1,6 @@
 import type { Runtime } from "../../actors/runtime.ts";
 import { createRuntime } from "../../runtime.ts";
-import { closeAloud, type Site, startModule } from "../host.ts";
+import { closeWithNotice, type Site, startModule } from "../host.ts";
 import type { Exported } from "../module.ts";
 import { logger } from "../view/printer.ts";
 
@@ -36,7 +36,7 @@ export class Serving {
 
   /** The old version stops first, since its channels may hold ports. If the new one cannot start, the old one does again. */
   async replace(module: Exported): Promise<void> {
-    await closeAloud(this.#worker);
+    await closeWithNotice(this.#worker);
     try {
       this.#worker = await startModule(module, this.#site.bus);
       this.#module = module;
@@ -47,7 +47,7 @@ export class Serving {
   }
 
   async close(): Promise<void> {
-    await closeAloud(this.#worker);
+    await closeWithNotice(this.#worker);
     await this.front.close();
   }
 }

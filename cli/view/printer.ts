@@ -1,4 +1,5 @@
 import { failureOf } from "../failure.ts";
+import { toJsonLine } from "../json-lines.ts";
 import { type Line, printable, render } from "./line.ts";
 
 export interface Printer {
@@ -8,12 +9,12 @@ export interface Printer {
 }
 
 export function createPrinter({ json, output }: { json: boolean; output: NodeJS.WritableStream }): Printer {
-  const asJson = (value: object | undefined): string[] => (value ? [printable(JSON.stringify(value))] : []);
   return {
     json,
     print(value, ...lines) {
-      const rows = json ? asJson(value) : lines.flatMap((line) => (line ? render(line, output) : []));
-      if (rows.length > 0) output.write(`${rows.join("\n")}\n`);
+      const rows = json ? [] : lines.flatMap((line) => (line ? render(line, output) : []));
+      if (json && value) output.write(toJsonLine(value));
+      else if (rows.length > 0) output.write(`${rows.join("\n")}\n`);
     },
   };
 }
