@@ -1,9 +1,8 @@
 import { z } from "zod";
 import type { AgentHandle, Envelope, Strategy } from "../../actors/index.ts";
-import type { Clock } from "../../base/clock.ts";
-import { systemClock } from "../../base/clock.ts";
-import type { Logger } from "../../base/log.ts";
-import { functionSchema, readOptions } from "../../base/validation.ts";
+import { type Clock, clockSchema, systemClock } from "../../base/clock.ts";
+import { type Logger, loggerSchema } from "../../base/log.ts";
+import { readOptions } from "../../base/validation.ts";
 import { withClientOptions } from "../../bus/nats/client-options.ts";
 import type { ClientOptions } from "../../bus/nats/nats-bus.ts";
 import { tokenFor, tokenSchema } from "./names.ts";
@@ -25,8 +24,8 @@ export interface AgentProtocolOptions extends ClientOptions {
   owner: string;
   /** Who a caller is to the agent. A type such as `partner` makes its text data. Default: the user. */
   source?: Envelope["source"];
-  /** For every prompt. Default: the routing rules choose. */
-  strategy?: Strategy;
+  /** For every prompt. A prompt needs an answer, so `record` is refused. Default: the routing rules choose. */
+  strategy?: Exclude<Strategy, "record">;
   /** What a caller may do besides prompting. Only `interrupt` is on by default. */
   allow?: {
     /** Halt or cancel the agent's work, whoever asked for it. An interrupt that is refused still halts. */
@@ -88,9 +87,6 @@ const offerSchema = z
   }));
 export type Offer = z.output<typeof offerSchema>;
 
-const has = (value: unknown, ...methods: string[]): boolean =>
-  methods.every((method) => functionSchema.safeParse(Object(value)[method]).success);
-
 const settingsSchema = z
   .object({
     agents: z
@@ -121,16 +117,17 @@ const settingsSchema = z
       })
       .prefault({}),
     heartbeatMs: z.int().min(1000).default(30_000),
-    logger: z.custom<Logger>((logger) => has(logger, "error"), "expected one with error()").optional(),
-    clock: z
-      .custom<Clock>((clock) => has(clock, "now", "after"), "expected one with now() and after()")
-      .default(systemClock),
+    logger: loggerSchema.optional(),
+    clock: clockSchema.optional(),
   })
   .refine(({ source, allow }) => !allow.questions || (source?.type ?? "user") === "user", {
     path: ["allow", "questions"],
     message: "a reply would reach the model as the user's own words. Drop either this or source",
   });
-export type Settings = z.output<typeof settingsSchema>;
+export type Settings = Omit<z.output<typeof settingsSchema>, "logger" | "clock"> & {
+  logger?: Logger;
+  clock: Clock;
+};
 
 const placeSchema = withClientOptions({});
 
@@ -144,5 +141,7 @@ export function readProtocolOptions(options: AgentProtocolOptions): {
     Object.entries(options).filter(([key]) => !(key in settingsSchema.shape)),
   );
   readOptions("serveAgentProtocol", placeSchema, client);
-  return { settings, client };
+  // The schemas return copies, whose methods would lose their `this`.
+  const { logger, clock = systemClock } = options;
+  return { settings: { ...settings, logger, clock }, client };
 }

@@ -1,7 +1,7 @@
-import { within } from "../../base/clock.ts";
+import { isoTime, within } from "../../base/clock.ts";
 import { VERSION } from "../../base/version.ts";
 import type { Endpoint, ServiceRequest } from "../../bus/nats/service.ts";
-import { every } from "./cadence.ts";
+import { every } from "./every.ts";
 import { HARNESS, subjectFor } from "./names.ts";
 import type { Offer } from "./options.ts";
 import { type HandlerContext, PromptHandler } from "./prompt-handler.ts";
@@ -46,7 +46,7 @@ export async function register(
     JSON.stringify({
       ...identity,
       instance_id: instanceId,
-      ts: new Date(clock.now()).toISOString(),
+      ts: isoTime(clock.now()),
       interval_s: heartbeatMs / 1000,
       endpoints: Object.fromEntries(
         prompted.map((each) => [each.name, { subject: each.subject, metadata: accepts }]),

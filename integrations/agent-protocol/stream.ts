@@ -3,8 +3,8 @@ import { setMaxListeners } from "node:events";
 import { SafepointError } from "../../base/error.ts";
 import { clip } from "../../base/text.ts";
 import type { ServiceHost, ServiceRequest } from "../../bus/nats/service.ts";
-import { every } from "./cadence.ts";
 import { chunk, responseChunks } from "./chunks.ts";
+import { every } from "./every.ts";
 import { ProtocolFailure } from "./failure.ts";
 import type { Settings } from "./options.ts";
 
