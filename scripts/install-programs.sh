@@ -92,6 +92,7 @@ with_go() {
 }
 
 # Each example with a requirements.txt gets a virtual environment, where test/support/python.ts looks.
+# That file must pin every package, since dependencies are not resolved.
 with_python() {
   PATH="$cache/python/bin:$PATH"
   python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
@@ -104,7 +105,7 @@ with_python() {
     if cmp -s "$requirements" "$venv/requirements.txt" && "$venv/bin/python" -c ''; then continue; fi
     echo "Installing the Python packages of examples/$example into $venv."
     python3 -m venv --clear "$venv" &&
-      "$venv/bin/pip" install -q --no-compile --disable-pip-version-check -r "$requirements" &&
+      "$venv/bin/pip" install -q --no-deps --no-compile --disable-pip-version-check -r "$requirements" &&
       cp "$requirements" "$venv" ||
       missing "The Python environment of examples/$example could not be installed."
   done
