@@ -24,7 +24,7 @@ const optionsSchema = z.strictObject({ retainOutputs: z.int().positive().optiona
  */
 export function memoryBus(options: BusOptions = {}): Bus {
   const { retainOutputs } = readOptions("memoryBus", optionsSchema, options);
-  return busOn(memoryDatabase, { retainOutputs, staysOpen: true });
+  return busOn(async () => memoryDatabase(), { retainOutputs, staysOpen: true });
 }
 
 /**

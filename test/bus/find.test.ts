@@ -182,7 +182,7 @@ test.each([
 });
 
 test("a plain turn with a tool sets and removes no mark", async () => {
-  const [db, keys] = [await memoryDatabase(), []];
+  const [db, keys] = [memoryDatabase(), []];
   const write = (operations, how) =>
     keys.push(...operations.map(({ key }) => key)) && db.write(operations, how);
   const look = defineTool({ name: "look", description: "Looks.", run: () => "Seen." });

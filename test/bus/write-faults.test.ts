@@ -131,7 +131,7 @@ test("a runtime closes while its writes wait, and the next goes on", async () =>
 });
 
 test("a family that wakes at once does not make another agent wait for all its loads", async () => {
-  const db = await memoryDatabase();
+  const db = memoryDatabase();
   const gate = deferred();
   const read = (range) =>
     (range.gt.startsWith("journal") ? gate.promise : Promise.resolve()).then(() => db.read(range));

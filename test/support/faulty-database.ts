@@ -1,4 +1,4 @@
-import { sortedDatabase } from "./sorted-database.ts";
+import { memoryDatabase } from "../../bus/local/memory-database.ts";
 
 /**
  * A disk in memory, for `busOn(disk.open)`. Before each write it awaits `disk.fault(operations, options)`, which gives:
@@ -17,7 +17,7 @@ export function faultyDisk() {
     /** Drops the writes since the last sync, and returns their number. */
     losePower: () => log.splice(log.findLastIndex(({ sync }) => sync) + 1).length,
     async open() {
-      const db = sortedDatabase();
+      const db = memoryDatabase();
       for (const { operations } of log) await db.write(operations);
       let torn = false;
       return {
