@@ -61,9 +61,13 @@ export interface BusConnection {
   /**
    * Resolves with its `seq` once the message is stored. Messages to one agent are stored in the order of these calls. A bus within
    * one process refuses a kind that only an earlier process has served, unless the message `mayWait` for its worker.
-   * Only an agent's outbox gives `options`, and its messages wait while the store is full.
+   * Only an agent's outbox gives `options`. Its messages wait while the store is full, and keep their order only among themselves.
    */
-  publish(agent: AgentKey, message: BusMessage, options?: { mayWait: boolean }): Promise<number>;
+  publish(
+    agent: AgentKey,
+    message: BusMessage,
+    options?: { from?: AgentKey; mayWait: boolean },
+  ): Promise<number>;
   /** Some of the inbox's messages after `after`, as `Lease.read` gives them. Those that the agent has read may be gone. */
   messages(agent: AgentKey, after: number): Promise<StoredMessage[]>;
   /** Stores a message for the inbox at a time on the host's clock. It may come late, or more than once. */

@@ -24,7 +24,7 @@ export async function sendOutbox(
       try {
         if (each.at !== undefined) await bus.schedule(each.to, message, each.at);
         // After a restart a child may finish before its parent's kind is served again.
-        else await bus.publish(each.to, message, { mayWait: !each.spawns });
+        else await bus.publish(each.to, message, { from: lease.agent, mayWait: !each.spawns });
       } catch (error) {
         if (!hasCode(error, "unknown_kind", "invalid_event")) throw error;
         onUndeliverable(each, error);

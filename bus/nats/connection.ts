@@ -159,7 +159,7 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
   const { update: agentsUpdate, ...agentsShared } = sharedValues(steady, () => provisioner.shared(steady));
   return {
     async publish(agent, message, fromOutbox) {
-      const seq = await (fromOutbox ? agentsPost : post).send(agent, message);
+      const seq = await (fromOutbox ? agentsPost : post).send(agent, message, fromOutbox?.from);
       checkup.sentTo(kindOf(agent));
       return seq;
     },

@@ -9,6 +9,12 @@ import type { Place, Streams } from "./streams.ts";
 /** A scan of this many messages costs the server about as much as two more requests. */
 const SHORT_SCAN = 64;
 
+/** An agent's message that is this near its last one, and this small, is taken for part of a backlog. */
+const DENSE_GAP = 3;
+const SMALL_BYTES = 16_384;
+/** Each may turn out to take a megabyte, and the server drops a client for which 64 MB wait. */
+const READ_AHEAD = 24;
+
 /**
  * Reads one agent's messages from its kind's inbox. The server finds a plain subject by its index, but for a wildcard
  * it scans every message on the way, which on a busy inbox takes milliseconds. So a read far ahead queries each
@@ -52,24 +58,11 @@ export class InboxReader {
     after: number,
     { lane, withTime }: { lane?: Lane; withTime?: boolean } = {},
   ): Promise<StoredMessage[]> {
-    const message = await this.next(after, lane);
-    if (!message) return [];
-    const { seq, subject, header, data, time } = message;
-    const id = header.get(ID_HEADER) || undefined;
-    const trace = traceIn({ headers: header });
-    const earlier = Number(header.get(SENT_HEADER));
-    const stamp =
-      earlier > 0 && earlier < time.getTime() ? { sentAt: earlier } : withTime && { sentAt: time.getTime() };
-    return [
-      {
-        seq,
-        id,
-        ...(trace && { trace }),
-        ...stamp,
-        body: data,
-        lane: this.#streams.layout.parse(subject).lane,
-      },
-    ];
+    const first = await this.next(after, lane);
+    if (!first) return [];
+    const isDense = !lane && first.seq - after <= DENSE_GAP && first.data.length <= SMALL_BYTES;
+    const page = [first, ...(isDense ? await this.#following(first.seq) : [])];
+    return page.map((message) => this.#decode(message, withTime));
   }
 
   async next(after: number, lane?: Lane): Promise<StoredMsg | undefined> {
@@ -88,5 +81,24 @@ export class InboxReader {
     this.#onlyInputs = { after, through };
     const [first] = [input, ...others].filter((each) => each !== undefined).sort((a, b) => a.seq - b.seq);
     return first && first.seq <= horizon ? first : read("*");
+  }
+
+  /** The messages that follow `seq`. A request finds only one, so this asks from each of the next places at once. */
+  async #following(seq: number): Promise<StoredMsg[]> {
+    const length = Math.min(READ_AHEAD, this.#horizon - seq);
+    const answers = await Promise.all(Array.from({ length }, (_, index) => this.next(seq + index)));
+    const messages: StoredMsg[] = [];
+    for (let message = answers[0]; message; message = answers[message.seq - seq]) messages.push(message);
+    return messages;
+  }
+
+  #decode({ seq, subject, header, data, time }: StoredMsg, withTime: boolean | undefined): StoredMessage {
+    const id = header.get(ID_HEADER) || undefined;
+    const trace = traceIn({ headers: header });
+    const earlier = Number(header.get(SENT_HEADER));
+    const stamp =
+      earlier > 0 && earlier < time.getTime() ? { sentAt: earlier } : withTime && { sentAt: time.getTime() };
+    const { lane } = this.#streams.layout.parse(subject);
+    return { seq, id, ...(trace && { trace }), ...stamp, body: data, lane };
   }
 }

@@ -3,7 +3,7 @@ import type { AgentKey } from "../../base/address.ts";
 import { LANES, type Lane } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
 import type { JournalEntry } from "../../machines/journal/commit.ts";
-import { type Delta, isOutput, type Output } from "../../machines/output.ts";
+import type { Delta, Output } from "../../machines/output.ts";
 import type { Lease, Owner, StoredMessage, Worker } from "../bus.ts";
 import { changeMarks, knownMarks, type Mark } from "../catalog.ts";
 import { markOf, removeBlobs, setMarks } from "./blobs.ts";
@@ -12,7 +12,8 @@ import { headersOf } from "./headers.ts";
 import { InboxReader } from "./inbox-reader.ts";
 import { type Head, isAckable, Journal, takenOver } from "./journal.ts";
 import { type Deleted, makeRoom, pendingDelete } from "./make-room.ts";
-import { OutputWriter, removeOutputs } from "./outputs.ts";
+import { OutputWriter } from "./output-writer.ts";
+import { removeOutputs } from "./outputs.ts";
 import {
   ACK,
   type Delivery,
@@ -207,18 +208,12 @@ export class NatsLease implements Lease {
     }
   }
 
-  async emit(updates: readonly (Output | Delta)[]): Promise<void> {
-    // One at a time: were several in flight, a retry could put them out of order.
-    for (const each of updates) {
-      if (isOutput(each)) await this.#outputs.store(each);
-      else this.emitDelta(each);
-    }
+  emit(updates: readonly (Output | Delta)[]): Promise<void> {
+    return this.#outputs.emit(updates);
   }
 
   emitDelta(delta: Delta): void {
-    const body = encodeJson(delta);
-    if (body.length > this.#streams.largestBody) return;
-    notify(this.#streams, this.#streams.layout.wire("delta", this.agent), body);
+    this.#outputs.emitDelta(delta);
   }
 
   release(): void {

@@ -9,29 +9,30 @@ export const ID_HEADER = "Safepoint-Id";
 export const SENT_HEADER = "Safepoint-Sent-At";
 
 /**
- * Stores messages in inboxes, one at a time for each agent. With several in flight, one that had to be sent again
+ * Stores messages in inboxes, one at a time for each sender and reader. With several in flight, one that had to be sent again
  * would be stored behind later ones, so a halt could come before the work that it is meant to stop.
  */
 export class Post {
   readonly #streams: Streams;
-  readonly #lines = new Map<AgentKey, Promise<number>>();
+  readonly #lines = new Map<string, Promise<number>>();
 
   constructor(streams: Streams) {
     this.#streams = streams;
   }
 
-  async send(agent: AgentKey, message: BusMessage): Promise<number> {
+  async send(agent: AgentKey, message: BusMessage, from = ""): Promise<number> {
+    const line = `${from} ${agent}`;
     const store = (): Promise<number> => this.#store(agent, message);
     // If the servers did not answer, fail the queued messages at once. Each would otherwise wait just as long to
     // fail.
     const afterFailure = (error: SafepointError) =>
       error.code === "bus_unreachable" ? Promise.reject(error) : store();
-    const stored = this.#lines.get(agent)?.then(store, afterFailure) ?? store();
-    this.#lines.set(agent, stored);
+    const stored = this.#lines.get(line)?.then(store, afterFailure) ?? store();
+    this.#lines.set(line, stored);
     try {
       return await stored;
     } finally {
-      if (this.#lines.get(agent) === stored) this.#lines.delete(agent);
+      if (this.#lines.get(line) === stored) this.#lines.delete(line);
     }
   }
 

@@ -22,6 +22,7 @@ import type { FullStore } from "./full-store.ts";
 import type { AnyStore, Layout, Store } from "./layout.ts";
 import type { Link } from "./link.ts";
 import { Requester } from "./requester.ts";
+import { SoleWriter } from "./sole-writer.ts";
 import { readSubjectPage, type SubjectPage } from "./subject-page.ts";
 
 const REQUEST_MS = 2000;
@@ -46,7 +47,7 @@ interface RetryPolicy {
 
 type Parts = Pick<
   Streams,
-  "nats" | "layout" | "manager" | "client" | "requester" | "fullStore" | "apiPrefix"
+  "nats" | "layout" | "manager" | "client" | "requester" | "fullStore" | "apiPrefix" | "soleWriter"
 >;
 
 /** JetStream's requests, repeated through passing faults. Reads go to the leader: a direct get can be stale. */
@@ -59,6 +60,7 @@ export class Streams {
   readonly fullStore: FullStore | undefined;
   /** What the subjects of JetStream's API start with. */
   readonly apiPrefix: string;
+  readonly soleWriter: SoleWriter;
   readonly #retryPolicy: RetryPolicy;
 
   static async open(
@@ -70,7 +72,7 @@ export class Streams {
     const client = nats.jetstream({ apiPrefix, timeout: REQUEST_MS });
     const requester = new Requester(nats, REQUEST_MS);
     return new Streams(
-      { nats, layout, manager, client, requester, fullStore, apiPrefix },
+      { nats, layout, manager, client, requester, fullStore, apiPrefix, soleWriter: new SoleWriter() },
       { lasts: (elapsed) => elapsed < CLIENT_TIMEOUT_MS },
     );
   }
@@ -83,6 +85,7 @@ export class Streams {
     this.requester = parts.requester;
     this.fullStore = parts.fullStore;
     this.apiPrefix = parts.apiPrefix;
+    this.soleWriter = parts.soleWriter;
     this.#retryPolicy = retryPolicy;
   }
 
@@ -102,6 +105,14 @@ export class Streams {
   /** JetStream runs on other servers than the one that we reached, or may. */
   get isRemote(): boolean {
     return this.apiPrefix !== DEFAULT_API_PREFIX || !this.nats.info?.jetstream;
+  }
+
+  /**
+   * Whether a message may name the id that its whole stream must end with. Each replica checks that by itself, and one
+   * that has restarted could disagree. Beside another writer it would often fail, and subscribers hear every attempt.
+   */
+  mayChain({ store, agent }: Place): boolean {
+    return !this.isRemote && !this.nats.info?.cluster && this.soleWriter.of(this.layout.stream(store, agent));
   }
 
   /** The largest body that leaves room for headers. */
@@ -149,6 +160,7 @@ export class Streams {
       const receipt = await this.requester.ask<PubAck>(to.subject, body, about && toHeaders(about));
       if (receipt.error) throw refusal(receipt.error);
       if (!receipt.stream) throw new Error("something that is not JetStream answered");
+      if (!receipt.duplicate) this.soleWriter.note(receipt.stream, receipt.seq);
       return receipt;
     } catch (error) {
       if (isFull(error))

@@ -2,7 +2,8 @@ import { connect, nanos } from "nats";
 import { expect, onTestFinished, test } from "vitest";
 import { Journal } from "../../bus/nats/journal.ts";
 import { Layout } from "../../bus/nats/layout.ts";
-import { OutputWriter, readOutputs } from "../../bus/nats/outputs.ts";
+import { OutputWriter } from "../../bus/nats/output-writer.ts";
+import { readOutputs } from "../../bus/nats/outputs.ts";
 import { Streams } from "../../bus/nats/streams.ts";
 import { describeNats } from "../support/buses.ts";
 import { peek, start, tap, until } from "../support/harness.ts";
@@ -28,8 +29,8 @@ describeNats("what is stale or damaged", (server) => {
     await start({ bus });
     await forgetIds("outputs");
     const [stale, heir] = [1, 2].map(() => new OutputWriter(streams, AGENT));
-    await stale.store(output(1));
-    for (const seq of [1, 2, 3, 4]) await heir.store(output(seq));
+    await stale.emit([output(1)]);
+    for (const seq of [1, 2, 3, 4]) await heir.emit([output(seq)]);
     // Ids are forgotten in the order of their messages.
     const probe = {
       store: "outputs",
@@ -43,8 +44,8 @@ describeNats("what is stale or damaged", (server) => {
 
     const place = { ...probe, subject: streams.layout.wire("output", AGENT) };
     await streams.publish(place, Buffer.from('{"stray":true}'));
-    await stale.store(output(2));
-    await heir.store(output(5));
+    await stale.emit([output(2)]);
+    await heir.emit([output(5)]);
     const stored = [];
     for await (const { data } of streams.messages(place)) stored.push(JSON.parse(data).seq);
     expect(stored).toEqual([1, 2, 3, 4, undefined, 5]);
