@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Clock } from "../base/clock.ts";
 import { SafepointError } from "../base/error.ts";
 import { isDeeperThan } from "../base/json.ts";
-import { explain } from "../base/validation.ts";
+import { compiled, explain } from "../base/validation.ts";
 import type { CancelMode } from "../machines/context.ts";
 import type { ToolSpec, Usage } from "../machines/message.ts";
 import { type Message, type Native, nativeSchema } from "../machines/message.ts";
@@ -116,15 +116,18 @@ export const usageSchema = z.object({
 /** How deep a schema can read depends on the stack, so one that passes here could fail as it is loaded. */
 const shallowNative = z
   .custom((native) => !isDeeperThan(native, 200), "nested more than 200 levels deep")
-  .pipe(nativeSchema);
-const replySchema = z.object({
-  text: z.string(),
-  reasoning: z.string().optional(),
-  calls: z.array(z.object({ name: z.string(), arguments: z.string(), native: shallowNative.optional() })),
-  truncated: z.boolean().optional(),
-  usage: usageSchema.optional().catch(undefined),
-  native: shallowNative.optional(),
-});
+  .pipe(nativeSchema)
+  .transform((native) => structuredClone(native));
+const replySchema = compiled(
+  z.object({
+    text: z.string(),
+    reasoning: z.string().optional(),
+    calls: z.array(z.object({ name: z.string(), arguments: z.string(), native: shallowNative.optional() })),
+    truncated: z.boolean().optional(),
+    usage: usageSchema.optional().catch(undefined),
+    native: shallowNative.optional(),
+  }),
+);
 
 /** A reply goes into the journal, which must stay readable whatever a model returns. */
 export function readReply(reply: unknown): ModelReply {

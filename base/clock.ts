@@ -46,7 +46,14 @@ export const systemClock: Clock = {
   },
 };
 
-export const isoTime = (ms: number): string => new Date(ms).toISOString();
+/** `toISOString` is slow, and each output needs a time, so the part up to the second is kept. */
+let lastSecond = { start: Number.NaN, text: "" };
+
+export function isoTime(ms: number): string {
+  const start = Math.floor(ms / 1000) * 1000;
+  if (start !== lastSecond.start) lastSecond = { start, text: new Date(start).toISOString().slice(0, -4) };
+  return `${lastSecond.text}${String(Math.floor(ms - start)).padStart(3, "0")}Z`;
+}
 
 /** Waits on `clock`, and rejects with the signal's reason as soon as it aborts. */
 export function sleep(clock: Clock, ms: number, signal: AbortSignal): Promise<void> {

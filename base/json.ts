@@ -1,7 +1,7 @@
 // JSON at the edges. A long integer is one beyond ±(2^53 − 1), which `JSON.parse` would round. It is read as a
 // string of its digits, so all that lies within is plain JSON.
 
-import type { z } from "zod";
+import { z } from "zod";
 
 const MAY_HAVE_ONE = /\d\d\d\d\d\d\d\d\d\d\d\d\d\d\d\d/;
 /** An escape, a quote or a number. To match whole strings instead would overflow the stack on a huge one. */
@@ -40,6 +40,18 @@ export function writeJson(value: unknown): string {
 
 /** Any value that JSON can hold. */
 export type Json = z.core.util.JSONType;
+
+function isJson(value: unknown): boolean {
+  if (typeof value !== "object")
+    return typeof value === "string" || typeof value === "boolean" || Number.isFinite(value);
+  if (value === null) return true;
+  const isPlain = Array.isArray(value) || z.core.util.isPlainObject(value);
+  // `from` makes an array's holes visible.
+  return isPlain && (Array.isArray(value) ? Array.from(value) : Object.values(value)).every(isJson);
+}
+
+/** As `z.json()`, but it makes no copy, and zod can compile a schema that contains it. */
+export const jsonValue = z.unknown().refine(isJson, "expected JSON") as z.ZodType<Json, Json>;
 
 export const isDeeperThan = (value: unknown, depth: number): boolean =>
   typeof value === "object" &&

@@ -3,6 +3,17 @@ import { messageOf, SafepointError } from "./error.ts";
 
 export const functionSchema = z.custom((value) => typeof value === "function", "expected a function");
 
+/** A schema for a hot path. It is compiled at its first use, if the installed zod is recent enough to do that. */
+export function compiled<Schema extends z.ZodType>(schema: Schema): Pick<Schema, "safeParse"> {
+  let fast: Schema | undefined;
+  return {
+    safeParse(value: unknown) {
+      fast ??= (z as Partial<typeof z>).compile?.(schema) ?? schema;
+      return fast.safeParse(value);
+    },
+  } as Pick<Schema, "safeParse">;
+}
+
 interface Issue {
   message: string;
   path?: readonly (PropertyKey | { key: PropertyKey })[] | undefined;

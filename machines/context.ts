@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { addressSchema } from "../base/address.ts";
+import { jsonValue } from "../base/json.ts";
 import { eventSchema, metadataSchema, routeSchema, strategySchema } from "./event.ts";
 import { deciderSchema, inquirySchema } from "./relay.ts";
 import { waitsForEarlier } from "./sequence.ts";
@@ -75,7 +76,7 @@ const remoteSchema = z.object({
   child: addressSchema.extend({ task: z.string(), context: eventSchema.shape.context }).optional(),
   /** The call whose tool awaits this child, and so gets its outcome in the model's place. */
   owner: z.string().optional(),
-  outcome: z.object({ ok: z.boolean(), content: z.json() }).optional(),
+  outcome: z.object({ ok: z.boolean(), content: jsonValue }).optional(),
 });
 export type Remote = z.infer<typeof remoteSchema>;
 
@@ -87,7 +88,7 @@ const parentSchema = addressSchema.extend({
   root: addressSchema.optional(),
   state: z.enum(["working", "stopping", "reported", "cancelled"]),
   /** What it will report if nothing follows its last reply. */
-  report: z.union([z.object({ content: z.json() }), z.object({ problem: z.string() })]).optional(),
+  report: z.union([z.object({ content: jsonValue }), z.object({ problem: z.string() })]).optional(),
   corrections: z.int(),
   /** Why it is stopping, unless it was told to. */
   failure: z.string().optional(),
@@ -159,7 +160,7 @@ const storedRecordSchema = z.object({
   type: z.string(),
   /** The id that its plugin knows it by, if another plugin had taken that. */
   key: z.string().optional(),
-  data: z.json(),
+  data: jsonValue,
   /** When it runs: at this time, or `now` while it does. With `never` it is only a record. */
   when: z.union([z.number(), z.enum(["now", "never"])]),
   /** The time that this run was set for. */

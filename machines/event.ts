@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { addressSchema } from "../base/address.ts";
 import { attachmentSchema } from "../base/attachment.ts";
+import { jsonValue } from "../base/json.ts";
 import { traceSchema } from "../base/trace.ts";
 
 export const strategySchema = z.enum(["cancel", "preempt", "queue", "parallel", "record"]);
@@ -41,7 +42,7 @@ export const eventTypeSchema = z.enum([
 export type EventType = z.infer<typeof eventTypeSchema>;
 
 /** Stored with an agent for its tools to read. The model never sees it. */
-export const metadataSchema = z.record(z.string(), z.json());
+export const metadataSchema = z.record(z.string(), jsonValue);
 /** Your own data, stored with an agent. Tools and hooks see it, and the model does not. */
 export type Metadata = z.infer<typeof metadataSchema>;
 
@@ -67,11 +68,11 @@ export type TaskNews = z.infer<typeof taskNewsSchema>;
 export const eventSchema = z.object({
   id: z.string(),
   type: eventTypeSchema,
-  source: z.object({ type: z.string() }).catchall(z.json()),
+  source: z.object({ type: z.string() }).catchall(jsonValue),
   channel: z.string().optional(),
   /** Absent in a halt, and in an event that only sets metadata. */
-  content: z.json().optional(),
-  context: z.record(z.string(), z.json()).optional(),
+  content: jsonValue.optional(),
+  context: z.record(z.string(), jsonValue).optional(),
   strategy: strategySchema.optional(),
   /** Milliseconds since the Unix epoch. */
   expiresAt: z.number().optional(),
@@ -85,7 +86,7 @@ export const eventSchema = z.object({
   withdraws: z.string().optional(),
   attachments: z.array(attachmentSchema).optional(),
   /** The JSON Schema that the answer must match. */
-  output: z.record(z.string(), z.json()).optional(),
+  output: z.record(z.string(), jsonValue).optional(),
   /** It reports on this task of the agent's. */
   task: taskNewsSchema
     .extend({

@@ -1,7 +1,8 @@
 import { z } from "zod";
+import { jsonValue } from "../base/json.ts";
 
 /** What a provider needs back in later requests (reasoning, signatures). Only `origin` is sent it. */
-export const nativeSchema = z.object({ origin: z.string(), fields: z.record(z.string(), z.json()) });
+export const nativeSchema = z.object({ origin: z.string(), fields: z.record(z.string(), jsonValue) });
 /** What a provider needs back in later requests, such as reasoning and signatures. */
 export type Native = z.infer<typeof nativeSchema>;
 

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { inboxItemSchema } from "../base/inbox-item.ts";
+import { jsonValue } from "../base/json.ts";
 import { stateSchema } from "./context.ts";
 import { callStatusSchema, eventSchema, routeSchema, strategySchema } from "./event.ts";
 import { approvalShape, decisionShape } from "./relay.ts";
@@ -7,8 +8,7 @@ import { approvalShape, decisionShape } from "./relay.ts";
 export const outcomeSchema = z.object({
   status: z.enum(["answered", "interrupted", "failed", "expired", "rejected"]),
   text: z.string(),
-  data: z
-    .json()
+  data: jsonValue
     .optional()
     .describe("The answer as JSON, if the event or the definition has an `output` schema."),
 });
@@ -43,7 +43,7 @@ const ofTurn = turnStampSchema.shape;
 const said = { messageId: z.string(), text: z.string(), ...ofTurn };
 const streamed = { ...said, offset: z.int(), parallel: z.boolean().optional() };
 
-const pluginShape = { plugin: z.string(), name: z.string(), data: z.json() };
+const pluginShape = { plugin: z.string(), name: z.string(), data: jsonValue };
 const errorShape = { code: z.string(), message: z.string() };
 
 /** The outputs that a plugin may emit. */

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { jsonValue } from "../base/json.ts";
 
 const itemSchema = z.looseObject({ id: z.string() });
 type Item = { id: string };
@@ -6,7 +7,7 @@ type Item = { id: string };
 /** The change between two contexts, field by field. A list changes by its items, which all have ids. */
 export const patchSchema = z.record(
   z.string(),
-  z.union([z.object({ drop: z.array(z.string()), put: z.array(itemSchema) }), z.object({ set: z.json() })]),
+  z.union([z.object({ drop: z.array(z.string()), put: z.array(itemSchema) }), z.object({ set: jsonValue })]),
 );
 export type Patch = Record<string, { drop: string[]; put: Item[] } | { set: unknown }>;
 

@@ -51,8 +51,20 @@ function toAction(run: (step: Step, event: ChartEvent) => void) {
       };
       run(step, event);
       // Copying the context and the snapshot is a good part of a step's cost, and many rules change nothing.
-      const fields = Object.keys(context) as (keyof AgentContext)[];
-      if (fields.some((field) => step.context[field] !== context[field])) enqueue.assign(step.context);
+      const changes = changesIn(step.context, context);
+      if (changes) enqueue.assign(changes);
     },
   );
+}
+
+/** `after` began as a copy of `before`, so their fields are in the same order. Reading them by position is faster. */
+function changesIn(after: AgentContext, before: AgentContext): Partial<AgentContext> | undefined {
+  const [fields, values, old] = [Object.keys(after), Object.values(after), Object.values(before)];
+  let changes: Record<string, unknown> | undefined;
+  for (let index = 0; index < values.length; index++) {
+    if (values[index] === old[index]) continue;
+    changes ??= {};
+    changes[fields[index] as string] = values[index];
+  }
+  return changes;
 }

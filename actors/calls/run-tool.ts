@@ -53,7 +53,7 @@ const decisionSchema = z.union([
 /** A denial from any plugin wins over a request for approval. */
 async function decide(agent: Agent, { call, tool, input }: ReadyCall): Promise<ToolDecision | undefined> {
   const { needsApproval = false, name } = tool;
-  const plugins = agent.plugins.all.filter(({ beforeTool }) => beforeTool);
+  const plugins = agent.plugins.having("beforeTool");
   if (plugins.length === 0 && !needsApproval) return undefined;
   const callId = call.id;
   try {

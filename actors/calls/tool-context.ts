@@ -110,7 +110,7 @@ function withPluginMembers(
   context: Partial<ToolContext>,
   call: PluginCall,
 ): ToolContext {
-  for (const plugin of plugins.all) {
+  for (const plugin of plugins.having("toolContext")) {
     for (const name in plugin.toolContext) {
       const make = plugin.toolContext[name as keyof ToolContext];
       let member: unknown;

@@ -17,6 +17,7 @@ export class PluginRunner {
   readonly #agent: Agent;
   #views = new Map<Plugin<unknown>, PluginAgent<unknown>>();
   readonly #undelivered: { plugin: Plugin<unknown>; event: Lifecycle | Output }[] = [];
+  readonly #byMember = new Map<string, Plugin<unknown>[]>();
   #isDelivering = false;
   /** The inbox message that `admit` was last asked about. It has no `answer` until all plugins have given theirs. */
   #asked: { seq: number; answer?: { rejection: Rejection } } | undefined;
@@ -28,6 +29,12 @@ export class PluginRunner {
 
   named(name: string): Plugin<unknown> | undefined {
     return this.all.find((plugin) => plugin.name === name);
+  }
+
+  having(member: keyof Plugin<unknown>): readonly Plugin<unknown>[] {
+    const plugins = this.#byMember.get(member) ?? this.all.filter((plugin) => plugin[member]);
+    this.#byMember.set(member, plugins);
+    return plugins;
   }
 
   /** Only the name of the given plugin counts. `metadata` is that of a call or a side session. */
@@ -65,12 +72,13 @@ export class PluginRunner {
         throw new SafepointError("hook_failed", problem, { cause });
       }
     };
-    return Promise.all(this.all.filter((plugin) => plugin[member]).map(ask));
+    return Promise.all(this.having(member).map(ask));
   }
 
   /** Keeps the event for `deliver`, since a listener that ran inside a transition would not see its own changes. */
   notify(event: Lifecycle | Output): void {
-    for (const plugin of this.all) if (plugin.on?.[event.type]) this.#undelivered.push({ plugin, event });
+    for (const plugin of this.having("on"))
+      if (plugin.on?.[event.type]) this.#undelivered.push({ plugin, event });
   }
 
   deliver(): void {

@@ -1,9 +1,10 @@
+import { compiled } from "../../base/validation.ts";
 import { spend } from "../../machines/budget.ts";
 import type { Usage } from "../../machines/message.ts";
 import type { Agent } from "../agent/agent.ts";
 import { type ModelRequest, usageSchema } from "../model.ts";
 
-const countsSchema = usageSchema.partial();
+const countsSchema = compiled(usageSchema.partial());
 
 type Report = Parameters<Required<ModelRequest>["onUsage"]>[0];
 

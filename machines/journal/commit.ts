@@ -3,9 +3,10 @@ import type { AgentKey } from "../../base/address.ts";
 import { LANES } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
 import { FORMAT, NEWEST_FORMAT } from "../../base/format.ts";
+import { jsonValue } from "../../base/json.ts";
 import { fingerprintSchema } from "../../base/masking/fingerprints.ts";
 import { traceSchema } from "../../base/trace.ts";
-import { explain } from "../../base/validation.ts";
+import { compiled, explain } from "../../base/validation.ts";
 import { spentSchema } from "../budget.ts";
 import { stateSchema, storedContextSchema } from "../context.ts";
 import { entrySchema } from "../entry.ts";
@@ -67,7 +68,7 @@ export const commitSchema = z.object({
   erase: z.int().optional(),
   spent: spentSchema,
   /** The span links that telemetry keeps, when they have changed. */
-  lineage: z.json().optional(),
+  lineage: jsonValue.optional(),
   /** Of the agent's long secrets: in a snapshot, and when they have changed. */
   fingerprints: z.array(fingerprintSchema).optional(),
   /** In a snapshot: every child that the agent has had. */
@@ -80,18 +81,17 @@ export const commitSchema = z.object({
 
 export type Commit = z.infer<typeof commitSchema>;
 
-const changesSchema = commitSchema.extend({ context: storedContextSchema.partial() });
+const changesSchema = compiled(commitSchema.extend({ context: storedContextSchema.partial() }));
 
 /**
  * Throws unless what an entry adds could be loaded again. Each value is checked where it comes from, so this is
  * the last resort: the agent goes on from its last entry, as after a crash, and is parked if it keeps happening.
  */
 export function checkReadable(commit: { context: Patch }): void {
-  const changes = Object.entries(commit.context).map(([field, change]) => [
-    field,
-    "set" in change ? change.set : change.put,
-  ]);
-  const updates = { ...commit, context: Object.fromEntries(changes) };
+  const context: Record<string, unknown> = {};
+  for (const [field, change] of Object.entries(commit.context))
+    context[field] = "set" in change ? change.set : change.put;
+  const updates = { ...commit, context };
   if (changesSchema.safeParse(updates).success) return;
   // JSON mends some things, such as a key whose value is `undefined`.
   const { error } = changesSchema.safeParse(JSON.parse(JSON.stringify(updates)));

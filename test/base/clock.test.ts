@@ -1,6 +1,6 @@
 import { manualClock } from "safepoint/simulator";
 import { expect, test, vi } from "vitest";
-import { withDeadline } from "../../base/clock.ts";
+import { isoTime, withDeadline } from "../../base/clock.ts";
 import { deferred } from "../support/deferred.ts";
 
 test("withDeadline calls back when the work is late, and still gives its result", async () => {
@@ -20,4 +20,10 @@ test("work that succeeds or fails in time cancels its deadline", async () => {
   await expect(withDeadline(Promise.reject(new Error("no")), options)).rejects.toThrow("no");
   await options.clock.advance(100);
   expect(options.onDeadline).not.toHaveBeenCalled();
+});
+
+test("isoTime gives what toISOString gives, within a second and across seconds", () => {
+  const times = [0, 7, 999, 1000, 42, -1, 1_900_000_000_123, 1_900_000_000_050.7, 8.64e15];
+  expect(times.map(isoTime)).toEqual(times.map((time) => new Date(time).toISOString()));
+  expect(() => isoTime(Number.NaN)).toThrow(RangeError);
 });

@@ -52,9 +52,9 @@ const watched = (name) =>
     let { calls } = args.context;
     const spy = (effect) => caused[name].effects.add(effect.type) && enqueue(effect);
     spy.raise = (event) => caused[name].raises.add(event.type) && enqueue.raise(event);
-    spy.assign = (context) => {
-      calls = context.calls;
-      enqueue.assign(context);
+    spy.assign = (changes) => {
+      calls = changes.calls ?? calls;
+      enqueue.assign(changes);
     };
     RULES[name].collect({ ...args, enqueue: spy });
     if (calls === args.context.calls && moves.length === 0) return;
