@@ -25,7 +25,11 @@ export const decisionShape = {
   callId: z.string(),
   name: z.string(),
   approved: z.boolean(),
-  cause: z.enum(["decided", "expired", "closed"]),
+  cause: z
+    .enum(["decided", "expired", "closed"])
+    .describe(
+      "`decided`: by a person. `expired`: nobody decided in time. `closed`: the call was stopped or could not run, and `reason` says which.",
+    ),
   ...deciderSchema.shape,
   agent,
 };

@@ -24,11 +24,20 @@ export interface Envelope {
   channel?: string;
   /** Shown to the model. `priority: "urgent"` preempts, and `target` names the event that a halt is for. */
   context?: { priority?: string; target?: string; [detail: string]: unknown };
-  /** Default: the routing rules choose. With `record` it wakes nobody, and the model reads it in its next turn. */
+  /**
+   * Default: the routing rules choose. With `record` it wakes nobody, and the model reads it in its next turn.
+   * It then settles at once as `answered`. Until it is read it can be replaced or expire, but does not settle again.
+   */
   strategy?: Strategy;
-  /** It wakes nobody for this long, so that later events join it in one turn. At most 24 hours. */
+  /**
+   * It wakes nobody for this long, so that later events join it in one turn. At most 24 hours.
+   * It joins any turn that comes sooner. The wait survives a restart, and ends early if the queue is full.
+   */
   waitMs?: number;
-  /** A key. It takes the place of an unread event with the same key, `source` and `channel`, which settles as `expired`. */
+  /**
+   * A key. It takes the place of an unread event with the same key, `source` and `channel`, which settles as `expired`.
+   * All of the `source`'s details must match, so put what changes in `content`. The end of a task is never replaced.
+   */
   replaces?: string;
   /** For a halt: an event's id. If the model has not read that event, only it is removed, and other work goes on. */
   withdraws?: string;

@@ -53,7 +53,11 @@ type AskOptions = SendOptions & { signal?: AbortSignal };
 /** One agent, wherever it runs. A string is always text; an object is an envelope. */
 export interface AgentHandle<Meta = Metadata> {
   readonly address: Address;
-  /** Resolves once the event is stored. */
+  /**
+   * Resolves once the event is stored.
+   *
+   * It throws on a bad envelope. With your own `id`, finding out whether it is a repeat costs a few reads of the bus.
+   */
   send(event: string | Envelope, options?: SendOptions): Promise<Receipt>;
   /** Sends an urgent event, which cancels unless its `strategy` says otherwise. With no content it is a halt. */
   interrupt(event?: string | Envelope, options?: SendOptions): Promise<Receipt>;
@@ -70,15 +74,20 @@ export interface AgentHandle<Meta = Metadata> {
    * Gives all that the user has said or typed so far, for an idle agent with `thinking: "continuous"` to think
    * about. It is no event: nothing is answered or done until you `send` the whole message. Give a third
    * party's words the `source` that their message will have.
+   *
+   * It takes up to 20,000 characters, which never enter the trajectory. A busy agent ignores it, a sub-agent takes only a
+   * third party's, and the thinking ends 30 s after the last words.
    */
   partial(text: string, options?: { source?: { type: string } }): Promise<void>;
   /**
    * Says that only the first `chars` characters of a message, finished or not, have reached the person. The model then
    * sees no more of it. It interrupts nothing, so call it just before you send what the person said.
+   *
+   * `chars` counts UTF-16 code units, as a delta's `offset` does. It works until the message has been summarised.
    */
   heard(part: { messageId: string; chars: number }): Promise<void>;
   status(): Promise<AgentStatus<Meta>>;
-  /** The newest messages, oldest first. The newest page also has each call that waits for approval. */
+  /** The newest messages, oldest first. The newest page also has each call that waits for approval, even beyond `limit`. */
   history(options?: HistoryOptions): Promise<HistoryMessage[]>;
   /**
    * Outputs, each once and in order, with deltas among them: from the moment of this call, or those with a
@@ -98,15 +107,26 @@ export interface AgentHandle<Meta = Metadata> {
   /**
    * Halts the agent, and takes the conversation back to just before the event with this id. The model is told which
    * effects of the dropped turns still stand. To edit or regenerate, send the event again: its id is free.
+   *
+   * If the event is still queued, the work on earlier events is halted too. Ids from channels, timers and other agents
+   * stay used, unless `before` names one. A later `send` need not wait for it. If the event is older than `retainOutputs`,
+   * it rejects, but may have halted the work.
    */
   rewind(options: { before: string }): Promise<void>;
-  /** Copies the conversation, or the part before an event, to a new agent of this kind. This one is not disturbed. */
+  /**
+   * Copies the conversation, or the part before an event, to a new agent of this kind. This one is not disturbed.
+   *
+   * The new agent appears whole or not at all, and either can be deleted without harm to the other.
+   */
   fork(options: { name: string; before?: string | undefined }): Promise<AgentHandle<Meta>>;
   /** Gives a new agent a conversation that was held elsewhere. The model is not called. */
   seed(options: SeedOptions): Promise<void>;
   /**
    * Decides on a call that waits for approval, a sub-agent's too. It resolves once the call has started or been denied,
    * and rejects unless this decision did that. `by` names who decided. A `reason` for refusing goes to the model.
+   *
+   * It rejects with `bus_unreachable` if no worker takes the agent in ten seconds, or if the stored decision has not
+   * taken effect in a minute.
    */
   approve(decision: { callId: string; approved: boolean; reason?: string; by?: string }): Promise<void>;
   /** Stores a command for one of the agent's plugins. It resolves once that is stored, which may be before it has run. */

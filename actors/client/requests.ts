@@ -57,7 +57,10 @@ interface Options {
   more: Record<string, RequestHandler>;
 }
 
-/** Answers plain clients as the handle's methods of the same names would. A failure is `{ error }`. */
+/**
+ * Answers plain clients as the handle's methods of the same names would. A failure is `{ error }`. A worker subscribes to
+ * `agent.command` and `agent.query`, and needs those permissions, only if the kind's own plugins have commands or queries.
+ */
 export function requestsFor({ client, handleOf, plugins, more }: Options): Pick<Worker, "verbs" | "request"> {
   const handlers = { ...HANDLERS, ...more, ...pluginHandlers(plugins) };
   return {

@@ -12,7 +12,10 @@ interface Fragment {
   signature: Json | undefined;
 }
 
-/** Puts a reply's tool calls together from their deltas. */
+/**
+ * Puts a reply's tool calls together from their deltas. Servers omit indexes, start them at 1 or give every call 0, and
+ * repeat ids and names or send them empty.
+ */
 export class CallAssembler {
   readonly #calls: Fragment[] = [];
 

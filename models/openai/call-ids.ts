@@ -1,4 +1,6 @@
 // Safepoint's own ids go on the wire, since every server takes them. But a few models rely on those that they wrote.
+// Some servers refuse ids that are empty, repeated, or not nine letters and digits. OpenRouter's `reasoning_details` name
+// the provider's ids.
 import type { Message, ToolCall } from "../../actors/index.ts";
 import { asText } from "../shared/json.ts";
 import { legalCall } from "../shared/legal-call.ts";

@@ -7,6 +7,12 @@ import type { RequestBody } from "./request-body.ts";
 /** The assistant message that leaves a block of reasoning open, and the request fields that go with it. */
 type Opening = (reasoning: string) => { message: object; fields?: object };
 
+/**
+ * llama.cpp's has run live. Mistral's follows its API's schema and the tokenizer of mistral-common 1.12, and DeepSeek's
+ * its API reference; neither says whether the prefix is echoed. vLLM has none: its `continue_final_message` continues a
+ * message's text, and its reasoning parser looks for the opening tag only in new tokens, so it would stream the
+ * reasoning as reply text.
+ */
 const OPENINGS: Record<Exclude<Continuation, "note">, Opening> = {
   "llama.cpp": (reasoning) => ({
     message: { content: "", reasoning_content: reasoning },
@@ -34,6 +40,7 @@ export async function sendContinued(request: ModelRequest, route: Route): Promis
   const withNotes = (): Promise<ModelReply> => post(writeBody(request), request);
   if (!resume || continuation === "note") return withNotes();
   const usesTools = tools.length > 0 || request.messages.some(({ role }) => role === "tool");
+  // Users report a 400 for a prefix in a request that has tools or their results.
   if (continuation === "deepseek" && usesTools) return withNotes();
 
   const prefix = defuse(resume.reasoning.toWellFormed());

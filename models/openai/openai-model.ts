@@ -16,6 +16,8 @@ export type { OpenaiModelOptions };
  * A model on any server that speaks streaming Chat Completions. For OpenAI's own, use `responsesModel`.
  * Make it once and share it: the concurrency limit belongs to the object.
  *
+ * `params` cannot set `model`, `messages`, `tools`, `stream`, `stream_options` or `n`.
+ *
  * @example
  * const model = openaiModel({ client: new OpenAI(), model: "large-model", params: { temperature: 0 } });
  */

@@ -9,7 +9,10 @@ import type { Settings } from "./options.ts";
 export type RequestBody = OpenAI.ChatCompletionCreateParamsStreaming;
 type WireMessage = OpenAI.ChatCompletionMessageParam;
 
-/** Makes the function that turns a request into a body that every known server accepts. */
+/**
+ * Makes the function that turns a request into a body that every known server accepts. Some refuse empty lists, empty
+ * messages, null results, or a second system message.
+ */
 export function bodyWriter(settings: Settings): (request: ModelRequest) => RequestBody {
   const { model, params, origin } = settings;
   // A router call has no tools, and servers refuse these two without any.
