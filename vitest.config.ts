@@ -70,6 +70,7 @@ const SLOW = [
   "cli/commands",
   "chaos/chaos",
   "cli/serve",
+  "examples/publishers",
   "cli/eval",
   "cluster/storage",
   "machines/random-walk",

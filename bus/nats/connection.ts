@@ -144,7 +144,11 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
         const { subject, data, reply } = message;
         const { agent } = layout.parse(subject);
         const body = encodeJson(await worker.request(verb, agent, data, traceIn(message)));
-        const error = { code: "invalid_request", message: "The answer does not fit in one NATS message." };
+        const error = {
+          code: "invalid_request",
+          message:
+            "The answer does not fit in one NATS message. Read an outcome from the agent's outputs, or ask for less with limit.",
+        };
         if (reply) notify(streams, reply, body.length > streams.largestBody ? encodeJson({ error }) : body);
       };
       const reportUnlessDenied = (error: unknown): void => {

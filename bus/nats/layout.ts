@@ -38,7 +38,7 @@ export const consumerConfig: Partial<ConsumerConfig> = {
   max_deliver: -1,
 };
 
-/** The names of subjects and streams. `agent.…` is the public wire, and `safepoint.…` is the workers' own. */
+/** The names of subjects and streams. `agent.…` is the public wire, and `safepoint.…` is the workers' own, though clients may read its blobs. */
 export class Layout {
   readonly #subjects: string;
   readonly #streams: string;

@@ -98,8 +98,9 @@ export async function startLiveness(
     const client = JSON.stringify(
       dependencyFile(packageFolder("The worker's second connection to NATS"), "nats"),
     );
-    // tsx wraps functions in a call to `__name`.
-    const source = `const __name = (f) => f; (${answerForBlockedThread})(require(${client}), require("node:worker_threads"))`;
+    // tsx wraps functions in a call to `__name`, which gets a number if the file is compiled twice.
+    const answer = String(answerForBlockedThread).replace(/\b__name\d*\(/g, "((f) => f)(");
+    const source = `(${answer})(require(${client}), require("node:worker_threads"))`;
     // The program's own loaders and instrumentation have no work there.
     const env = { ...process.env, NODE_OPTIONS: "" };
     thread = new Worker(source, { eval: true, workerData, transferList: [signer], execArgv: [], env });
