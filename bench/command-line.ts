@@ -1,24 +1,37 @@
 import { existsSync } from "node:fs";
 import { parseArgs } from "node:util";
-import { hasNats } from "../test/support/nats-server.ts";
+import { serverOf } from "./lab.ts";
+import { PEERS_DIR } from "./process.ts";
 import { backlog } from "./scenarios/backlog.ts";
 import { behaviour } from "./scenarios/behaviour.ts";
 import { concurrent } from "./scenarios/concurrent.ts";
+import { importing } from "./scenarios/import.ts";
 import { interrupt } from "./scenarios/interrupt.ts";
 import { large } from "./scenarios/large.ts";
 import { memory } from "./scenarios/memory.ts";
-import { ALL, BUSES, type Scenario } from "./scenarios/scenario.ts";
+import { ALL, type Scenario } from "./scenarios/scenario.ts";
 import { soak } from "./scenarios/soak.ts";
 import { steps } from "./scenarios/steps.ts";
-import { PEERS_DIR, SUBJECTS, type SubjectName } from "./subjects/catalog.ts";
+import { SUBJECTS, type SubjectName } from "./subjects/catalog.ts";
 
 // The order is the one they run in. `interrupt` leaves tools hanging, so it follows what they would disturb.
-const USUAL = { steps, memory, interrupt, behaviour, concurrent, backlog };
+const USUAL = { steps, memory, interrupt, behaviour, concurrent, backlog, import: importing };
 const SCENARIOS: Record<string, Scenario> = { ...USUAL, large, soak };
+
+/** What `--targets` runs. It leaves out the subjects that no target names. */
+const COMPARED = ALL.filter((name) => name !== "node-http" && name !== "embeddedBus");
+const TARGETS: Record<string, SubjectName[]> = {
+  steps: COMPARED,
+  interrupt: COMPARED,
+  concurrent: COMPARED,
+  backlog: ["embeddedBus", "natsBus"],
+  import: importing.subjects,
+};
 
 const USAGE = `npm run bench -- [scenario ...] [options]
 
 Scenarios: ${Object.keys(USUAL).join(", ")}, and only if named: large, soak
+  --targets     only what the table of targets needs: no long or paced conversations, and fewer subjects
   --only=a,b    subjects: ${ALL.join(", ")}
   --rounds=n    instead of each scenario's own number
   --heats=n     how many times steps runs, each with new processes (default 3)
@@ -29,6 +42,7 @@ Scenarios: ${Object.keys(USUAL).join(", ")}, and only if named: large, soak
   --write       put the tables and the plot in docs/`;
 
 const OPTIONS = {
+  targets: { type: "boolean", default: false },
   only: { type: "string" },
   rounds: { type: "string" },
   heats: { type: "string", default: "3" },
@@ -70,8 +84,10 @@ function checkMachine(names: SubjectName[]): void {
     !existsSync(new URL("node_modules", PEERS_DIR))
   )
     refuse("The peers are not installed. Run `npm ci --prefix bench/peers`, or leave them out with --only.");
-  if (names.includes("natsBus") && !hasNats)
-    refuse("nats-server is not installed. Run `npm run setup`, or leave natsBus out with --only.");
+  for (const name of names) {
+    const remedy = serverOf(name)?.missing();
+    if (remedy) refuse(`${remedy}, or leave ${name} out with --only.`);
+  }
 }
 
 /** What to run. It ends the process, with the remedy, if that cannot be done. */
@@ -81,7 +97,7 @@ export function readCommandLine() {
     console.log(USAGE);
     process.exit();
   }
-  const wanted = positionals.length ? positionals : Object.keys(USUAL);
+  const wanted = positionals.length ? positionals : Object.keys(values.targets ? TARGETS : USUAL);
   const only = values.only?.split(",");
   for (const name of wanted) if (!Object.hasOwn(SCENARIOS, name)) misuse(`There is no scenario "${name}".`);
   for (const name of only ?? []) if (!Object.hasOwn(SUBJECTS, name)) misuse(`There is no subject "${name}".`);
@@ -90,15 +106,21 @@ export function readCommandLine() {
   const runs = Object.entries(SCENARIOS)
     .filter(([name]) => wanted.includes(name))
     .map(([name, scenario]) => {
-      const able = scenario === backlog || scenario === soak ? BUSES : ALL;
-      return { name, scenario, names: only ? able.filter((each) => only.includes(each)) : scenario.subjects };
+      const chosen = only && (scenario.able ?? ALL).filter((each) => only.includes(each));
+      return {
+        name,
+        scenario,
+        names: chosen ?? (values.targets ? TARGETS[name] : undefined) ?? scenario.subjects,
+      };
     })
     .filter(({ names }) => names.length > 0);
-  if (runs.length === 0) misuse("backlog and soak run only on Safepoint's buses.");
+  if (runs.length === 0) misuse("None of these subjects takes part in these scenarios.");
   checkMachine(runs.flatMap(({ names }) => names));
 
   return {
     runs,
+    cascade: values.targets && positionals.length === 0,
+    shortOnly: values.targets,
     rounds: values.rounds === undefined ? undefined : positive("rounds", values.rounds),
     heats: positive("heats", values.heats),
     warmUpSteps: positive("warm-up", values["warm-up"]),

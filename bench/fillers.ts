@@ -1,4 +1,4 @@
-// How well the phone's filler rule finds back-channels in SwDA. The method is in docs/router-eval.md.
+// How well the phone's filler rule finds back-channels in SwDA. The method is in docs/internals/benchmarks.md.
 import { hasJustAsked, isFiller } from "../machines/call/words.ts";
 import { findDataSet, readDataFile } from "../simulator/router/outside/folder.ts";
 import { isAnswer, isBackchannel, type Turn, turnsIn } from "../simulator/router/outside/switchboard.ts";

@@ -3,9 +3,12 @@ import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { startNats } from "../test/support/nats-server.ts";
 import { messageFrom } from "./process.ts";
-import type { Launch, SubjectName } from "./subjects/catalog.ts";
+import { natsServer } from "./servers/nats.ts";
+import { restateServer } from "./servers/restate.ts";
+import { usageOf } from "./servers/server.ts";
+import { temporalServer } from "./servers/temporal.ts";
+import { type Launch, SUBJECTS, type SubjectName } from "./subjects/catalog.ts";
 import type { Probes } from "./worker.ts";
 
 /** A subject's process. */
@@ -14,7 +17,16 @@ export interface Worker {
     probe: Name,
     options: Parameters<Probes[Name]>[1],
   ): Promise<Awaited<ReturnType<Probes[Name]>>>;
+  /** What its server has used so far. It is 0 for a subject that has none. */
+  serverUsage(): ReturnType<typeof usageOf>;
   stop(): Promise<void>;
+}
+
+const SERVERS = { nats: natsServer, restate: restateServer, temporal: temporalServer };
+
+export function serverOf(name: SubjectName) {
+  const { server } = SUBJECTS[name];
+  return server && SERVERS[server];
 }
 
 /** A subject inherits nothing else: no keys, and no proxies. */
@@ -29,6 +41,7 @@ const ENV = {
   MASTRA_OFFLINE: "1",
   MASTRA_AUTO_REFRESH_PROVIDERS: "false",
   PI_TELEMETRY: "0",
+  RESTATE_LOGGING: "ERROR",
 };
 
 const NODE_FLAGS = [
@@ -61,8 +74,8 @@ export async function openLab({ warmUpSteps }: { warmUpSteps: number }) {
 
   async function launch(name: SubjectName, idleMs?: number): Promise<Worker> {
     if (closed) throw new Error("The run was stopped.");
-    const nats = name === "natsBus" ? await startNats() : undefined;
-    const told: Launch = { name, baseURL, dir, natsUrl: nats?.url ?? "", idleMs };
+    const server = await serverOf(name)?.start(await mkdtemp(join(dir, "server-")));
+    const told: Launch = { name, baseURL, dir, server, idleMs };
     const script = new URL("worker.js", import.meta.url);
     const child = fork(script, [JSON.stringify(told)], { env: ENV, execArgv: NODE_FLAGS });
     const worker: Worker = {
@@ -78,10 +91,11 @@ export async function openLab({ warmUpSteps }: { warmUpSteps: number }) {
           clearTimeout(watchdog);
         }
       },
+      serverUsage: () => (server ? usageOf(server) : { cpuMs: 0, peakMb: 0 }),
       async stop() {
         running.delete(worker);
         await end(child);
-        await nats?.stop();
+        await server?.stop();
       },
     };
     running.add(worker);
@@ -100,7 +114,7 @@ export async function openLab({ warmUpSteps }: { warmUpSteps: number }) {
       const known = warmed.get(name);
       if (known) return known;
       const worker = await launch(name, IDLE_MS);
-      await worker.run("warmUp", { steps: warmUpSteps });
+      await worker.run("warmUp", { steps: warmUpSteps, ms: SUBJECTS[name].warmUpMs });
       warmed.set(name, worker);
       return worker;
     },

@@ -3,6 +3,9 @@ import { cpus } from "node:os";
 
 export const machine = `Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}`;
 
+/** The peers are not compiled: Node strips their types, and finds their packages beside them. */
+export const PEERS_DIR = new URL("../../bench/peers/", import.meta.url);
+
 /** The child's next message that `matches`. */
 export const messageFrom = <Message>(
   child: ChildProcess,

@@ -1,4 +1,5 @@
-// npm run bench. docs/benchmarks.md has the method, and command-line.ts the options.
+// npm run bench. docs/internals/benchmarks.md has the method, and command-line.ts the options.
+import { spawnSync } from "node:child_process";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { readCommandLine } from "./command-line.ts";
@@ -11,11 +12,11 @@ import { ALL } from "./scenarios/scenario.ts";
 import { now } from "./workload.ts";
 
 const RESULTS = join(import.meta.dirname, "../results");
-const DOCS = join(import.meta.dirname, "../../docs");
+const DOCS = join(import.meta.dirname, "../../docs/internals");
 /** The page's plot is replaced only by a run of all these. */
 const PLOTTED = ["steps", "interrupt", "concurrent"];
 
-const { runs, warmUpSteps, profile, write, ...settings } = readCommandLine();
+const { runs, cascade, warmUpSteps, profile, write, ...settings } = readCommandLine();
 await mkdir(RESULTS, { recursive: true });
 const lab = await openLab({ warmUpSteps });
 const panels = new Map<string, Panel[]>();
@@ -38,14 +39,16 @@ async function draw(): Promise<void> {
 async function run({ name, scenario, names }: (typeof runs)[number]): Promise<void> {
   const start = now();
   const report = await scenario.run({ lab, names, ...settings, profileDir: profile ? RESULTS : undefined });
-  console.log(`\n## ${name} (${figure((now() - start) / 1000)} s)\n\n${report.markdown}`);
+  const tables = { [name]: report.markdown, ...report.sections };
+  console.log(`\n## ${name} (${figure((now() - start) / 1000)} s)\n\n${Object.values(tables).join("\n\n")}`);
   const saved = { machine, date: new Date(), warmUpSteps, samples: report.raw };
   await writeFile(join(RESULTS, `${name}.json`), JSON.stringify(saved, null, 1));
   if (report.panels) {
     panels.set(name, report.panels);
     await draw();
   }
-  if (write) await fill(name, `${report.markdown}\n\n${machine}.`);
+  if (write)
+    for (const [section, table] of Object.entries(tables)) await fill(section, `${table}\n\n${machine}.`);
   if (report.failure) throw new Error(report.failure);
 }
 
@@ -60,5 +63,11 @@ for (const each of runs) {
   });
 }
 await lab.close();
+
+if (cascade) {
+  console.log("\n## cascade\n");
+  const args = [join(import.meta.dirname, "workers/run.js"), "cascade"];
+  if (spawnSync(process.execPath, args, { stdio: "inherit" }).status !== 0) process.exitCode = 1;
+}
 
 console.log(`\nThe samples are in ${RESULTS}.`);

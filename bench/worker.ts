@@ -3,11 +3,11 @@ import { backlog } from "./probes/backlog.ts";
 import { behaviour, interruptTimes } from "./probes/interrupt.ts";
 import { bytesAtRest, soakSpell } from "./probes/memory.ts";
 import { createRig } from "./probes/rig.ts";
-import { cpuPerStep, crowd, profile, warmUp } from "./probes/steps.ts";
+import { cpuTime, crowd, profile, warmUp } from "./probes/steps.ts";
 
 const PROBES = {
   warmUp,
-  cpuPerStep,
+  cpuTime,
   profile,
   crowd,
   interruptTimes,

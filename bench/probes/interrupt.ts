@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Variant } from "../subjects/subject.ts";
 import { interruptionText, now } from "../workload.ts";
@@ -44,7 +45,9 @@ export async function interruptTimes(
 export async function behaviour(rig: Rig, { variant }: { variant: Variant }) {
   const stuck = await rig.stick(variant);
   const { sighting, answered } = await interrupt(rig, stuck);
-  const cancelled = stuck.signal?.aborted === true;
+  const cancelledAtOnce = stuck.signal?.aborted === true;
+  if (stuck.signal && !cancelledAtOnce) await Promise.race([once(stuck.signal, "abort"), sleep(PATIENCE_MS)]);
+  const cancelledEver = stuck.signal?.aborted === true;
   stuck.release();
   await answered;
   await sleep(AFTERMATH_MS);
@@ -58,6 +61,7 @@ export async function behaviour(rig: Rig, { variant }: { variant: Variant }) {
     callKnown: all[0]?.hasCall === true,
     resultAtOnce: unprompted.some(({ legal, hasResult }) => legal && hasResult),
     resultEver: all.some(({ legal, hasResult }) => legal && hasResult),
-    cancelled,
+    cancelledAtOnce,
+    cancelledEver,
   };
 }

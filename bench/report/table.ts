@@ -5,5 +5,8 @@ export const table = (head: string[], rows: string[][]): string =>
     ...rows.map((row) => `| ${row.join(" | ")} |`),
   ].join("\n");
 
+/** Nothing stands for what was not measured. */
 export const figure = (value: number, digits = 0): string =>
-  value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  Number.isNaN(value)
+    ? ""
+    : value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });

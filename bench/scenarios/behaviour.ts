@@ -27,13 +27,12 @@ export const behaviour: Scenario = {
       return found;
     });
     const raw = (await Promise.all(bySubject)).flat();
-    const rows = raw.map(
-      ({ label, prompt, legal, taskKept, callKnown, resultAtOnce, resultEver, cancelled }) => {
-        const delivery = prompt ? "yes" : "by waiting for it";
-        const result = resultAtOnce ? delivery : resultEver ? "with the next message" : word(false);
-        return [label, ...[prompt, legal, taskKept, callKnown].map(word), result, word(cancelled)];
-      },
-    );
+    const rows = raw.map(({ label, prompt, legal, taskKept, callKnown, ...saw }) => {
+      const delivery = prompt ? "yes" : "by waiting for it";
+      const result = saw.resultAtOnce ? delivery : saw.resultEver ? "with the next message" : word(false);
+      const cancel = saw.cancelledEver && !saw.cancelledAtOnce ? "later" : word(saw.cancelledAtOnce);
+      return [label, ...[prompt, legal, taskKept, callKnown].map(word), result, cancel];
+    });
     return { markdown: table(HEAD, rows), raw };
   },
 };

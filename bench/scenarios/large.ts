@@ -7,10 +7,13 @@ import { compareSteps } from "./steps.ts";
 export const large: Scenario = {
   subjects: [YARDSTICK, "memoryBus", "natsBus"],
   async run(context) {
-    const steps = await compareSteps({ ...context, heats: 1, rounds: context.rounds ?? 3 }, 1000);
+    const steps = await compareSteps(
+      { ...context, heats: 1, shortOnly: false, rounds: context.rounds ?? 3 },
+      1000,
+    );
     const crowds = await compareCrowds(context, 5000);
     return {
-      markdown: `${steps.markdown}\n\n${crowds.markdown}`,
+      markdown: `${steps.sections?.lengths}\n\n${crowds.markdown}`,
       raw: { steps: steps.raw, crowds: crowds.raw },
     };
   },

@@ -3,8 +3,12 @@ import { SUBJECTS } from "../subjects/catalog.ts";
 import { median } from "../workload.ts";
 import { ALL, inTurns, type Scenario } from "./scenario.ts";
 
+/** A durable peer's agents rest in its server, which this does not measure. */
+const ABLE = ALL.filter((name) => SUBJECTS[name].family !== "peer" || !SUBJECTS[name].server);
+
 export const memory: Scenario = {
-  subjects: ALL,
+  subjects: ABLE,
+  able: ABLE,
   async run({ lab, names, rounds = 1 }) {
     const samples = await inTurns(names, rounds, async (name) =>
       (await lab.warm(name)).run("bytesAtRest", { agents: 300, ms: 2500 }),

@@ -10,6 +10,8 @@ export interface Context {
   rounds: number | undefined;
   /** How many times `steps` runs, each with new processes. */
   heats: number;
+  /** `steps` leaves out its long and its paced conversations. */
+  shortOnly: boolean;
   minutes: number;
   events: number;
   /** Where to write CPU profiles, if any are wanted. */
@@ -18,6 +20,8 @@ export interface Context {
 
 export interface Report {
   markdown: string;
+  /** More tables, by the names of their sections on the page. */
+  sections?: Record<string, string>;
   /** Every sample, for the JSON file. */
   raw: unknown;
   panels?: Panel[];
@@ -28,6 +32,8 @@ export interface Report {
 export interface Scenario {
   /** Its subjects, unless `--only` names others. */
   subjects: SubjectName[];
+  /** Those that `--only` may name. Default: all. */
+  able?: SubjectName[];
   run(context: Context): Promise<Report>;
 }
 

@@ -1,7 +1,7 @@
 import { figure, table } from "../report/table.ts";
 import { SUBJECTS } from "../subjects/catalog.ts";
 import { median } from "../workload.ts";
-import type { Scenario } from "./scenario.ts";
+import { BUSES, type Scenario } from "./scenario.ts";
 
 const SPELLS = 30;
 /** The most by which the median heap of the last third may exceed that of the middle third. */
@@ -9,6 +9,7 @@ const FLAT_MB = 1;
 
 export const soak: Scenario = {
   subjects: ["embeddedBus", "natsBus"],
+  able: BUSES,
   async run({ lab, names, minutes }) {
     for (const name of names) await lab.warm(name);
     // Nothing is timed here, so the buses soak side by side.

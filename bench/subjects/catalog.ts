@@ -1,11 +1,10 @@
-import type { Setup, Subject, Variant } from "./subject.ts";
+import { PEERS_DIR } from "../process.ts";
+import type { Setup, Storage, Subject, Variant } from "./subject.ts";
 
 /** What a subject's process is told when it starts. */
-export interface Launch {
+export interface Launch extends Storage {
   name: SubjectName;
   baseURL: string;
-  dir: string;
-  natsUrl: string;
   /** Safepoint's limit of that name. Default: Safepoint's own. */
   idleMs?: number;
 }
@@ -14,18 +13,32 @@ interface Entry {
   label: string;
   family: "bare" | "peer" | "safepoint";
   variants: Variant[];
+  /** The server that keeps its state, if it has one. */
+  server?: "nats" | "restate" | "temporal";
+  /** Its warm-up ends after this long, even if it has not taken all the steps. */
+  warmUpMs?: number;
   /** Each imports its own code, so that no process holds another subject's. */
   load(setup: Setup, launch: Launch): Promise<Subject>;
 }
 
-/** The peers are not compiled: Node strips their types, and finds their packages beside them. */
-export const PEERS_DIR = new URL("../../../bench/peers/", import.meta.url);
+const loadPeer = async (file: string, setup: Setup, launch: Launch): Promise<Subject> =>
+  (await import(new URL(`${file}.ts`, PEERS_DIR).href)).create(setup, launch);
 
 const peer = (label: string, variants: Variant[] = ["unaided", "with glue"]): Entry => ({
   label,
   family: "peer",
   variants,
-  load: async (setup, { name }) => (await import(new URL(`${name}.ts`, PEERS_DIR).href)).create(setup),
+  load: (setup, launch) => loadPeer(launch.name, setup, launch),
+});
+
+const durablePeer = (label: string, server: "restate" | "temporal", ...variants: Variant[]): Entry => ({
+  label,
+  family: "peer",
+  variants: ["unaided", ...variants],
+  server,
+  // It would take minutes over the usual number of steps.
+  warmUpMs: server === "temporal" ? 30_000 : undefined,
+  load: (setup, launch) => loadPeer(server, setup, launch),
 });
 
 const safepoint = (bus: string, ...variants: Variant[]): Entry => ({
@@ -52,19 +65,25 @@ export type SubjectName =
   | "openai-agents"
   | "ai-sdk"
   | "langgraph"
-  | "mastra";
+  | "mastra"
+  | "restate"
+  | "temporal"
+  | "temporal-local";
 
 export const SUBJECTS: Record<SubjectName, Entry> = {
   "node-http": bare("`node:http` loop", async (setup) => (await import("./node-http.ts")).create(setup)),
   "openai-sdk": bare("bare `openai` loop", async (setup) => (await import("./openai-sdk.ts")).create(setup)),
   memoryBus: safepoint("memoryBus"),
   embeddedBus: safepoint("embeddedBus"),
-  natsBus: safepoint("natsBus", "from a NATS publisher"),
+  natsBus: { ...safepoint("natsBus", "from a NATS publisher"), server: "nats" },
   pi: peer("pi"),
   "openai-agents": peer("OpenAI Agents"),
   "ai-sdk": peer("AI SDK"),
   langgraph: peer("LangGraph"),
   mastra: peer("Mastra", ["unaided"]),
+  restate: durablePeer("Restate", "restate", "by an awakeable"),
+  temporal: durablePeer("Temporal", "temporal"),
+  "temporal-local": durablePeer("Temporal, local activities", "temporal"),
 };
 
 /** Ratios are to this one. */

@@ -20,8 +20,8 @@ import type { Conversation, Setup, Subject } from "./subject.ts";
 /** No other subject limits its open requests, so this is above the largest crowd. */
 const CONCURRENCY = 10_000;
 
-function busOf({ name, dir, natsUrl }: Launch, namespace: string) {
-  if (name === "natsBus") return natsBus({ servers: natsUrl, namespace });
+function busOf({ name, dir, server }: Launch, namespace: string) {
+  if (server) return natsBus({ servers: server.address, namespace });
   return name === "embeddedBus" ? embeddedBus({ dir: join(dir, namespace) }) : memoryBus();
 }
 
@@ -41,7 +41,7 @@ export async function create({ baseURL, work }: Setup, launch: Launch): Promise<
     bus: busOf(launch, namespace),
     limits: { stepsPerTurn: MAX_STEPS, idleMs: launch.idleMs },
   });
-  const publisher = launch.name === "natsBus" ? await connect({ servers: launch.natsUrl }) : undefined;
+  const publisher = launch.server && (await connect({ servers: launch.server.address }));
 
   return {
     stores: true,

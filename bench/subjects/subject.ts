@@ -1,3 +1,5 @@
+import type { Server } from "../servers/server.ts";
+
 /** What each subject is made from. */
 export interface Setup {
   /** The mock server. It takes any key. */
@@ -6,11 +8,19 @@ export interface Setup {
   work(input: { id: string }, signal: AbortSignal | undefined): Promise<string>;
 }
 
+/** What a subject that stores its conversations needs besides. */
+export interface Storage {
+  name: string;
+  /** A folder that lasts as long as the run. */
+  dir: string;
+  server?: Pick<Server, "address" | "adminAddress">;
+}
+
 /**
  * How an interrupt is made: with only what the library offers, with the code that an application would add
- * to make up for it, or by a plain NATS client.
+ * to make up for it, by a plain NATS client, or by resolving one of Restate's awakeables.
  */
-export type Variant = "unaided" | "with glue" | "from a NATS publisher";
+export type Variant = "unaided" | "with glue" | "from a NATS publisher" | "by an awakeable";
 
 export interface Conversation {
   /** Starts a turn, and resolves once the model has replied without a call. */
