@@ -57,8 +57,9 @@ export async function startOrReplace(
   options: RuntimeOptions,
   { caller, log, start }: { caller: Caller; log: Log; start(bus: Bus): Promise<StartedRuntime> },
 ): Promise<Runtime> {
-  const { NODE_ENV, NEXT_PHASE, NEXT_RUNTIME } = process.env;
-  if (NEXT_PHASE === "phase-production-build") return DURING_BUILD;
+  const { NODE_ENV, NEXT_PHASE, NEXT_RUNTIME, IS_NEXT_WORKER } = process.env;
+  // `next dev` also evaluates a dynamic route in a short-lived process, to look for its static paths.
+  if (NEXT_PHASE === "phase-production-build" || IS_NEXT_WORKER) return DURING_BUILD;
   const { agents = [], replace } = options;
   const open = runtimesOn(options.bus);
   const neighbours = [...open];

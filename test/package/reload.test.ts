@@ -110,8 +110,11 @@ test("in Next.js in production, pages and routes share a folder", async () => {
   expect(await page.list({ kind: "echo" })).toEqual([{ kind: "echo", name: "a" }]);
 });
 
-test("`next build` opens no bus, and a use of the runtime names the remedy", async () => {
-  vi.stubEnv("NEXT_PHASE", "phase-production-build");
+test.each([
+  ["`next build`", "NEXT_PHASE", "phase-production-build"],
+  ["a helper process of `next dev`", "IS_NEXT_WORKER", "true"],
+])("%s opens no bus, and a use of the runtime names the remedy", async (_, name, value) => {
+  vi.stubEnv(name, value);
   const bus = { connect: vi.fn() };
   await expect((await evaluate("", bus)).ask()).rejects.toThrow("force-dynamic");
   expect(bus.connect).not.toHaveBeenCalled();
