@@ -1,6 +1,5 @@
 import { type AgentState, awaitsApproval, type Call } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
-import { MAY_HAVE_ACTED } from "../../machines/markers.ts";
 import type { Output } from "../../machines/output.ts";
 import { excerpt } from "../commit.ts";
 
@@ -67,6 +66,9 @@ export class OpenCalls {
   /** Returns false if only the journal can tell what has become of the call. */
   hear(output: Output, state: AgentState | undefined): boolean {
     if (output.type === "approval" && !output.agent) this.#set(output.callId, output.name, "approval");
+    // Work elsewhere that reports its own end is over, also if it was cancelled.
+    const task = output.type === "input" ? output.event.task : undefined;
+    if (task && task.status !== "running") this.#calls.delete(task.id);
     if (output.type !== "tool") return true;
     const { callId, name, status, parallel } = output;
     const before = this.#calls.get(callId)?.phase;
@@ -81,8 +83,8 @@ export class OpenCalls {
       return before !== "approval" || state === "tool-running";
     }
     const mayGoOn = before !== "stopping" && (status === "aborted" || status === "timeout");
-    // With that text the model is told at once, before the tool has returned.
-    if (mayGoOn && output.text.endsWith(MAY_HAVE_ACTED)) this.#set(callId, name, "stopping");
+    // The model is told at once, before the tool has returned.
+    if (mayGoOn && (before === "running" || before === "task")) this.#set(callId, name, "stopping");
     else this.#calls.delete(callId);
     return !mayGoOn;
   }

@@ -172,3 +172,20 @@ test("a call that outlives its time is still running, also in steps that are reb
   expect([then.status, then.work]).toEqual(["stopping", undefined]);
   expect(lanes(then)).toContain("tools slow finished anyway");
 });
+
+test("a task that reports its own cancellation is not taken to be stopping, in steps that are rebuilt", async () => {
+  const [clock, work] = [manualClock(), manualTool("work", { background: true })];
+  const { bus, agent, news } = await start({ clock, script: bySteps(call("work")), tools: [work] });
+  await agent.send("Go.");
+  const { context, resolve } = await work.started();
+  resolve(context.defer());
+  await news.next("reply");
+  await agent.ask({ task: { id: context.callId, status: "cancelled" }, content: "They hung up." });
+  await news.next("tool", { status: "aborted" });
+  const { view } = await inspect(bus);
+  const { mark } = await view();
+  await clock.advance(10);
+  while ((await view()).firstExact === 0) await agent.ask("Later.");
+  const then = await (await inspect(bus)).view({ from: mark });
+  expect([then.status, then.work]).toEqual(["idle", undefined]);
+});
