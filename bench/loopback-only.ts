@@ -1,4 +1,5 @@
 // Preloaded into each subject's process, so that a library which calls home ends the run instead.
+// It cannot see the servers, or Temporal's native client. Their settings keep them on loopback.
 import { Socket } from "node:net";
 
 const { connect } = Socket.prototype;

@@ -1,4 +1,6 @@
 // npm run bench:sandbox. The subjects take turns, so that a change in the machine's speed touches all alike.
+// It times the whole tool, with its audit log, masking, disk quota and system-call filter. Most of the time goes on mounts.
+// Root pays for a second bubblewrap, which hands over to `nobody`, and a network for starting `socat`.
 import { execFile } from "node:child_process";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";

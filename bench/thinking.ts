@@ -1,4 +1,5 @@
 // npm run bench:thinking. The runtime is real. The model is simulated and the time is virtual, so each run is the same.
+// The prompt has about 2,000 tokens, which are counted in full at each call, with no cache.
 import { type AgentHandle, createRuntime, defineTool, type Model, memoryBus } from "safepoint";
 import { type ManualClock, manualClock } from "safepoint/simulator";
 import { sleep } from "../base/clock.ts";

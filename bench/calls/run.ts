@@ -1,4 +1,8 @@
 // npm run bench:calls. Real worker processes and a real nats-server. This process is the carrier.
+// "Last word to request" runs from just before the carrier writes the final `prompt` frame until the model's `generate` is
+// called. "First token to carrier" runs from the model's first token until the carrier has read that `text` frame.
+// The model runs in the worker, with no HTTP client, and each request and WebSocket goes to a worker at random.
+// Every turn after the warm-up counts, and one that is not answered exactly once fails the run.
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { loadavg } from "node:os";

@@ -1,4 +1,5 @@
 // npm run bench:find [-- bus [agents]]. The time for a page of `find`, each from a new client.
+// The time to open the embedded store is not counted.
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

@@ -5,11 +5,9 @@ import { ALL, type Scenario, variantsOf } from "./scenario.ts";
 const HEAD = [
   "",
   "Goes on without the tool",
-  "Legal transcript",
-  "Task kept",
-  "Call known",
+  "Transcript intact",
   "Late result delivered",
-  "Cancel reached the tool",
+  "Tool's signal aborted",
 ];
 
 const word = (holds: boolean): string => (holds ? "yes" : "**no**");
@@ -27,12 +25,16 @@ export const behaviour: Scenario = {
       return found;
     });
     const raw = (await Promise.all(bySubject)).flat();
-    const rows = raw.map(({ label, prompt, legal, taskKept, callKnown, ...saw }) => {
+    // Subjects that behave alike share a row.
+    const alike = new Map<string, string[]>();
+    for (const { label, prompt, legal, taskKept, callKnown, ...saw } of raw) {
       const delivery = prompt ? "yes" : "by waiting for it";
       const result = saw.resultAtOnce ? delivery : saw.resultEver ? "with the next message" : word(false);
       const cancel = saw.cancelledEver && !saw.cancelledAtOnce ? "later" : word(saw.cancelledAtOnce);
-      return [label, ...[prompt, legal, taskKept, callKnown].map(word), result, cancel];
-    });
+      const cells = [word(prompt), word(legal && taskKept && callKnown), result, cancel].join("|");
+      alike.set(cells, [...(alike.get(cells) ?? []), label]);
+    }
+    const rows = [...alike].map(([cells, labels]) => [labels.join("; "), ...cells.split("|")]);
     return { markdown: table(HEAD, rows), raw };
   },
 };

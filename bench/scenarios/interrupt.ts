@@ -25,17 +25,13 @@ export const interrupt: Scenario = {
     const values: Panel["values"] = {};
     const rows = [...samples].map(([{ name, label }, perRound]) => {
       const miss = misses.get(label);
-      if (miss) return [label, miss, "", ""];
+      if (miss) return [label, miss, ""];
       const times = perRound.flat();
       values[name] = Math.min(values[name] ?? Number.POSITIVE_INFINITY, median(times));
-      return [
-        label,
-        ...[0.5, 0.95].map((share) => `${figure(quantile(times, share), 2)} ms`),
-        `${times.length}`,
-      ];
+      return [label, ...[0.5, 0.95].map((share) => `${figure(quantile(times, share), 2)} ms`)];
     });
     return {
-      markdown: table(["", "Interrupt to next request, p50", "p95", "Trials"], rows),
+      markdown: table(["", "Interrupt to next request, p50", "p95"], rows),
       raw: Object.fromEntries([...samples].map(([{ label }, times]) => [label, misses.get(label) ?? times])),
       panels: [{ title: "Interrupt to request", unit: "ms, best variant's p50", digits: 1, values }],
     };

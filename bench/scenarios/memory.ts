@@ -16,10 +16,9 @@ export const memory: Scenario = {
     const rows = [...samples].map(([name, runs]) => [
       SUBJECTS[name].label,
       `${figure(median(runs.map(({ bytes }) => bytes)) / 1024, 1)} KB`,
-      figure(median(runs.map(({ agents }) => agents))),
     ]);
     return {
-      markdown: table(["", "Memory per agent at rest", "Agents"], rows),
+      markdown: table(["", "Memory per agent at rest"], rows),
       raw: Object.fromEntries(samples),
     };
   },

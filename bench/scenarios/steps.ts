@@ -57,7 +57,7 @@ export async function compareSteps(context: Context, length: number): Promise<Re
     const [least, middle, most] = [Math.min(...ratios), median(ratios), Math.max(...ratios)].map((each) =>
       figure(each, 2),
     );
-    return ratios.length > 1 ? `${middle} (${least} to ${most})` : `${middle}`;
+    return ratios.length > 1 ? `${middle} (${least}–${most})` : `${middle}`;
   }
   function ratio(name: SubjectName, load: Load, part?: keyof Cost): string {
     if (name === YARDSTICK) return "1";
@@ -77,13 +77,8 @@ export async function compareSteps(context: Context, length: number): Promise<Re
     ]),
   );
   const lengths = table(
-    ["", `× bare loop at ${figure(length)} steps`, "× when paced", `${figure(length)} steps over 10`],
-    names.map((name) => [
-      SUBJECTS[name].label,
-      ratio(name, "long"),
-      ratio(name, "paced"),
-      spread(over(of(name, "long"), of(name, "short"))),
-    ]),
+    ["", `× bare loop at ${figure(length)} steps`, "× when paced"],
+    names.map((name) => [SUBJECTS[name].label, ratio(name, "long"), ratio(name, "paced")]),
   );
   const values = Object.fromEntries(names.map((name) => [name, median(of(name, "short", "total"))]));
   return {

@@ -55,6 +55,10 @@ const bare = (label: string, load: Entry["load"]): Entry => ({
   load,
 });
 
+/**
+ * To add a peer, put its packages in bench/peers/package.json, write bench/peers/<name>.ts, which exports
+ * `create(setup): Subject`, and list it here. `npx tsc -p bench/peers` checks its types.
+ */
 export type SubjectName =
   | "node-http"
   | "openai-sdk"
