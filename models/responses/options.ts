@@ -18,8 +18,6 @@ export interface ResponsesModelOptions extends EndpointOptions<OpenaiClient> {
    * Each running turn has a WebSocket of its own, and other calls use HTTP. A preempted response stays open for up to
    * a second, without a `concurrency` slot, and its usage is an estimate. It is steered only if the next turn adds
    * nothing but user messages. Otherwise, or if the steer fails, a fresh request is sent, which is not counted as a retry.
-   *
-   * For a model that does not reason, also set `params: { include: [] }`.
    */
   steer?: boolean;
   /** How long the server may take to apply a steer, before a fresh request replaces it. Default: 10,000. */

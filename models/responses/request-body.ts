@@ -1,6 +1,7 @@
 import type { ModelRequest, ToolSpec } from "../../actors/index.ts";
 import { asNumber, type JsonObject } from "../shared/json.ts";
 import { legalSchema } from "../shared/legal-schema.ts";
+import type { Quirk } from "../shared/quirks.ts";
 import { inputOf } from "./input.ts";
 import type { Settings } from "./options.ts";
 
@@ -36,9 +37,15 @@ export function bodyOf(request: ModelRequest, settings: Settings): RequestBody {
   };
 }
 
-/** Nothing is stored on the server, so reasoning must come with the response, unless `params` says otherwise. */
-export const withEncryptedReasoning = (body: RequestBody): RequestBody =>
-  body.include ? body : { include: ["reasoning.encrypted_content"], ...body };
+/**
+ * Nothing is stored on the server, so reasoning must come with the response, unless `params` says otherwise. OpenAI
+ * refuses that for a model that does not reason. Its errors of any kind may also say "Please include the request ID".
+ */
+export const ENCRYPTED_REASONING: Quirk<RequestBody> = {
+  on: true,
+  sign: /encrypted.content.{0,40}not supported|\binclude\b(?! (the |this )?(request|session) ID)/i,
+  apply: (body) => (body.include ? body : { include: ["reasoning.encrypted_content"], ...body }),
+};
 
 function toolOf(tool: ToolSpec, asyncTools: boolean): object {
   const { name, description } = tool;

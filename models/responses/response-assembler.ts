@@ -184,9 +184,11 @@ function failureOf(error: JsonObject, status?: number): Failure {
     error,
     status ?? (REFUSED.test(asText(error.code)) ? 400 : undefined),
   );
-  // Over a WebSocket, the error holds the headers that HTTP would have had.
-  const headers = new Headers();
-  for (const [name, value] of Object.entries(asObject(error.headers) ?? {}))
-    if (/^retry-after(-ms)?$/i.test(name)) headers.set(name, asText(value));
+  // Over a WebSocket, a refusal has the status and the headers that HTTP would have had. Headers tell the caller that
+  // nothing was streamed, so a failure in the middle of a response gets none, unless they ask for a wait.
+  const waits = Object.entries(asObject(error.headers) ?? {})
+    .filter(([name]) => /^retry-after(-ms)?$/i.test(name))
+    .map(([name, value]) => [name, asText(value)]);
+  const headers = status !== undefined || waits.length > 0 ? new Headers(waits) : undefined;
   return new Failure(kind, { detail: message, headers, waitMs });
 }

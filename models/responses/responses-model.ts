@@ -1,8 +1,10 @@
-import type { Model } from "../../actors/index.ts";
+import type { Model, ModelReply } from "../../actors/index.ts";
 import { endpointModel } from "../shared/endpoint.ts";
 import { providerOf } from "../shared/openai-client.ts";
+import { Quirks } from "../shared/quirks.ts";
 import { overHttp } from "./http.ts";
 import { type ResponsesModelOptions, settingsOf } from "./options.ts";
+import { bodyOf, ENCRYPTED_REASONING, type RequestBody } from "./request-body.ts";
 import { Steering } from "./steering.ts";
 
 export type { ResponsesModelOptions };
@@ -19,9 +21,12 @@ export type { ResponsesModelOptions };
  */
 export function responsesModel(options: ResponsesModelOptions): Model {
   const settings = settingsOf(options);
-  const http = overHttp(settings);
-  const steering = settings.steer ? new Steering(settings, http) : undefined;
-  return endpointModel({ ...settings, provider: providerOf(settings.client) }, (request) =>
-    steering && request.purpose === "turn" ? steering.attempt(request) : http(request),
-  );
+  const quirks = new Quirks([ENCRYPTED_REASONING]);
+  const sockets = settings.steer ? new Steering(settings) : undefined;
+  return endpointModel({ ...settings, provider: providerOf(settings.client) }, async (request) => {
+    const steering = request.purpose === "turn" ? sockets : undefined;
+    const send = async (body: RequestBody): Promise<ModelReply> =>
+      (steering && (await steering.create(body, request))) ?? overHttp(body, request, settings);
+    return (steering && (await steering.steer(request))) ?? quirks.send(bodyOf(request, settings), send);
+  });
 }

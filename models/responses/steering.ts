@@ -1,10 +1,10 @@
-import type { Model, ModelReply, ModelRequest } from "../../actors/index.ts";
+import type { ModelReply, ModelRequest } from "../../actors/index.ts";
 import { Failure } from "../shared/failure.ts";
 import { asText, type JsonObject } from "../shared/json.ts";
 import { type Flight, HeldResponses, isPreempted } from "./held-responses.ts";
 import { inputOf } from "./input.ts";
 import type { Settings } from "./options.ts";
-import { bodyOf, withEncryptedReasoning } from "./request-body.ts";
+import type { RequestBody } from "./request-body.ts";
 import { ResponseAssembler } from "./response-assembler.ts";
 import { SocketPool } from "./socket-pool.ts";
 
@@ -16,27 +16,19 @@ import { SocketPool } from "./socket-pool.ts";
  */
 export class Steering {
   readonly #settings: Settings;
-  readonly #overHttp: Model["generate"];
   readonly #sockets: SocketPool;
   readonly #held = new HeldResponses();
 
-  constructor(settings: Settings, overHttp: Model["generate"]) {
-    this.#overHttp = overHttp;
+  constructor(settings: Settings) {
     this.#settings = settings;
     this.#sockets = new SocketPool(settings.client);
   }
 
-  /** One try at a turn. Rejects with a `Failure`, or with the signal's reason. */
-  async attempt(request: ModelRequest): Promise<ModelReply> {
-    const held = this.#held.take(request);
-    return (held && (await this.#steer(held, request))) ?? this.#create(request);
-  }
-
-  async #create(request: ModelRequest): Promise<ModelReply> {
+  /** Starts a response. Resolves to nothing if no socket opens. Rejects with a `Failure`, or with the signal's reason. */
+  async create(body: RequestBody, request: ModelRequest): Promise<ModelReply | undefined> {
     const { signal } = request;
-    const body = withEncryptedReasoning(bodyOf(request, this.#settings));
     const socket = await this.#sockets.take(request);
-    if (!socket) return this.#overHttp(request);
+    if (!socket) return undefined;
     const flight = { request, socket, response: new ResponseAssembler(request) };
     let held = false;
     // Hold the response within the abort handler, so that the next turn finds it however soon it starts.
@@ -58,8 +50,10 @@ export class Steering {
     }
   }
 
-  /** Resolves to nothing, with the socket closed, if a fresh request must take its place. */
-  async #steer(held: Flight, request: ModelRequest): Promise<ModelReply | undefined> {
+  /** Steers the held response that this turn goes on from. Resolves to nothing if a fresh request is needed. */
+  async steer(request: ModelRequest): Promise<ModelReply | undefined> {
+    const held = this.#held.take(request);
+    if (!held) return undefined;
     const { socket, response: first } = held;
     const { signal, clock } = request;
     let successor: ResponseAssembler | undefined;

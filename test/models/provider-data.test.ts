@@ -162,11 +162,12 @@ describe("responsesModel", () => {
     ]);
   });
 
-  test("stops asking a model that does not reason for encrypted reasoning", async () => {
-    const server = await fakeServer(
-      refusal("Encrypted content is not supported with this model."),
-      streams(completed(message)),
-    );
+  test.each([
+    "Encrypted content is not supported with this model.",
+    "Unknown parameter: 'include'.",
+    "include is not supported",
+  ])("stops asking for encrypted reasoning after the refusal: %s", async (words) => {
+    const server = await fakeServer(refusal(words), streams(completed(message)));
     const { generate } = on(server);
     for (const _ of [1, 2]) await generate();
     expect(server.received.map(({ body }) => body.include)).toEqual([
@@ -174,6 +175,26 @@ describe("responsesModel", () => {
       undefined,
       undefined,
     ]);
+  });
+
+  const BROKE = { code: "server_error", message: "An error occurred. Please include the request ID req_1." };
+  const halfway = (error) =>
+    streams(
+      { type: "response.output_text.delta", delta: "Ha" },
+      { type: "response.failed", response: { error } },
+    );
+
+  test.each([
+    ["a 500", fails(500, { error: BROKE })],
+    ["a failed response", halfway(BROKE)],
+    ["a failed response that names the field", halfway({ ...BROKE, message: "Lost 'include'." })],
+  ])("retries %s as it was, and goes on asking for encrypted reasoning", async (_, answer) => {
+    const server = await fakeServer(answer, streams(completed(message)));
+    const { generate, pause, clock } = connect(server, { retries: 1 }, responsesModel);
+    const reply = generate();
+    await clock.advance(await pause());
+    await reply;
+    expect(server.received[1].body.include).toEqual(["reasoning.encrypted_content"]);
   });
 
   test.each([

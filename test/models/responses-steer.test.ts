@@ -300,6 +300,34 @@ describe("the model alone", () => {
     expect(turn.clock.pending()).toEqual([20_000]);
   });
 
+  test("stops asking a model that does not reason for encrypted reasoning, as it would over HTTP", async () => {
+    const server = new WebSocketServer({ host: "127.0.0.1", port: 0 });
+    await once(server, "listening");
+    onTestFinished(() => {
+      for (const ws of server.clients) ws.terminate();
+      server.close();
+    });
+    const error = { message: "Encrypted content is not supported with this model." };
+    const output = [{ type: "message", content: [{ type: "output_text", text: "Hello." }] }];
+    const asked = [];
+    server.on("connection", (ws) =>
+      ws.on("message", (data) => {
+        const { include } = JSON.parse(data);
+        asked.push(include);
+        const event = include
+          ? { type: "error", status: 400, error }
+          : { type: "response.completed", response: { output } };
+        ws.send(JSON.stringify(event));
+      }),
+    );
+    const model = modelOn(
+      { baseURL: `http://127.0.0.1:${server.address().port}/v1`, apiKey: "k" },
+      { steer: true },
+    );
+    for (const _ of [1, 2]) expect(await begin(model).reply).toMatchObject({ text: "Hello." });
+    expect(asked).toEqual([["reasoning.encrypted_content"], undefined, undefined]);
+  });
+
   test("reports a wrong key as it would over HTTP", async () => {
     const { server } = await serve();
     const turn = begin(modelOn({ baseURL: server.baseURL, apiKey: "wrong" }, { steer: true }));
