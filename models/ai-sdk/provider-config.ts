@@ -7,6 +7,8 @@ import type { Settings } from "./options.ts";
 
 interface Config {
   baseURL?: string;
+  /** Bedrock's. */
+  baseUrl?(): string;
   url?(options: { path: string; modelId: string }): string;
   headers?: unknown;
 }
@@ -22,14 +24,16 @@ const PROVIDER_NAMES = Object.entries({
 });
 
 /** Where providers look for a key that they were not given. */
-const KEY_VARIABLE = /_(API_KEY|AUTH_TOKEN|OIDC_TOKEN|SESSION_TOKEN|SECRET_ACCESS_KEY)$/;
+const KEY_VARIABLE = /_(API_KEY|AUTH_TOKEN|OIDC_TOKEN|SESSION_TOKEN|SECRET_ACCESS_KEY|BEARER_TOKEN_BEDROCK)$/;
 
 const configOf = (model: LanguageModel): Config => Object(Object(model).config);
 
 function urlOf(model: LanguageModel): URL | undefined {
   const config = configOf(model);
   try {
-    return new URL(config.url?.({ path: "/", modelId: model.modelId }) ?? config.baseURL ?? "");
+    return new URL(
+      config.url?.({ path: "/", modelId: model.modelId }) ?? config.baseURL ?? config.baseUrl?.() ?? "",
+    );
   } catch {
     return undefined;
   }
@@ -54,7 +58,7 @@ export async function secretsOf({ model, call, secrets }: Settings): Promise<str
   // It throws if there is no key.
   const own = await (async () => (typeof headers === "function" ? headers() : headers))().catch(() => ({}));
   const sent = [own, call.headers].flatMap((each) => Object.entries(each ?? {}));
-  // Middleware hides `config`.
+  // Middleware hides `config`, and Bedrock adds its credentials inside its `fetch`.
   const fromEnv = Object.entries(process.env).filter(([name]) => KEY_VARIABLE.test(name));
   return [...secrets, ...secretsIn(urlOf(model)?.href ?? "about:blank", [...sent, ...fromEnv])];
 }

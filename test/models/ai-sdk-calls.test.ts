@@ -441,6 +441,18 @@ describe.each(SDKS)("with the AI SDK $version", (sdk) => {
       expect(logged(error)).not.toContain("hush");
     });
 
+    test("from a provider that is set up as Bedrock's names its host, and shows no bearer token", async () => {
+      vi.stubEnv("AWS_BEARER_TOKEN_BEDROCK", "hush-bedrock");
+      onTestFinished(() => void vi.unstubAllEnvs());
+      const server = await fakeServer(echo);
+      const inner = sdk.gemini(server, { apiKey: "hush-bedrock" });
+      const model = sdk.ai.wrapLanguageModel({ model: inner, middleware: {} });
+      const config = { baseUrl: () => server.baseURL };
+      const error = await begin(aiSdkModel({ model: { ...model, config } })).error;
+      expect(error.message).toContain(server.host);
+      expect(logged(error)).not.toContain("hush");
+    });
+
     test("keeps its cause, without the conversation", async () => {
       const error = await (await on("claude", [fails(400)])).call({ messages: [user("My diagnosis")] }).error;
       expect(error.cause.statusCode).toBe(400);
