@@ -1,6 +1,7 @@
 import type { ToolContext } from "../../actors/index.ts";
 import { isImage } from "../../base/attachment.ts";
 import { toText } from "../../base/text.ts";
+import { readDataUrl } from "../../models/data-url.ts";
 
 /** What an AI SDK tool's `toModelOutput` returns, in version 6 or 7. */
 export type ModelOutput =
@@ -49,8 +50,8 @@ function readPart(part: Part): string | Image {
   if (source.text !== undefined) return source.text;
   if (source.data !== undefined && isImage({ mediaType })) return { mediaType, data: bytesOf(source.data) };
   const url = String(source.url ?? "");
-  const [, inlineType = "", inline = ""] = /^data:([^;,]+);base64,(.*)$/s.exec(url) ?? [];
-  if (isImage({ mediaType: inlineType })) return { mediaType: inlineType, data: bytesOf(inline) };
+  const { mediaType: inlineType = "", base64 = "" } = readDataUrl(url) ?? {};
+  if (isImage({ mediaType: inlineType })) return { mediaType: inlineType, data: bytesOf(base64) };
   if (url && !url.startsWith("data:")) return `[A file at ${url}]`;
   return `[Content that cannot be shown: ${mediaType || inlineType || part.type}]`;
 }

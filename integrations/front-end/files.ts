@@ -3,6 +3,7 @@
 import type { AgentHandle, Attachment, Envelope } from "../../actors/index.ts";
 import { isImage } from "../../base/attachment.ts";
 import { hasCode } from "../../base/error.ts";
+import { readDataUrl } from "../../models/data-url.ts";
 import { type FrontEndOptions, PRIVATE, Refusal } from "./http.ts";
 
 /** A file as a browser names it. */
@@ -27,21 +28,14 @@ export async function uploadOf(
   { url, mediaType: given, name }: FileRef,
   { allowFileUrl }: Pick<FrontEndOptions, "allowFileUrl">,
 ): Promise<Upload> {
-  const [header, declared] = /^data:([^,;]*)[^,]{0,256},/i.exec(url.slice(0, 1024)) ?? [];
-  const mediaType = (given || declared || "application/octet-stream").toLowerCase();
+  const inline = readDataUrl(url);
+  const mediaType = (given || inline?.mediaType || "application/octet-stream").toLowerCase();
   const about = { mediaType, ...(name && { name }) };
-  if (header) return { ...about, data: decode(url.slice(header.length), /;base64,$/i.test(header)) };
+  if (inline) return { ...about, data: Buffer.from(inline.base64, "base64") };
   const blob = FILE_PATH.exec(url.split("?")[0] ?? "")?.[2];
   if (blob) return { ...about, data: await open(agent, blob) };
   if (URL.canParse(url) && allowFileUrl?.(new URL(url))) return { ...about, url };
   throw new Refusal(400, "A file must come as a data URL. The server takes no other URL (allowFileUrl).");
-}
-
-function decode(data: string, isBase64: boolean): Uint8Array {
-  const bytes = Buffer.from(data)
-    .toString("latin1")
-    .replace(/%([0-9a-f]{2})/gi, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
-  return Buffer.from(bytes, isBase64 ? "base64" : "latin1");
 }
 
 const open = (agent: AgentHandle, blob: string): Promise<Uint8Array> =>

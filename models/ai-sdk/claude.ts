@@ -1,5 +1,6 @@
 // Handles what Claude needs and its provider does not do. Other providers ignore options under `anthropic`.
 import type { ModelRequest } from "../../actors/index.ts";
+import { isWorthCaching } from "../anthropic/breakpoints.ts";
 import { asNumber, asObject, type JsonObject } from "../shared/json.ts";
 import type { Quirk } from "../shared/quirks.ts";
 import type { CallOptions } from "./language-model.ts";
@@ -49,7 +50,7 @@ export const thinkingQuirk = (options: CallOptions): Quirk<CallOptions> => ({
 export function withCacheMarks(options: CallOptions, purpose: ModelRequest["purpose"]): CallOptions {
   // Cache marks of two lifetimes must come in a certain order, so add none if the user has set their own.
   if (options.providerOptions.anthropic?.cacheControl) return options;
-  const last = purpose === "router" || purpose === "summary" ? undefined : options.prompt.at(-1);
+  const last = isWorthCaching(purpose) ? options.prompt.at(-1) : undefined;
   const prompt = options.prompt.map((message) =>
     message.role === "system" || message === last ? { ...message, providerOptions: CACHE_MARK } : message,
   );

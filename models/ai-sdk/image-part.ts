@@ -1,4 +1,4 @@
-import { unescape as percentDecode } from "node:querystring";
+import { readDataUrl } from "../data-url.ts";
 import type { LanguageModel, PromptPart, SupportedUrls } from "./language-model.ts";
 
 export interface ImageSupport {
@@ -8,10 +8,8 @@ export interface ImageSupport {
 
 /** A link that the provider does not fetch goes as text. We never fetch it, since it may name a private host. */
 export function imagePart(url: string, { version, supportedUrls }: ImageSupport): PromptPart {
-  const [head, mediaType, parameters = ""] = /^data:([^;,]+)([^,]*),/i.exec(url) ?? [];
-  if (head && mediaType) {
-    const body = url.slice(head.length);
-    const data = /;base64$/i.test(parameters) ? body : Buffer.from(percentDecode(body)).toString("base64");
+  const { mediaType, base64: data } = readDataUrl(url) ?? {};
+  if (mediaType) {
     return { type: "file", mediaType, data: version === "v3" ? data : { type: "data", data } };
   }
   if (URL.canParse(url)) {

@@ -1,6 +1,6 @@
 import type { Message, ToolCall } from "../../actors/index.ts";
-import type { Json } from "../../base/json.ts";
-import { quoteLongIntegers } from "../../base/json.ts";
+import { type Json, quoteLongIntegers } from "../../base/json.ts";
+import { readDataUrl } from "../data-url.ts";
 import type { JsonObject } from "../shared/json.ts";
 import { type LateResult, splitLate } from "../shared/late-results.ts";
 import { legalCall } from "../shared/legal-call.ts";
@@ -103,10 +103,7 @@ const wellFormed = (_key: string, value: Json): Json =>
   typeof value === "string" ? value.toWellFormed() : value;
 
 function imageBlock({ url }: { url: string }): JsonObject {
-  const [head, type = ""] = /^data:([^;,]*)[^,]*;base64,/i.exec(url) ?? [];
-  if (!head) return { type: "image", source: { type: "url", url } };
-  return {
-    type: "image",
-    source: { type: "base64", media_type: type.toLowerCase(), data: url.slice(head.length) },
-  };
+  const inline = readDataUrl(url);
+  if (!inline) return { type: "image", source: { type: "url", url } };
+  return { type: "image", source: { type: "base64", media_type: inline.mediaType, data: inline.base64 } };
 }

@@ -107,6 +107,18 @@ test("a call of a tool that is gone keeps its placeholder, and its result is quo
   ]);
 });
 
+test("an image in a percent-encoded data URL goes with the same bytes", async () => {
+  const { messages } = await sent(
+    {},
+    { messages: [{ ...user(""), images: [{ url: "data:image/png,%89PNG" }] }] },
+  );
+  expect(messages[0].content[0].source).toEqual({
+    type: "base64",
+    media_type: "image/png",
+    data: "iVBORw==",
+  });
+});
+
 test("images go as data or as links", async () => {
   const images = [{ url: "data:image/PNG;name=a.png;base64,AAAA" }, { url: "https://example.com/a.png" }];
   const { messages } = await sent({}, { messages: [{ ...user(""), images }] });
