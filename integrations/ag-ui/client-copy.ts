@@ -1,3 +1,4 @@
+import { byIdentity } from "../../models/shared/by-identity.ts";
 import type { ChatMessage } from "../front-end/messages.ts";
 import type { Input } from "./input.ts";
 import { type Message, messagesOf, type TextMessage } from "./messages.ts";
@@ -9,9 +10,8 @@ const isText = (message: Message): message is TextMessage =>
 
 /** What one client holds of a thread, and the events that bring it up to date. */
 export class ClientCopy {
-  readonly #threadPath: string;
   readonly #input: Input;
-  readonly #converted = new WeakMap<ChatMessage, Message[]>();
+  readonly #convert: (message: ChatMessage) => Message[];
   #held = new Map<string, Message>();
   /** The texts that have started and not ended. */
   readonly #open = new Map<string, TextMessage>();
@@ -21,12 +21,12 @@ export class ClientCopy {
 
   constructor(input: Input, threadPath: string) {
     this.#input = input;
-    this.#threadPath = threadPath;
+    this.#convert = byIdentity((message: ChatMessage) => messagesOf(message, threadPath));
   }
 
   /** Replaces the client's messages. Text that still streams is left to `update`, which sends it from its start. */
   *start(chat: readonly ChatMessage[]): Generator<AgUiEvent> {
-    const messages = this.#convert(chat).filter((each) => !isText(each) || !each.isStreaming);
+    const messages = chat.flatMap(this.#convert).filter((each) => !isText(each) || !each.isStreaming);
     this.#held = new Map(messages.filter(isStored).map((each) => [each.id, each]));
     // A client puts the messages that it lacks at the end. So those that should follow them must leave first.
     const ids = new Set(this.#input.messages?.map(({ id }) => id));
@@ -39,7 +39,7 @@ export class ClientCopy {
   }
 
   *update(chat: readonly ChatMessage[]): Generator<AgUiEvent> {
-    const messages = this.#convert(chat);
+    const messages = chat.flatMap(this.#convert);
     const before = this.#held;
     this.#held = new Map(messages.map((each) => [each.id, each]));
     const gone = [...before.values()].filter(({ id }) => !this.#held.has(id));
@@ -113,14 +113,6 @@ export class ClientCopy {
       messages: messages.filter(isStored).map((each) => ({ ...each, isStreaming: undefined })),
       metadata: { "@ag-ui/client": { authoritativeActivityTypes: ["safepoint.error"] } },
     };
-  }
-
-  #convert(chat: readonly ChatMessage[]): Message[] {
-    return chat.flatMap((message) => {
-      const converted = this.#converted.get(message) ?? messagesOf(message, this.#threadPath);
-      this.#converted.set(message, converted);
-      return converted;
-    });
   }
 }
 

@@ -1,13 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import type { AgentHandle } from "../../actors/index.ts";
-import { SafepointError } from "../../base/error.ts";
 import { readOptions } from "../../base/validation.ts";
 import type { Conversation } from "../front-end/conversation.ts";
 import { FILE_PATH, fileResponse } from "../front-end/files.ts";
 import {
   authorise,
-  decodeChatId,
+  authoriseByPath,
+  chatPathOf,
   eventStream,
   type FrontEndOptions,
   fetchHandler,
@@ -18,7 +18,7 @@ import {
 } from "../front-end/http.ts";
 import type { ChatMessage } from "../front-end/messages.ts";
 import { replyOf } from "../front-end/reply.ts";
-import { readConversation, type WatchOptions, watch } from "../front-end/watch.ts";
+import { endedEarly, readConversation, type WatchOptions, watch } from "../front-end/watch.ts";
 import { type AgUiEvent, ClientCopy } from "./client-copy.ts";
 import { inputSchema } from "./input.ts";
 import { interruptsOf } from "./interrupts.ts";
@@ -74,10 +74,9 @@ const optionsSchema = frontEndOptionsSchema.extend({ historyLimit: z.int().posit
 export function agUiHandler(options: AgUiOptions): (request: Request) => Promise<Response> {
   const { historyLimit: limit } = readOptions("agUiHandler", optionsSchema, options);
   return fetchHandler(options, async (request) => {
-    const { pathname } = new URL(request.url);
-    const [, thread, blob] = FILE_PATH.exec(pathname) ?? [];
+    const [, thread, blob] = FILE_PATH.exec(new URL(request.url).pathname) ?? [];
     if (request.method === "GET" && thread && blob)
-      return fileResponse(await authorise(options, request, decodeChatId(thread)), blob, request);
+      return fileResponse(await authoriseByPath(options, request, thread), blob, request);
     if (request.method !== "POST") throw new Refusal(405, "A run must be a POST.");
 
     const { body: input, request: copy } = await readJson(request, inputSchema, options);
@@ -86,10 +85,7 @@ export function agUiHandler(options: AgUiOptions): (request: Request) => Promise
     const before = await readConversation(agent, { signal: new AbortController().signal, limit });
     const run = await startRun(agent, { input, before }, options);
     const ids = { threadId: input.threadId, runId: input.runId ?? randomUUID() };
-    const client = new ClientCopy(
-      input,
-      `${pathname.replace(/\/$/, "")}/${encodeURIComponent(input.threadId)}`,
-    );
+    const client = new ClientCopy(input, chatPathOf(request, input.threadId));
     const from = Math.min(before.messages[0]?.seq ?? Infinity, run.reply?.from ?? Infinity);
     return eventStream(request, {
       produce: (signal) => eventsOf(agent, { run, client, ids, signal, limit, from }),
@@ -136,7 +132,7 @@ async function* eventsOf(
       : { type: "RUN_FINISHED", ...ids, outcome };
     return;
   }
-  throw new SafepointError("closed", "The request or the runtime ended before the run did.");
+  throw endedEarly();
 }
 
 /** What the first snapshot holds. All that the run brings about comes as events, however fast the agent is. */

@@ -1,7 +1,7 @@
 // What a run asks of the agent, and when it is over.
 
 import type { AgentHandle } from "../../actors/index.ts";
-import { stop, submit } from "../front-end/actions.ts";
+import { submit } from "../front-end/actions.ts";
 import { type Conversation, isUnsettled } from "../front-end/conversation.ts";
 import { type FrontEndOptions, Refusal } from "../front-end/http.ts";
 import type { AssistantMessage } from "../front-end/messages.ts";
@@ -30,7 +30,7 @@ export async function startRun(
 ): Promise<Run> {
   const action = input.forwardedProps.safepoint;
   if (action === "stop") {
-    await stop(agent);
+    await agent.interrupt();
     return { before, action, resumed: [] };
   }
   const messages = action === "follow" ? [] : (input.messages ?? []);

@@ -1,4 +1,4 @@
-// All that a request can make an agent do. None of it takes a role, a source or metadata from the browser.
+// What a request can make an agent do, besides a halt. None of it takes a role, a source or metadata from the browser.
 
 import type { AgentHandle, Envelope, HistoryMessage } from "../../actors/index.ts";
 import { blobName } from "../../base/attachment.ts";
@@ -97,9 +97,4 @@ export async function decide(agent: AgentHandle, decisions: readonly Decision[])
     decided.push(callId);
   }
   return decided;
-}
-
-/** Halts the agent. With a `target`, a Stop that comes after that message has settled does nothing. */
-export async function stop(agent: AgentHandle, target?: string | null): Promise<void> {
-  await agent.interrupt(target ? { context: { target } } : {});
 }

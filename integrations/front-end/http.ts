@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { AgentHandle } from "../../actors/index.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import { explain, functionSchema } from "../../base/validation.ts";
+import { readBody } from "../channels/webhook/receiver.ts";
 
 /** A client may send all of a conversation each time, with its files. */
 const BODY_BYTES = 32 * 2 ** 20;
@@ -89,14 +90,26 @@ export async function authorise(
   return agent as AgentHandle;
 }
 
-/** A chat's id, from its place in a path. */
-export function decodeChatId(segment: string): string {
+/** Authorises a request to `{api}/{chatId}/…`. `segment` is the chat's id, as the path has it. */
+export function authoriseByPath(
+  options: FrontEndOptions,
+  request: Request,
+  segment: string,
+): Promise<AgentHandle> {
+  return authorise(options, request, check(idSchema, decodeChatId(segment)));
+}
+
+function decodeChatId(segment: string): string {
   try {
     return decodeURIComponent(segment);
   } catch {
     throw new Refusal(400, "The chat's id is not encoded as a part of a URL.");
   }
 }
+
+/** `{api}/{chatId}`, for a request that was posted to `{api}`. */
+export const chatPathOf = ({ url }: Request, chatId: string): string =>
+  `${new URL(url).pathname.replace(/\/$/, "")}/${encodeURIComponent(chatId.toWellFormed())}`;
 
 export function check<Schema extends z.ZodType>(schema: Schema, value: unknown): z.output<Schema> {
   const { success, data, error } = schema.safeParse(value);
@@ -115,16 +128,9 @@ export async function readJson<Schema extends z.ZodType>(
 ): Promise<{ body: z.output<Schema>; request: Request }> {
   if (!/^application\/json\s*(;|,|$)/i.test(request.headers.get("content-type") ?? ""))
     throw new Refusal(415, "The content type must be application/json.");
-  const tooLarge = new Refusal(413, `A request may take ${bodyBytes} bytes.`);
-  if (Number(request.headers.get("content-length")) > bodyBytes) throw tooLarge;
-  const chunks: Uint8Array[] = [];
-  let bytes = 0;
-  for await (const chunk of request.body ?? []) {
-    bytes += chunk.length;
-    if (bytes > bodyBytes) throw tooLarge;
-    chunks.push(chunk);
-  }
-  const text = Buffer.concat(chunks).toString();
+  const bytes = await readBody(request, bodyBytes);
+  if (bytes instanceof Response) throw new Refusal(bytes.status, await bytes.text());
+  const text = new TextDecoder().decode(bytes);
   let json: unknown;
   try {
     json = JSON.parse(text);

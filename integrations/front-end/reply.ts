@@ -1,8 +1,7 @@
 import type { AgentHandle } from "../../actors/index.ts";
-import { SafepointError } from "../../base/error.ts";
 import { type Conversation, isUnsettled } from "./conversation.ts";
 import type { AssistantMessage, ToolPart } from "./messages.ts";
-import { watch } from "./watch.ts";
+import { endedEarly, watch } from "./watch.ts";
 import { NOT_ANSWERED } from "./wording.ts";
 
 /** What one request of a request-and-response protocol streams. */
@@ -136,6 +135,3 @@ async function* repliesIn(
   }
   throw endedEarly();
 }
-
-const endedEarly = (): SafepointError =>
-  new SafepointError("closed", "The request or the runtime ended before the reply did.");

@@ -89,8 +89,12 @@ export async function* watch(agent: AgentHandle, options: WatchOptions): AsyncGe
 /** The conversation as it stands. */
 export async function readConversation(agent: AgentHandle, options: WatchOptions): Promise<Conversation> {
   for await (const conversation of watch(agent, options)) return conversation;
-  throw new SafepointError("closed", "The request or the runtime ended before the conversation was read.");
+  throw endedEarly();
 }
+
+/** The error for a `watch` that has ended while its reader still waited for something. */
+export const endedEarly = (): SafepointError =>
+  new SafepointError("closed", "The request or the runtime ended before the response did.");
 
 /** The entries of `history()`, newest first. */
 export async function* pastOf(agent: AgentHandle, limit = PAGE): AsyncGenerator<HistoryMessage> {

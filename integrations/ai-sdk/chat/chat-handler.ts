@@ -1,17 +1,17 @@
 import { z } from "zod";
 import type { AgentHandle } from "../../../actors/index.ts";
 import { readOptions } from "../../../base/validation.ts";
-import { decide, type Submission, stop, submit } from "../../front-end/actions.ts";
+import { decide, type Submission, submit } from "../../front-end/actions.ts";
 import { FILE_PATH, fileResponse } from "../../front-end/files.ts";
 import {
   authorise,
+  authoriseByPath,
+  chatPathOf,
   check,
-  decodeChatId,
   eventStream,
   type FrontEndOptions,
   fetchHandler,
   frontEndOptionsSchema,
-  idSchema,
   PRIVATE,
   Refusal,
   readJson,
@@ -79,8 +79,7 @@ async function post(given: Request, options: ChatHandlerOptions): Promise<Respon
   if (!asked || body.stream === false)
     return Response.json(await act(agent, asked, options), { status: 202 });
 
-  const api = new URL(request.url).pathname.replace(/\/$/, "");
-  const stream = { request: given, path: `${api}/${encodeURIComponent(body.id.toWellFormed())}`, options };
+  const stream = { request: given, path: chatPathOf(request, body.id), options };
   if (!("decisions" in asked))
     return respond(await openReply(agent, { limit: 1, act: () => submit(agent, asked, options) }), stream);
   const follow = await openReply(agent, {
@@ -99,7 +98,7 @@ async function act(
   asked: Submission | Decisions | undefined,
   options: ChatHandlerOptions,
 ): Promise<{ replaces?: number | undefined }> {
-  if (!asked) await stop(agent);
+  if (!asked) await agent.interrupt();
   else if ("decisions" in asked) await decide(agent, asked.decisions);
   else return { replaces: (await submit(agent, asked, options)).replaces };
   return {};
@@ -111,7 +110,7 @@ async function get(request: Request, options: ChatHandlerOptions): Promise<Respo
   const match = file ?? READ_PATH.exec(pathname);
   if (!match) throw new Refusal(404, "There is nothing at this path.");
   const [, segment = "", what = ""] = match;
-  const agent = await authorise(options, request, check(idSchema, decodeChatId(segment)));
+  const agent = await authoriseByPath(options, request, segment);
   if (file) return fileResponse(agent, what, request);
 
   const path = `${pathname.slice(0, match.index)}/${segment}`;

@@ -1,6 +1,7 @@
 // The shared projection's messages, as `useChat` has them.
 
 import type { Attachment } from "../../../actors/index.ts";
+import { byIdentity } from "../../../models/shared/by-identity.ts";
 import { fileUrl } from "../../front-end/files.ts";
 import type { AssistantMessage, ChatMessage, Part, ToolPart } from "../../front-end/messages.ts";
 import type { UiFile, UiMessage, UiPart, UiTool } from "../browser/protocol.ts";
@@ -18,7 +19,7 @@ export function uiConverter(chatPath: string): (message: ChatMessage) => UiMessa
     ...(file.name && { filename: file.name }),
     url: fileUrl(file, chatPath),
   });
-  const partOf = remembered((part: Part): UiPart => {
+  const partOf = byIdentity((part: Part): UiPart => {
     const { id } = part;
     switch (part.type) {
       case "tool":
@@ -45,7 +46,7 @@ export function uiConverter(chatPath: string): (message: ChatMessage) => UiMessa
     }
   });
 
-  return remembered((message): UiMessage => {
+  return byIdentity((message: ChatMessage): UiMessage => {
     const { id, role, at } = message;
     if (message.role === "user") {
       const { seq, fate, text, files } = message;
@@ -86,13 +87,4 @@ function toolOf({ id, name, input, state, output = null, error = "" }: ToolPart)
     default:
       return { ...call, state: "output-error", errorText: error };
   }
-}
-
-function remembered<From extends object, To>(convert: (from: From) => To): (from: From) => To {
-  const known = new WeakMap<From, To>();
-  return (from) => {
-    const to = known.get(from) ?? convert(from);
-    known.set(from, to);
-    return to;
-  };
 }

@@ -306,6 +306,11 @@ describe("a request", () => {
     expect([response.status, await response.text()]).toEqual([status, expect.stringContaining(words)]);
     expect(await handle.history()).toEqual([]);
   });
+
+  test("whose thread's id has half of a surrogate pair is answered", async () => {
+    const { post, handle } = await stage(["Hello."], { options: { agent: () => handle } });
+    expect(await (await post({ threadId: "t\ud83d", messages: [hi] })).text()).toContain("Hello.");
+  });
 });
 
 test("the `agent` function is required", () => {

@@ -1,6 +1,6 @@
 import { createRuntime } from "safepoint";
 import { chatHandler } from "safepoint/ai-sdk";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { describeNats } from "../../support/buses.ts";
 import { call, manualStep, manualTool, start, until } from "../../support/harness.ts";
@@ -129,6 +129,24 @@ test("a bad request is refused with its cause, and stores nothing", async () => 
     expect([response.status, await response.text()]).toEqual([status, expect.stringContaining(cause)]);
   }
   expect([await runtime.list({ kind: "assistant" }), errors]).toEqual([[], []]);
+});
+
+test("a body that is too long or breaks off is the sender's fault, and its connection is kept for the answer", async () => {
+  const { fetch, errors } = await startChat({ script: [], handler: { bodyBytes: 100 } });
+  const cancel = vi.fn();
+  const headers = { "content-type": "application/json" };
+  const statusOf = async (pull) =>
+    (
+      await fetch(API, {
+        method: "POST",
+        headers,
+        body: new ReadableStream({ pull, cancel }),
+        duplex: "half",
+      })
+    ).status;
+  expect(await statusOf((body) => body.enqueue(new Uint8Array(60)))).toBe(413);
+  expect(await statusOf((body) => body.error(new Error("aborted")))).toBe(400);
+  expect([cancel.mock.calls, errors]).toEqual([[], []]);
 });
 
 test("an edit that is refused takes nothing back", async () => {
