@@ -12,6 +12,7 @@ const BUILT_IN = new Set([
   ...["take_screenshot", "read_page", "open_url", "click", "type_text", "press_key", "scroll"],
   ...["upload_file", "request_login", "phone_screenshot", "phone_ui_tree", "phone_tap", "phone_swipe"],
   ...["phone_type", "phone_key", "phone_launch", "phone_push", "phone_pull"],
+  "initiate_phone_call",
 ]);
 
 /**

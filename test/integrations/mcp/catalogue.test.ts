@@ -33,11 +33,13 @@ test("names are legal and distinct, and do not depend on the other tools", async
 test("no server can take the name of a built-in tool", async () => {
   const sources = ["actors", "plugins", "integrations"]
     .flatMap((folder) => readdirSync(folder, { recursive: true }).map((path) => `${folder}/${path}`))
-    .filter((path) => /-tools?\.ts$/.test(path));
+    .filter((path) => path.endsWith(".ts"));
   const builtIn = sources.flatMap((path) =>
-    [...readFileSync(path, "utf8").matchAll(/name: "(\w+)",\s+description/g)].map(([, name]) => name),
+    [...readFileSync(path, "utf8").matchAll(/name: "([a-z_]+)",\s+description/g)].map(([, name]) => name),
   );
-  expect(builtIn).toEqual(expect.arrayContaining(["list_tasks", "ask_user", "run_shell"]));
+  expect(builtIn).toEqual(
+    expect.arrayContaining(["list_tasks", "ask_user", "run_shell", "initiate_phone_call"]),
+  );
   const server = await offering([...builtIn, "hand_back"].map((name) => listed(name)));
   expect(server.names().filter((name) => !/_[0-9a-f]{6}$/.test(name))).toEqual([]);
   expect(
