@@ -2,6 +2,7 @@ import type { AgentHandle } from "../../actors/client/handle.ts";
 import type { ModelReply } from "../../actors/model.ts";
 import type { Runtime } from "../../actors/runtime.ts";
 import type { SafepointError } from "../../base/error.ts";
+import { looseParser } from "../../base/schema/repair/loose-json.ts";
 import { memoryBus } from "../../bus/local/local-bus.ts";
 import { createRuntime } from "../../runtime.ts";
 import { manualClock } from "../manual-clock.ts";
@@ -63,6 +64,8 @@ export class Simulation {
 
   start(): Promise<StepResult> {
     return this.#activity.track(async () => {
+      // The runtime loads this at a model's first loose call. Virtual time would not wait for that read of the disk.
+      await looseParser();
       const { instructions, task, events, triage = false } = this.#plan;
       const routing = events.every(({ strategy }) => strategy) ? { router: false as const } : { triage };
       const { tools } = this.#world;
