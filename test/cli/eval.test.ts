@@ -71,6 +71,16 @@ test("plays the same episodes again from --start, and bounds each reply with --m
   expect(new Set(bounds)).toEqual(new Set([900]));
 });
 
+test("plays on after a call that is not strict JSON, whose repair loads a parser", async () => {
+  const loose = { name: "trace", arguments: "{parcel: 'Alder'}" };
+  const { run, lines } = await setUp({
+    generate: async ({ messages }) => ({ text: "Tracing.", calls: messages.length === 1 ? [loose] : [] }),
+  });
+  await run("--episodes 1 --out a");
+  const [{ status, messages }] = lines("a");
+  expect([status, messages[2]?.tool_calls[0].function.arguments]).toEqual(["finished", '{"parcel":"Alder"}']);
+});
+
 test("finds the gain of a model that needs the markers, in batches alone", async () => {
   const marked = ({ messages }) => messages.some(({ text }) => text.includes("[Unprocessed Event"));
   const { run } = await setUp({
@@ -140,7 +150,7 @@ test("Ctrl-C keeps each episode that had finished, though an earlier one had not
 });
 
 test("plays the manual's own scenario from a file", async () => {
-  const snippets = [...readFileSync("docs/simulator.md", "utf8").matchAll(/^```ts\n(.*?)^```/gms)];
+  const snippets = [...readFileSync("docs/reference/simulator.md", "utf8").matchAll(/^```ts\n(.*?)^```/gms)];
   const [, source] = snippets.find(([, code]) => code.includes("defineScenario({"));
   const { run, lines } = await setUp(
     {
