@@ -2,9 +2,9 @@ import { z } from "zod";
 import type { Lane } from "../base/address.ts";
 import { addressSchema } from "../base/address.ts";
 import { messageOf } from "../base/error.ts";
-import { isDeeperThan, parseJson } from "../base/json.ts";
+import { isDeeperThan, jsonValue, parseJson } from "../base/json.ts";
 import { checkSchema } from "../base/schema/json-schema.ts";
-import { explain, passes, waitMsSchema } from "../base/validation.ts";
+import { compiled, explain, passes, waitMsSchema } from "../base/validation.ts";
 import {
   type AgentEvent,
   type EventType,
@@ -78,7 +78,7 @@ const attachmentSchema = tolerant(
     .refine(({ url, blob }) => (url === undefined) !== (blob === undefined), "expected either url or blob"),
 );
 
-const sourceSchema = tolerant(z.object({ type: keyword(z.string().min(1).max(64)) }).catchall(z.json()));
+const sourceSchema = tolerant(z.object({ type: keyword(z.string().min(1).max(64)) }).catchall(jsonValue));
 
 const taskSchema = tolerant(
   z.strictObject({ id: z.string().min(1), status: keyword(taskNewsSchema.shape.status).default("running") }),
@@ -96,9 +96,9 @@ export const envelopeSchema = tolerant(
       .optional()
       .describe("`type` is user (the default), supervisor, agent or system. Any other is a third party."),
     channel: z.string().min(1).max(256).optional().describe("Where it came from. It needs a `source`."),
-    content: z.json().optional().describe("Text or any JSON. A cancel without it is a halt."),
+    content: jsonValue.optional().describe("Text or any JSON. A cancel without it is a halt."),
     context: tolerant(
-      z.object({ priority: keyword(z.json()).optional(), target: idSchema.optional() }).catchall(z.json()),
+      z.object({ priority: keyword(jsonValue).optional(), target: idSchema.optional() }).catchall(jsonValue),
     )
       .optional()
       .describe(
@@ -119,7 +119,7 @@ export const envelopeSchema = tolerant(
         "Merged into the agent's when the model reads the event, or at once if there is no content. Only first parties may set it.",
       ),
     output: z
-      .record(z.string(), z.json())
+      .record(z.string(), jsonValue)
       .superRefine(passes(checkSchema))
       .optional()
       .describe("A JSON Schema. The answer must match it, and is the `data` of the outcome."),
@@ -157,6 +157,8 @@ export interface DecodedEvent {
 /** An event, or the reason that a body is none. */
 export type Decoded = DecodedEvent | { id: string; problem: string };
 
+const envelopeReader = compiled(envelopeSchema);
+
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 /**
@@ -184,7 +186,7 @@ export function decodeBody(body: Uint8Array, { lane, id }: { lane: Lane; id: str
   if (isDeeperThan(json, DEEPEST_JSON)) {
     return { id: ownId, problem: `The envelope is nested more than ${DEEPEST_JSON} levels deep.` };
   }
-  const { data, error } = envelopeSchema.safeParse(json);
+  const { data, error } = envelopeReader.safeParse(json);
   return data ? toEvent(data, lane, ownId) : { id: ownId, problem: `Bad envelope. ${explain(error)}` };
 }
 

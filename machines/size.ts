@@ -22,8 +22,9 @@ const sizes = new WeakMap<AgentEvent, number>();
 
 /** About how many bytes an event takes, in memory or stored. Events never change, so each is measured once. */
 export function bytesIn(event: AgentEvent): number {
-  const size =
-    sizes.get(event) ?? textOf(event.content).length + JSON.stringify({ ...event, content: 0 }).length;
+  const known = sizes.get(event);
+  if (known !== undefined) return known;
+  const size = textOf(event.content).length + JSON.stringify({ ...event, content: 0 }).length;
   sizes.set(event, size);
   return size;
 }

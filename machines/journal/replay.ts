@@ -16,6 +16,8 @@ class SeenIds {
   readonly #settledAt = new Map<string, number>();
   readonly #receipts = new Map<string, number>();
   readonly #limit: number;
+  /** It stays at the oldest id. A new iterator would first step over all the deleted ones. */
+  #byAge: Iterator<string, undefined> | undefined;
 
   constructor(limit: number) {
     this.#limit = limit;
@@ -51,8 +53,8 @@ class SeenIds {
     if (receipt) this.#receipts.set(id, receipt);
     this.#settledAt.set(id, settledAt);
     if (this.#settledAt.size <= this.#limit) return;
-    const [oldest = id] = this.#settledAt.keys();
-    this.#delete(oldest);
+    this.#byAge ??= this.#settledAt.keys();
+    this.#delete(this.#byAge.next().value ?? id);
   }
 
   #delete(id: string): void {

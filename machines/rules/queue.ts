@@ -11,9 +11,18 @@ import { settle, stopAwaiting } from "./settlement.ts";
 /** A batch stops at this share of the window, so that the model reads each event before it is summarised. */
 const BATCH_SHARE = 0.25;
 
+/** Queues never change either. Adding one up at each event would make a backlog cost its length times the queue's. */
+const queueSizes = new WeakMap<readonly Waiting[], number>();
+
+function bytesInQueue(queue: readonly Waiting[]): number {
+  if (queue.length === 0) return 0;
+  const size = queueSizes.get(queue) ?? queue.reduce((sum, { event }) => sum + bytesIn(event), 0);
+  queueSizes.set(queue, size);
+  return size;
+}
+
 export const isQueueFull = ({ queue, limits }: AgentContext): boolean =>
-  queue.length >= limits.queueSize ||
-  queue.reduce((sum, { event }) => sum + bytesIn(event), 0) >= limits.queueBytes;
+  queue.length >= limits.queueSize || bytesInQueue(queue) >= limits.queueBytes;
 
 export const isRecorded = ({ note }: Waiting): boolean => note?.type === "recorded";
 
@@ -53,7 +62,9 @@ export function place(step: Step, item: Omit<Waiting, "id">): void {
     if (item.note?.type !== "expired" || old.note?.type === "expired")
       remove(step, old, { status: "expired", text: `Event ${id} replaced it before the agent read it.` });
   }
-  step.context.queue = upsert(step.context.queue, { id, ...item });
+  const { queue } = step.context;
+  step.context.queue = before ? upsert(queue, { id, ...item }) : [...queue, { id, ...item }];
+  if (!before) queueSizes.set(step.context.queue, bytesInQueue(queue) + bytesIn(item.event));
   startJobs(step, { id, ...item });
   // A queue that fills up may hold back a report that a tool awaits, and no event waits for an approval.
   if (step.context.calls.some((call) => call.remote?.owner || awaitsApproval(call)))
