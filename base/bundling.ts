@@ -18,7 +18,11 @@ function thisFile(): string {
   }
 }
 
-const isOriginal = (file: string): boolean => /[\\/]base[\\/]bundling\.[jt]s$/.test(file) && existsSync(file);
+/** The file of the built package that holds this code. */
+const CORE = join("chunks", "safepoint-core.js");
+
+const isOriginal = (file: string): boolean =>
+  (file.endsWith(CORE) || /[\\/]base[\\/]bundling\.[jt]s$/.test(file)) && existsSync(file);
 
 /**
  * The folder that holds the package's code. A bundle uses the installed copy of the same version, if there is one.
@@ -32,7 +36,7 @@ export function packageFolder(user: string): string {
       const manifest = requireFrom(from).resolve("safepoint/package.json");
       const folder = join(dirname(manifest), "dist");
       const { version } = JSON.parse(readFileSync(manifest, "utf8"));
-      if (version === VERSION && existsSync(join(folder, "base/bundling.js"))) return folder;
+      if (version === VERSION && existsSync(join(folder, CORE))) return folder;
     } catch {
       // It is not installed there.
     }

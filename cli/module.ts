@@ -1,11 +1,12 @@
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
-import { resolve } from "node:path";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { join, resolve, sep } from "node:path";
+import { pathToFileURL } from "node:url";
 import { register as registerCommonJs } from "tsx/cjs/api";
 import { register as registerEsm } from "tsx/esm/api";
 import type { AgentDefinition } from "../actors/definition.ts";
 import type { RuntimeOptions } from "../actors/runtime.ts";
+import { packageFolder } from "../base/bundling.ts";
 import { messageOf } from "../base/error.ts";
 import { optionsSchema } from "../runtime.ts";
 import { CommandError } from "./failure.ts";
@@ -66,7 +67,7 @@ let isRegistered = false;
 export function registerTsx(onImport?: (url: string) => void): void {
   if (isRegistered) return;
   isRegistered = true;
-  const ours = fileURLToPath(new URL("..", import.meta.url));
+  const ours = join(packageFolder("The command"), sep);
   const { extensions } = createRequire(import.meta.url);
   const native = extensions[".js"];
   registerCommonJs();

@@ -2,13 +2,12 @@
 import { cpSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import { packageFolder } from "../../base/bundling.ts";
 import { CommandError } from "../failure.ts";
 
 export const VENDORED = "vendor/safepoint";
 
-const root = resolve(
-  fileURLToPath(new URL(import.meta.url.endsWith(".ts") ? "../.." : "../../..", import.meta.url)),
-);
+const root = resolve(packageFolder("The command"), import.meta.url.endsWith(".ts") ? "." : "..");
 
 /** `--from` as npm takes it. */
 export function specOf(from: string): string {

@@ -2,7 +2,6 @@
 // imports, so that a new query evaluates them all again. Installed packages stay as they are.
 import type { ResolveFnOutput, ResolveHook } from "node:module";
 
-export const HOOK_URL = import.meta.url;
 export const QUERY = "safepoint-load";
 
 export const isUsersFile = (url: string): boolean =>

@@ -4,12 +4,15 @@ import modules, { createRequire } from "node:module";
 import { dirname, extname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath, pathToFileURL } from "node:url";
+import { packageFolder } from "../../base/bundling.ts";
 import { ENV_FILE, loadEnvFile } from "../env-file.ts";
 import { type Exported, loadModule, registerTsx } from "../module.ts";
-import { HOOK_URL, isUsersFile, QUERY, resolve as resolveHook } from "./fresh-imports.ts";
+import { isUsersFile, QUERY, resolve as resolveHook } from "./fresh-imports.ts";
 
 /** An editor saves in several steps, and a formatter may follow. */
 const SETTLE_MS = 100;
+
+const HOOK_FILE = `cli/serve/fresh-imports${extname(import.meta.filename)}`;
 
 const SOURCE = /^\.([cm]?[jt]sx?|json)$/;
 
@@ -34,7 +37,7 @@ export class Sources {
     // The same kind of hook as tsx has just registered, so that this one runs first.
     const { registerHooks } = modules as { registerHooks?(hooks: object): void };
     if (registerHooks) registerHooks({ resolve: resolveHook });
-    else modules.register(HOOK_URL);
+    else modules.register(pathToFileURL(join(packageFolder("The command"), HOOK_FILE)));
     for (const each of [file, ENV_FILE]) this.#files.add(resolve(each));
   }
 

@@ -11,7 +11,8 @@ export interface Limit {
 
 // ASCII, because "…" would switch a whole SMS to an encoding that costs twice as much.
 const CUT = "... (cut)";
-const graphemes = new Intl.Segmenter(undefined, { granularity: "grapheme" });
+/** Making one loads tables for some milliseconds, which an import should not pay. */
+let graphemes: Intl.Segmenter | undefined;
 const units = (text: string): number => text.length;
 
 export const oneLine = (text: string): string => text.replace(/[\s\p{Cc}]+/gu, " ").trim();
@@ -32,6 +33,7 @@ function head(text: string, { max, size = units }: Limit): string {
     end += point.length;
   }
   // A single character can be over the limit, with enough combining marks. It is cut between them.
+  graphemes ??= new Intl.Segmenter(undefined, { granularity: "grapheme" });
   return text.slice(0, graphemes.segment(text).containing(end)?.index || end);
 }
 

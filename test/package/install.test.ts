@@ -102,6 +102,7 @@ test("it holds each asset, and nothing that has no source", () => {
     .filter((entry) => entry.isFile())
     .map(({ parentPath, name }) => join(parentPath, name).slice(join(installed, "dist/").length));
   const hasSource = (file) =>
+    file.startsWith("chunks/") ||
     [file, file.replace(/\.(d\.ts|js)$/, ".ts")].some((path) => sources.includes(path));
   expect(files.filter((file) => !hasSource(file))).toEqual([]);
 

@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
@@ -20,7 +21,9 @@ async function loadedBy(file) {
   const all = (pattern) => [...new Set([...stdout.matchAll(pattern)].map(([, name]) => name))].sort();
   return {
     packages: all(/.*node_modules\/((?:@[^/]+\/)?[^/]+)/g),
-    optional: all(/\/package\/dist\/(.*)/g).filter((path) => OPTIONAL_FOLDERS.test(path)),
+    optional: all(/\/package\/dist\/(.*)/g)
+      .flatMap((path) => readFileSync(join(dist, path), "utf8").match(/(?<=^\/\/ )\S+\.ts$/gm) ?? [])
+      .filter((path) => OPTIONAL_FOLDERS.test(path)),
   };
 }
 
@@ -43,5 +46,5 @@ test("the root import loads these packages and no others, and no optional part",
 test("the record shows an optional part that is loaded, and a package that it requires", async () => {
   const { packages, optional } = await loadedBy("integrations/mcp/index.js");
   expect(packages).toEqual(expect.arrayContaining(["@modelcontextprotocol/client", "which"]));
-  expect(optional).toContain("integrations/mcp/sdk.js");
+  expect(optional).toContain("integrations/mcp/sdk.ts");
 });
