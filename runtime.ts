@@ -41,7 +41,7 @@ declare module "./actors/index.ts" {
     telemetry?: TelemetryOptions;
     /**
      * Whether it takes over from this process's earlier runtimes that run any of its kinds on the same bus. They go on
-     * as clients, and close with it. Default: only after a hot reload. See docs/bundlers.md.
+     * as clients, and close with it. Default: only after a hot reload. See docs/guides/deploying.md.
      */
     replace?: boolean;
   }

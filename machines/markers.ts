@@ -29,7 +29,7 @@ export const STOPPED_BY = {
   overdue: "It ran out of time.",
 };
 
-export const MAY_HAVE_ACTED = `It may already have taken effect. ${NO_GUESSING}.`;
+const MAY_HAVE_ACTED = `It may already have taken effect. ${NO_GUESSING}.`;
 
 /** What stands in the transcript for a result that is not there. Each says only what is true. */
 export const PLACEHOLDERS = {

@@ -86,6 +86,7 @@ export interface AgentHandle<Meta = Metadata> {
    * `chars` counts UTF-16 code units, as a delta's `offset` does. It works until the message has been summarised.
    */
   heard(part: { messageId: string; chars: number }): Promise<void>;
+  /** What the agent is doing now: its state, calls, tasks, open questions and metadata. */
   status(): Promise<AgentStatus<Meta>>;
   /** The newest messages, oldest first. The newest page also has each call that waits for approval, even beyond `limit`. */
   history(options?: HistoryOptions): Promise<HistoryMessage[]>;

@@ -53,7 +53,10 @@ export function isFull(error: unknown): boolean {
 export const tryAgain = (): NatsError => NatsError.errorForCode(ErrorCode.Timeout);
 
 const REMEDIES: [symptom: RegExp, remedy: string][] = [
-  [/permissions.violation/i, "Grant this NATS user that subject: docs/security.md lists what it needs."],
+  [
+    /permissions.violation/i,
+    "Grant this NATS user that subject: docs/reference/security.md lists what it needs.",
+  ],
   [/authorization|authentication/i, "Check the credentials given to natsBus."],
   [/max_payload|size exceeds/i, "Send less, or raise max_payload on the server."],
   [/number of streams/i, "Raise the account's max_streams: each kind needs five, and all share one more."],

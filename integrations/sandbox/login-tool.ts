@@ -21,7 +21,7 @@ const REPORTS: Record<Outcome, string> = {
 };
 const DISCARDED = " What they did is discarded, and your tabs are closed. Your earlier logins are kept.";
 
-const inWords = (ms: number): string =>
+const durationInWords = (ms: number): string =>
   ms < 120_000 ? `${Math.ceil(ms / 1000)} seconds` : `${Math.floor(ms / 60_000)} minutes`;
 
 export function loginTool(define: DefineSandboxTool, settings: DesktopConfig, dir: string): Tool {
@@ -56,7 +56,7 @@ export function loginTool(define: DefineSandboxTool, settings: DesktopConfig, di
         signal.addEventListener("abort", cancel);
         try {
           const link = serve(login);
-          const text = `${reason}\n\nTake over my browser with this link. It works once, within ${inWords(linkMs)}:\n${link}`;
+          const text = `${reason}\n\nTake over my browser with this link. It works once, within ${durationInWords(linkMs)}:\n${link}`;
           await tell({ title: "Your agent needs you in its browser", text, urgency });
           progress("The user has been sent the link.");
           return await login.outcome;

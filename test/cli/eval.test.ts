@@ -73,10 +73,11 @@ test("plays the same episodes again from --start, and bounds each reply with --m
 
 test("plays on after a call that is not strict JSON, whose repair loads a parser", async () => {
   const loose = { name: "trace", arguments: "{parcel: 'Alder'}" };
-  const { run, lines } = await setUp({
-    generate: async ({ messages }) => ({ text: "Tracing.", calls: messages.length === 1 ? [loose] : [] }),
-  });
-  await run("--episodes 1 --out a");
+  const { run, lines } = await setUp(
+    { generate: async ({ messages }) => ({ text: "Tracing.", calls: messages.length === 1 ? [loose] : [] }) },
+    { files: { "under-tsx.ts": 'export { builtInScenarios } from "safepoint/simulator";' } },
+  );
+  await run("--scenarios under-tsx.ts --episodes 1 --out a");
   const [{ status, messages }] = lines("a");
   expect([status, messages[2]?.tool_calls[0].function.arguments]).toEqual(["finished", '{"parcel":"Alder"}']);
 });

@@ -128,8 +128,10 @@ test.each([false, true])("Mermaid has an arrow for each action that interrupts (
   ]);
 });
 
-test("the call's diagram in docs/chart.md is current; `safepoint chart --chart call --brief` prints it", () => {
-  const [, diagram] = /^```mermaid\n(.*?)\n```/ms.exec(readFileSync("docs/chart.md", "utf8"));
+test("the call's diagram in docs/internals/architecture.md is current; `safepoint chart --chart call --brief` prints it", () => {
+  const [, diagram] = /^```mermaid\n(.*?)\n```/ms.exec(
+    readFileSync("docs/internals/architecture.md", "utf8"),
+  );
   expect(diagram).toBe(FORMATS.mermaid(outlineOf(toolCallChart), { brief: true }));
 });
 

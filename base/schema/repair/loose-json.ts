@@ -10,9 +10,13 @@ const TOKEN =
   /"[^"\\]*(?:\\.[^"\\]*)*"?|'[^'\\]*(?:\\.[^'\\]*)*'?|\/\/[^\n]*|\/\*.*?(?:\*\/|$)|\b(?:True|False|None)\b|(?<![\w.+-])[+-]?\d{16,}(?![\w.])/gs;
 const PYTHON: Record<string, string> = { True: "true", False: "false", None: "null" };
 
+/** Kept, since under a loader such as tsx each `import()` waits for another thread, and virtual time does not. */
+let json5: Promise<{ default: { parse: typeof JSON.parse } }> | undefined;
+
 /** Loads a parser, which gives undefined for a text that it cannot read without a guess. */
 export async function looseParser(): Promise<ParseLoosely> {
-  const { default: JSON5 } = await import("json5");
+  json5 ??= import("json5");
+  const { default: JSON5 } = await json5;
   return (text) => {
     const json = parseStrictly(text);
     if (json !== undefined) return json;
