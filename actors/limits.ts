@@ -85,7 +85,7 @@ export interface Limits {
   graceMs: number;
   /** How long `close()` lets tools run. Default: 10 s. */
   closeMs: number;
-  /** How long an agent at rest stays in memory. Default: 10 s. */
+  /** How long an agent at rest stays in memory, unless 500 others come to rest on its worker first. Default: 10 s. */
   idleMs: number;
 }
 
