@@ -8,7 +8,8 @@ export function compiled<Schema extends z.ZodType>(schema: Schema): Pick<Schema,
   let fast: Schema | undefined;
   return {
     safeParse(value: unknown) {
-      fast ??= (z as Partial<typeof z>).compile?.(schema) ?? schema;
+      // A bundler would take `z.compile` for an import, and fail on a zod that lacks it.
+      fast ??= (Reflect.get(z, "compile") as typeof z.compile | undefined)?.(schema) ?? schema;
       return fast.safeParse(value);
     },
   } as Pick<Schema, "safeParse">;
