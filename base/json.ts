@@ -41,13 +41,20 @@ export function writeJson(value: unknown): string {
 /** Any value that JSON can hold. */
 export type Json = z.core.util.JSONType;
 
+/** Of any realm. The check of an early zod 4 refuses an object with a key named `constructor`, or throws. */
+function isPlainObject(value: object): boolean {
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === null || Object.getPrototypeOf(prototype) === null;
+}
+
 function isJson(value: unknown): boolean {
   if (typeof value !== "object")
     return typeof value === "string" || typeof value === "boolean" || Number.isFinite(value);
   if (value === null) return true;
-  const isPlain = Array.isArray(value) || z.core.util.isPlainObject(value);
-  // `from` makes an array's holes visible.
-  return isPlain && (Array.isArray(value) ? Array.from(value) : Object.values(value)).every(isJson);
+  if (!Array.isArray(value) && !isPlainObject(value)) return false;
+  // Unlike `every`, a loop visits an array's holes.
+  for (const item of Array.isArray(value) ? value : Object.values(value)) if (!isJson(item)) return false;
+  return true;
 }
 
 /** As `z.json()`, but it makes no copy, and zod can compile a schema that contains it. */

@@ -1,3 +1,4 @@
+import { runInNewContext } from "node:vm";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { z } from "zod";
@@ -20,4 +21,14 @@ test("jsonValue takes what z.json() takes, compiled or not", () => {
     expect([ours.safeParse(holder).success, fast.safeParse(holder).success]).toEqual([success, success]);
   });
   fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+test("jsonValue takes a plain object with any key or from another realm, and no instance of a class", () => {
+  const values = [
+    { constructor: "Ferrari" },
+    { constructor: null },
+    runInNewContext("({ a: [{}] })"),
+    new URL("a:b"),
+  ];
+  expect(values.map((value) => jsonValue.safeParse(value).success)).toEqual([true, true, true, false]);
 });
