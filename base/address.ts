@@ -39,6 +39,12 @@ export function keyOf({ kind, name }: Address): AgentKey {
 
 export const kindOf = (key: AgentKey): string => key.slice(0, key.indexOf("."));
 
+/** The encoded name of an agent's root, which its whole tree shares. A sub-agent's name starts with its parent's. */
+export const familyOf = (key: AgentKey): string => key.slice(key.indexOf(".") + 1).split("/", 1)[0] ?? "";
+
+/** Whether an agent is `top` or one of its descendants. */
+export const isWithin = ({ name }: Address, top: Address): boolean => `${name}/`.startsWith(`${top.name}/`);
+
 /** The address in a key. If a publisher misspelt the key, `keyOf` this address differs from it. */
 export function addressOf(key: AgentKey): Address {
   const kind = kindOf(key);

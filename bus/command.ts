@@ -1,9 +1,8 @@
 import { z } from "zod";
 import { addressSchema } from "../base/address.ts";
-import type { Json } from "../base/json.ts";
+import { type Json, jsonValue } from "../base/json.ts";
+import { textIn } from "../base/text.ts";
 import { deciderSchema, relaySchema } from "../machines/relay.ts";
-
-const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 const commandSchema = z.union([
   z.object({ command: z.enum(["create", "reset", "delete", "resume", "expect", "sync"]) }),
@@ -34,11 +33,11 @@ export interface PluginCommand {
 
 const pluginCommandSchema = z
   .object({ command: z.string(), plugin: z.string().optional() })
-  .catchall(z.json());
+  .catchall(jsonValue);
 
 export function decodeCommand(bytes: Uint8Array): Command | PluginCommand | undefined {
   try {
-    const json: unknown = JSON.parse(utf8.decode(bytes));
+    const json: unknown = JSON.parse(textIn(bytes) ?? "");
     const { command, plugin, ...rest } = pluginCommandSchema.parse(json);
     const own = plugin === undefined ? commandSchema.safeParse(json).data : undefined;
     // A stored command may also have the fields of its body beside its name.

@@ -1,9 +1,10 @@
 import { z } from "zod";
 import type { Lane } from "../base/address.ts";
 import { addressSchema } from "../base/address.ts";
+import { BLOB_NAME } from "../base/attachment.ts";
 import { messageOf } from "../base/error.ts";
 import { isDeeperThan, jsonValue, parseJson } from "../base/json.ts";
-import { checkSchema } from "../base/schema/json-schema.ts";
+import { checkSchema, isObject } from "../base/schema/json-schema.ts";
 import { compiled, explain, passes, waitMsSchema } from "../base/validation.ts";
 import {
   type AgentEvent,
@@ -17,9 +18,6 @@ import {
 import { interrupts } from "../machines/routing.ts";
 
 const DEEPEST_JSON = 64;
-
-const isObject = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
 
 const lowerCase = (value: unknown): unknown =>
   typeof value === "string" ? value.trim().toLowerCase() : value;
@@ -70,10 +68,7 @@ const attachmentSchema = tolerant(
       mediaType: keyword(z.string().regex(/^[\w.+-]+\/[\w.+-]+(;.*)?$/, "expected one such as image/png")),
       name: z.string().optional(),
       url: z.url({ protocol: /^(https?|data)$/, error: "expected an http, https or data URL" }).optional(),
-      blob: z
-        .string()
-        .regex(/^[0-9a-f]{64}$/, "expected the name of a stored blob")
-        .optional(),
+      blob: z.string().regex(BLOB_NAME, "expected the name of a stored blob").optional(),
     })
     .refine(({ url, blob }) => (url === undefined) !== (blob === undefined), "expected either url or blob"),
 );

@@ -5,6 +5,7 @@ import { type AgentState, stateSchema } from "../machines/context.ts";
 import { replayOrSalvage } from "../machines/journal/salvage.ts";
 import { type Need, needSchema, type Overview, overviewOf } from "../machines/needs.ts";
 import type { BusConnection } from "./bus.ts";
+import { keyword } from "./envelope.ts";
 
 /** The options of `find`. An agent must match all that are given. */
 export interface FindOptions {
@@ -48,17 +49,14 @@ const isCursor = (text: string): boolean =>
 const prefixOf = (kind: string, name: string | null | undefined): AgentKey =>
   name ? keyOf({ kind, name }) : `${kind}.`;
 
-const inAnyCase = <Schema extends z.ZodType>(schema: Schema) =>
-  z.preprocess((value) => (typeof value === "string" ? value.trim().toLowerCase() : value), schema.nullish());
-
 const optionsSchema = z.strictObject({
   kind: kindSchema.nullish(),
   prefix: z
     .string()
     .superRefine(passes((name) => prefixOf("any", name)))
     .nullish(),
-  state: inAnyCase(stateSchema).optional(),
-  need: inAnyCase(needSchema).optional(),
+  state: keyword(stateSchema.nullish()).optional(),
+  need: keyword(needSchema.nullish()).optional(),
   limit: z.int().min(1).max(1000).nullish(),
   after: z.string().refine(isCursor, "expected the `next` of an earlier page").nullish(),
 });

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { LANES } from "../base/address.ts";
 import { FORMAT, laterFormatOf, readRecord } from "../base/format.ts";
+import { jsonValue } from "../base/json.ts";
 import { traceSchema } from "../base/trace.ts";
 import type { JournalEntry } from "../machines/journal/commit.ts";
 import { overviewSchema } from "../machines/needs.ts";
@@ -38,7 +39,7 @@ export function parseEntry(text: string): JournalEntry {
   }
 }
 
-export const sharedSchema = z.object({ v: z.literal(FORMAT), value: z.json() });
+export const sharedSchema = z.object({ v: z.literal(FORMAT), value: jsonValue });
 
 export const messageSchema = z.object({
   v: z.literal(FORMAT),

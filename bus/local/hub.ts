@@ -1,4 +1,4 @@
-import { type AgentKey, kindOf } from "../../base/address.ts";
+import { type AgentKey, familyOf, kindOf } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
 import { fairLimit } from "../../base/fair-queue.ts";
 import { type Delta, isOutput, type Output } from "../../machines/output.ts";
@@ -11,9 +11,6 @@ import type { Store } from "./store.ts";
 
 const RETRY_MS = 1000;
 const LOADS_AT_ONCE = 4;
-
-/** The name of an agent's root. A sub-agent's name starts with its parent's. */
-const familyOf = (agent: AgentKey): string => agent.slice(agent.indexOf(".") + 1).split("/", 1)[0] ?? "";
 
 /** A bus within one process. It assigns agents to workers, and passes updates to listeners. Runtimes may share it. */
 export class Hub {

@@ -1,4 +1,4 @@
-import { type Address, addressOf } from "../../base/address.ts";
+import { type Address, addressOf, familyOf } from "../../base/address.ts";
 import { KeyedQueue } from "../../base/keyed-queue.ts";
 import { Arrival, type ArrivalOptions } from "./arrival.ts";
 import { summaryOf } from "./problems.ts";
@@ -17,9 +17,6 @@ export interface ImportSummary {
 
 /** What became of one tree. With a conflict, none of it was imported. */
 type Outcome = ImportSummary & { conflicts: string[] };
-
-/** The first part of a name, which a whole tree shares. */
-const familyOf = ({ agent }: Staged): string => addressOf(agent).name.split("/", 1)[0] ?? "";
 
 /** Imports for one runtime. */
 export class Importer {
@@ -40,7 +37,7 @@ export class Importer {
     const trees: Promise<Outcome>[] = [];
     try {
       for await (const { tree, spool } of stagedTrees(records)) {
-        const family = tree[0] ? familyOf(tree[0]) : "";
+        const family = tree[0] ? familyOf(tree[0].agent) : "";
         const outcome = this.#turns.run(family, () => this.#importTree(tree)).finally(() => spool.close());
         outcome.catch(() => {});
         trees.push(outcome);

@@ -1,7 +1,7 @@
 // Nothing of a tree is written to the bus until all its records have come, and have been checked.
 
 import { createHash, type Hash } from "node:crypto";
-import { type AgentKey, addressOf, keyOf } from "../../base/address.ts";
+import { type AgentKey, addressOf, isWithin, keyOf } from "../../base/address.ts";
 import type { Entry } from "../../machines/entry.ts";
 import type { Portable } from "../../machines/journal/transfer.ts";
 import type { Output } from "../../machines/output.ts";
@@ -29,10 +29,6 @@ export interface Staged {
 type Item = Extract<Body, { type: keyof Items }>;
 
 const isItem = (body: Body): body is Item => ["entry", "output", "unread", "file"].includes(body.type);
-
-/** A descendant's name starts with those of its ancestors. */
-const isWithin = (agent: AgentKey, top: AgentKey): boolean =>
-  `${addressOf(agent).name}/`.startsWith(`${addressOf(top).name}/`);
 
 class Stager {
   readonly #spool: Spool;
@@ -91,7 +87,7 @@ export async function* stagedTrees(
       }
       if (stager && (body.type === "agent" || body.type === "tree")) {
         const staged = await stager.finish();
-        if (!deleted.some((gone) => isWithin(staged.agent, gone))) tree.push(staged);
+        if (!deleted.some((gone) => isWithin(addressOf(staged.agent), addressOf(gone)))) tree.push(staged);
         stager = undefined;
       }
       if (body.type === "agent")

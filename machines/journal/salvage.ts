@@ -1,7 +1,7 @@
 // An agent whose journal cannot be read still runs, so that it can say so, and be reset or deleted.
 
 import { z } from "zod";
-import { messageOf } from "../../base/error.ts";
+import { attempt, messageOf } from "../../base/error.ts";
 import { laterFormatOf, NEWEST_FORMAT } from "../../base/format.ts";
 import { isForeground, newContext, type StoredContext, storedContextSchema } from "../context.ts";
 import { applyPatches, type Patch, patchSchema } from "../patch.ts";
@@ -59,13 +59,7 @@ const withoutTurn = (context: StoredContext): StoredContext => ({
   queue: context.queue.map(({ id, event, note }) => ({ id, event, note, stage: "queued" })),
 });
 
-function read(schema: z.core.$ZodType, value: unknown): unknown {
-  try {
-    return z.parse(schema, value);
-  } catch {
-    return undefined;
-  }
-}
+const read = (schema: z.core.$ZodType, value: unknown): unknown => attempt(() => z.parse(schema, value));
 
 /** Each field that its schema accepts, and of a list, each item. */
 function readableFields<Schema extends z.ZodObject>(

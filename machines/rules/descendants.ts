@@ -1,14 +1,11 @@
 // What an agent knows of its descendants: what they ask of the person, and which work on after their tasks.
-import { type Address, keyOf } from "../../base/address.ts";
+import { type Address, isWithin, keyOf } from "../../base/address.ts";
 import { isWanted, type StoredContext } from "../context.ts";
 import type { Inquiry } from "../relay.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { upsert } from "../step.ts";
 import { update } from "./call-list.ts";
 import { publishDecision } from "./decisions.ts";
-
-/** A descendant's name starts with those of its ancestors. */
-const isWithin = ({ name }: Address, top: Address): boolean => `${name}/`.startsWith(`${top.name}/`);
 
 /** Whether the work that it belongs to is still wanted. */
 function isLive({ id, approval, question }: Inquiry, { calls, working }: StoredContext): boolean {
