@@ -35,23 +35,23 @@ export class Log {
 
   readonly report = (err: unknown): void => {
     const message = messageOf(err);
-    attempt(
+    safely(
       () => this.#logger.error({ err }, message),
       () => print(err, message),
     );
   };
 
-  readonly inform = (message: string): void => attempt(() => this.#logger.info?.({}, message));
+  readonly inform = (message: string): void => safely(() => this.#logger.info?.({}, message));
 
   /** `build` is not called for a level that is off. */
   write(level: "warn" | "debug", build: () => Parameters<Line>): void {
-    attempt(() =>
+    safely(() =>
       this.#logger.isLevelEnabled?.(level) === false ? undefined : this.#logger[level]?.(...build()),
     );
   }
 }
 
-function attempt(write: () => unknown, instead = (): void => {}): void {
+function safely(write: () => unknown, instead = (): void => {}): void {
   try {
     const written = write();
     if (written instanceof Promise) written.catch(instead);

@@ -208,7 +208,7 @@ export const storedContextSchema = z.object({
   parent: parentSchema.nullable(),
   /** How many messages between agents have led to the current work. */
   hops: z.int(),
-  /** When the earliest alarm that has been set will ring. */
+  /** When the earliest alarm that has been set is due. */
   alarm: z.number().nullable(),
   queue: z.array(waitingSchema),
   /** Inbound events that are in the trajectory and have not settled. */

@@ -57,12 +57,12 @@ export async function checkCount(usage: Usage, prompt: Prompt): Promise<PromptSi
     reasoning += size.reasoning;
   }
   const key = `${name ?? ""}/${instructions.length}/${toolTokens}`;
-  const isSequel = before?.key === key && words >= before.words;
-  const least = isSequel
+  const extendsLast = before?.key === key && words >= before.words;
+  const least = extendsLast
     ? before.tokens + TOKENS_PER_WORD * (words - before.words)
     : TOKENS_PER_WORD * (words + wordsIn(instructions));
   // Templates leave out old reasoning. Small shortfalls add up.
-  if (tokens + 32 + 0.02 * tokens + (isSequel ? reasoning : 0) >= least)
+  if (tokens + 32 + 0.02 * tokens + (extendsLast ? reasoning : 0) >= least)
     return { key, words, tokens: Math.max(tokens, Math.floor(least - reasoning)) };
 
   const known = proven.get(model);

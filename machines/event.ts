@@ -105,7 +105,7 @@ export const eventSchema = z.object({
   subscribed: z.boolean().optional(),
   /** It comes by this declared address, and is refused if that is no longer the agent's. */
   addressedTo: z.string().optional(),
-  /** The sender's span, from the letter's headers, if the worker records traces. No envelope can set it. */
+  /** The sender's span, from the message's headers, if the worker records traces. No envelope can set it. */
   trace: traceSchema.optional(),
   /** The agent's timer that fired. No envelope can set it. */
   timer: z.string().optional(),

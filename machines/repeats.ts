@@ -9,12 +9,12 @@ export class Repeats {
   readonly #pending = new Map<string, string>();
   readonly #failures = new Map<string, number>();
 
-  made({ id, name, arguments: input }: ToolCall): void {
+  noteCall({ id, name, arguments: input }: ToolCall): void {
     this.#pending.set(id, `${name} ${input}`);
   }
 
   /** Takes the status of a call or of a task. Returns the line to add to its result, or an empty one. */
-  heard(id: string, status: string): string {
+  noteStatus(id: string, status: string): string {
     const call = this.#pending.get(id);
     if (call === undefined || status === "background" || status === "notice" || status === "running")
       return "";
@@ -30,7 +30,7 @@ export class Repeats {
   }
 
   /** The user has spoken, and may have mended the cause. */
-  forgive(): void {
+  reset(): void {
     this.#failures.clear();
   }
 }

@@ -196,8 +196,8 @@ export class Trajectory {
     let lines = "";
     for (const { event } of items) {
       const news = event.call ?? event.task;
-      if (news) lines += this.#repeats.heard(news.id, news.status);
-      else if (isFromUser(event)) this.#repeats.forgive();
+      if (news) lines += this.#repeats.noteStatus(news.id, news.status);
+      else if (isFromUser(event)) this.#repeats.reset();
     }
     this.#addGroup(lines ? withLine(message, lines) : message);
   }
@@ -213,7 +213,7 @@ export class Trajectory {
       if (isCutOff) this.#addGroup(...note);
       return;
     }
-    for (const call of calls) this.#repeats.made(call);
+    for (const call of calls) this.#repeats.noteCall(call);
     for (const [index, { id }] of calls.entries()) this.#slots.set(id, this.#messages.length + 1 + index);
     this.#addGroup(
       { role: "assistant", text, calls, ...(native && { native }) },
@@ -227,7 +227,7 @@ export class Trajectory {
     this.#slots.delete(callId);
     if (slot === undefined) return;
     if (status === "background") this.#open.add(callId);
-    this.#replace(slot, resultOf({ callId, status, text: text + this.#repeats.heard(callId, status) }));
+    this.#replace(slot, resultOf({ callId, status, text: text + this.#repeats.noteStatus(callId, status) }));
     if (!images) return;
     // It joins the group of its call, which is the last while any of its results is awaited.
     this.#replace(this.#messages.length, imagesOf(callId, images));

@@ -177,8 +177,8 @@ export function createHandle(
   }
 
   async function ask(event: string | Envelope, { signal, ...options }: AskOptions = {}): Promise<Outcome> {
-    const { write, ...posting } = prepare("input", event, options);
-    const outcome = await client.ask(agent, { ...posting, signal, post: () => client.post(agent, write) });
+    const { write, ...message } = prepare("input", event, options);
+    const outcome = await client.ask(agent, { ...message, signal, post: () => client.post(agent, write) });
     const output = options.output ?? Object(event).output;
     return output && outcome.status === "answered" ? checkOutcome(outcome, output) : outcome;
   }

@@ -11,7 +11,7 @@ import { settle, stopAwaiting } from "./settlement.ts";
 /** A batch stops at this share of the window, so that the model reads each event before it is summarised. */
 const BATCH_SHARE = 0.25;
 
-/** Queues never change either. Adding one up at each event would make a backlog cost its length times the queue's. */
+/** A queue is replaced, and never changed. Adding one up at each event would make a backlog cost its length times the queue's. */
 const queueSizes = new WeakMap<readonly Waiting[], number>();
 
 function bytesInQueue(queue: readonly Waiting[]): number {

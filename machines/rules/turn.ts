@@ -28,7 +28,7 @@ export function think(step: Step): void {
   }
 }
 
-/** An interrupt aborts the model call, and its partial output is discarded. */
+/** An interrupt aborts the model call. Its reasoning and half-written calls are discarded, and its streamed text stays. */
 export function discardThought(step: Step, { mode }: ChartEventOf<"cancel">): void {
   step.do("abortModel", { mode });
 }
