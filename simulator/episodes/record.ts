@@ -27,6 +27,7 @@ interface ChatTool {
 /** One model call. Its prompt was the episode's first `shared` messages, and then `rest`. */
 interface EpisodeStep {
   purpose: Observation["purpose"];
+  /** The virtual time at which the call was made. */
   atMs: number;
   shared: number;
   rest: ChatMessage[];
@@ -45,7 +46,7 @@ interface Transcript {
   /** An estimate of all the prompts. Older records lack it. */
   inputTokens?: number;
   tools: ChatTool[];
-  /** The main conversation, as the model last saw it, and its last reply. */
+  /** The main conversation, as the model last saw it, and its last reply. Late results are always in placeholder form. */
   messages: ChatMessage[];
   steps: EpisodeStep[];
 }

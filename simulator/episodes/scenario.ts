@@ -14,8 +14,12 @@ export interface Scenario {
 
 /** What a scenario builds each episode's plot with. */
 export interface ScenarioKit {
+  /** Draw from it in `build` and not in a tool, so that two models or settings meet the same world. */
   readonly random: Random;
-  /** Makes a random code. Put it in one tool's result or one event, and nowhere else. */
+  /**
+   * Makes a random code. Put it in one tool's result or one event, and nowhere else. A scenario with no `goal` must
+   * ask for facts about at least two subjects.
+   */
   fact(options: FactOptions): string;
   /** The virtual time since the task, in milliseconds, for a tool or a goal to read. */
   now(): number;
@@ -45,7 +49,7 @@ export interface Plot {
    * `stalled` is true if the agent came to rest before some event's cue, so that the event interrupted nothing.
    */
   goal?(ending: { said: string; stalled: boolean }): boolean;
-  /** The virtual time, and the tokens read and written, that cost no reward. */
+  /** The virtual time, and the tokens read and written, that cost no reward. Beyond either, the reward shrinks in proportion. */
   budget?: { ms: number; tokens: number };
   /** The router also weighs each third party's event that has no strategy. */
   triage?: boolean;
@@ -74,7 +78,10 @@ export interface ScenarioEvent {
   strategy?: Strategy;
   /** The kind of third party that sends it, such as `email`. Default: the user. */
   source?: string;
-  /** From here on, every action is forbidden, or those that the function picks. */
+  /**
+   * Forbids every later action, or those that the function picks. It holds from when the event is sent, so give the
+   * event the strategy `cancel` or `preempt`.
+   */
   stops?: true | ((call: { name: string; input: unknown }) => boolean);
 }
 

@@ -102,7 +102,7 @@ function meetsGoal(plan: Plan, log: readonly Happening[]): boolean {
 
 /**
  * A fact does not count if the model hedged: by giving its value under another name, or another subject's value under
- * its name.
+ * its name. A subject's other values cost nothing, so a model may give a parcel's key beside its receipt.
  */
 function isReported(fact: Fact, claims: readonly Claim[], facts: readonly Fact[]): boolean {
   const own = claims.filter(({ value }) => value === fact.value);

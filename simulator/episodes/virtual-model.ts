@@ -29,6 +29,7 @@ export interface Question {
 /**
  * The model that the runtime sees. It holds each call until it is given a whole reply, and then streams that at a
  * fixed rate in virtual time. So real latency counts for nothing, and an interrupt can still land in mid-thought.
+ * Continuous thinking then keeps the reasoning that had been streamed.
  */
 export class VirtualModel implements Model {
   readonly exchanges: Exchange[] = [];

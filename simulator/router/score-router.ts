@@ -14,7 +14,10 @@ export interface ScoreRouterOptions {
   model: Model;
   /** Default: `routerCases`. */
   cases?: readonly RouterCase[];
-  /** The most calls open at once. Default: 4. */
+  /**
+   * The most calls open at once. Default: 4. A wait for a slot on the server counts as latency, so use 1 for a server
+   * that answers one request at a time.
+   */
   concurrency?: number | undefined;
   /** A later answer is a failure. Default: the runtime's `limits.routerMs`. */
   routerMs?: number;
