@@ -46,6 +46,8 @@ export class Inbox {
   #readSinceInterrupt = 0;
   #unstoredBytes = 0;
   #lastPageWasLarge = false;
+  /** The rest of a page that the reader could not take. Each wait for `admit` would otherwise read it again. */
+  #unadmitted: StoredMessage[] = [];
   #waiters: { target: number; callback: () => void }[] = [];
   #reading = false;
   #wasEnding = false;
@@ -148,7 +150,8 @@ export class Inbox {
       if (unseen("interrupt") && (!mayAdmit() || this.#readSinceInterrupt >= OVERTAKE_AFTER)) {
         await this.#preview(reader, "interrupt");
       } else if (!this.isEmpty && mayAdmit()) {
-        for (const message of await this.#page("any", this.cursor)) {
+        const page = this.#unadmitted.length > 0 ? this.#unadmitted : await this.#page("any", this.cursor);
+        for (const message of page) {
           if (!this.#reader || !mayAdmit()) break;
           const before = this.cursor;
           this.cursor = message.seq;
@@ -162,6 +165,7 @@ export class Inbox {
           this.#unstoredBytes = 0;
           await reader.store();
         }
+        this.#unadmitted = page.filter(({ seq }) => seq > this.cursor);
       } else if (unseen("any")) await this.#preview(reader, "any");
       else if (!this.#waiters.some(({ target }) => this.#hasSeen(target))) break;
     }

@@ -1,3 +1,4 @@
+import type { NatsConnection } from "nats";
 import type { AgentKey } from "../../base/address.ts";
 import { LANES, type Lane } from "../../base/address.ts";
 import type { StoredMessage } from "../bus.ts";
@@ -14,6 +15,8 @@ const DENSE_GAP = 3;
 const SMALL_BYTES = 16_384;
 /** Each may turn out to take a megabyte, and the server drops a client for which 64 MB wait. */
 const READ_AHEAD = 24;
+/** That limit is for a whole connection, so only one of its agents reads ahead at a time. */
+const readingAhead = new WeakSet<NatsConnection>();
 
 /**
  * Reads one agent's messages from its kind's inbox. The server finds a plain subject by its index, but for a wildcard
@@ -85,8 +88,12 @@ export class InboxReader {
 
   /** The messages that follow `seq`. A request finds only one, so this asks from each of the next places at once. */
   async #following(seq: number): Promise<StoredMsg[]> {
+    const { nats } = this.#streams;
     const length = Math.min(READ_AHEAD, this.#horizon - seq);
-    const answers = await Promise.all(Array.from({ length }, (_, index) => this.next(seq + index)));
+    if (length <= 0 || readingAhead.has(nats)) return [];
+    readingAhead.add(nats);
+    const reads = Array.from({ length }, (_, index) => this.next(seq + index));
+    const answers = await Promise.all(reads).finally(() => readingAhead.delete(nats));
     const messages: StoredMsg[] = [];
     for (let message = answers[0]; message; message = answers[message.seq - seq]) messages.push(message);
     return messages;

@@ -4,7 +4,7 @@ import { manualClock, scriptedModel } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { describeBuses, describeNats } from "../support/buses.ts";
 import { bySteps, last } from "../support/family.ts";
-import { call, deferred, manualStep, manualTool, pass, start, until } from "../support/harness.ts";
+import { call, deferred, manualStep, manualTool, pass, start, tap, until } from "../support/harness.ts";
 
 const tool = (name, run, more) => defineTool({ name, description: "A tool.", run, ...more });
 
@@ -129,6 +129,26 @@ describeBuses("admit", (createBus) => {
     await news.settled("halt");
     expect(news.of("input").map(({ id }) => id)).toEqual(["first", "later", "halt"]);
   });
+});
+
+test("a backlog is read from the bus once, although each event waits for admit", async () => {
+  const [loading, read] = [deferred(), []];
+  const bus = tap(memoryBus(), (lease) => ({
+    load: () => loading.promise.then(lease.load),
+    async read(...args) {
+      const page = await lease.read(...args);
+      read.push(...page.map(({ seq }) => seq));
+      return page;
+    },
+  }));
+  const plugins = [{ name: "filter", admit: async () => undefined }];
+  const { agent } = await start({ bus, plugins, router: false, script: () => "Hi." });
+  for (let index = 1; index <= 20; index++) await agent.send("Hello.");
+  const outcome = agent.ask("Last.");
+  loading.resolve();
+  await outcome;
+  // A paused reader also looks through the backlog once, for a cancel.
+  expect(read.length).toBeLessThanOrEqual(2 * 21);
 });
 
 describe("checks", () => {

@@ -82,6 +82,21 @@ describeNats("requests that do not wait for each other", (server) => {
     expect([read, requests.most > 10]).toEqual([sent, true]);
   });
 
+  test("of many agents on one connection, only one reads ahead at a time", async () => {
+    const { streams, requests } = await open();
+    const [post, agents] = [new Post(streams), range(1, 8).map((index) => `assistant.${index}`)];
+    const send = (agent) => post.send(agent, { lane: "input", body: Buffer.from("Hi.") });
+    const cursors = [];
+    for (const agent of agents) cursors.push((await send(agent)) - 1);
+    for (const agent of [...Array(30).fill(BOB), ...agents]) await send(agent);
+    const readers = agents.map((agent) => new InboxReader(streams, agent));
+    for (const reader of readers) await reader.newest(0);
+    requests.most = 0;
+    const pages = await Promise.all(readers.map((reader, index) => reader.read(cursors[index])));
+    expect(pages.map(([{ seq }]) => seq)).toEqual(range(1, 8));
+    expect(requests.most).toBeLessThanOrEqual(24 + agents.length);
+  });
+
   test("one sender's messages to an agent wait for each other, and those of different senders do not", async () => {
     const { streams, requests } = await open();
     const post = new Post(streams);
