@@ -14,10 +14,11 @@ export type Patch = Record<string, { drop: string[]; put: Item[] } | { set: unkn
 /** Contexts are immutable, so whatever is the same object has not changed. */
 export function diff<Context extends object>(before: Context, after: Context): Patch {
   const patch: Patch = {};
-  for (const [field, old] of Object.entries(before)) {
-    const value: unknown = after[field as keyof Context];
+  for (const field in before) {
+    const old: unknown = before[field];
+    const value: unknown = after[field];
     if (value === old) continue;
-    const change = Array.isArray(value) ? diffList(old, value) : { set: value };
+    const change = Array.isArray(value) ? diffList(old as Item[], value) : { set: value };
     if ("set" in change || change.drop.length + change.put.length > 0) patch[field] = change;
   }
   return patch;

@@ -57,14 +57,13 @@ function toAction(run: (step: Step, event: ChartEvent) => void) {
   );
 }
 
-/** `after` began as a copy of `before`, so their fields are in the same order. Reading them by position is faster. */
 function changesIn(after: AgentContext, before: AgentContext): Partial<AgentContext> | undefined {
-  const [fields, values, old] = [Object.keys(after), Object.values(after), Object.values(before)];
   let changes: Record<string, unknown> | undefined;
-  for (let index = 0; index < values.length; index++) {
-    if (values[index] === old[index]) continue;
+  let field: keyof AgentContext;
+  for (field in after) {
+    if (after[field] === before[field]) continue;
     changes ??= {};
-    changes[fields[index] as string] = values[index];
+    changes[field] = after[field];
   }
   return changes;
 }

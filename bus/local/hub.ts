@@ -193,7 +193,7 @@ export class Hub {
     let cursor = 0;
     let listed = false;
     let marks: readonly Mark[] | undefined = [];
-    let trimmed: Promise<void> | undefined;
+    let isTrimmed = false;
     return {
       agent,
       load: async () => {
@@ -238,8 +238,9 @@ export class Hub {
       emit: async (updates) => {
         const outputs = updates.filter(isOutput);
         if (outputs[0]) {
-          trimmed ??= store.trimOutputs(agent, outputs[0].seq);
-          await Promise.all([trimmed, store.addOutputs(agent, outputs)]);
+          const added = store.addOutputs(agent, outputs);
+          await (isTrimmed ? added : Promise.all([added, store.trimOutputs(agent, outputs[0].seq)]));
+          isTrimmed = true;
         }
         for (const each of updates) this.#broadcast(agent, each);
       },

@@ -151,8 +151,9 @@ export class Writer {
     // Recover first: a write that is appended behind the remains of a failed one could be lost with them.
     if (this.#mustRecover) await this.#db.recover();
     this.#mustRecover = true;
-    await this.#db.write([...[...this.#leftovers].map((key) => ({ key })), ...operations], options);
-    this.#leftovers.clear();
+    const removals = this.#leftovers.size > 0 && [...this.#leftovers].map((key) => ({ key }));
+    await this.#db.write(removals ? [...removals, ...operations] : operations, options);
+    if (removals) this.#leftovers.clear();
     this.#mustRecover = false;
   }
 

@@ -47,7 +47,7 @@ export class ReplyAssembler {
     if (choice?.finish_reason) this.#finishes.add(asText(choice.finish_reason));
     // OpenRouter says "stop" or "error" to whatever it has no word for.
     const native = asText(choice?.native_finish_reason);
-    if (/malformed/i.test(native)) isTruncated(native);
+    if (native && /malformed/i.test(native)) isTruncated(native);
   }
 
   /** `done` says that the stream ended with `[DONE]`. */

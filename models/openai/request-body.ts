@@ -18,6 +18,7 @@ export function bodyWriter(settings: Settings): (request: ModelRequest) => Reque
   // A router call has no tools, and servers refuse these two without any.
   const { tool_choice, parallel_tool_calls, ...paramsWithoutTools } = params;
   const wireMessage = byIdentity((message: Message) => toWireMessage(message, origin));
+  const wireTool = byIdentity(toWireTool);
   const wireIds = idWriter(settings);
 
   return ({ instructions, messages, tools }) => {
@@ -30,7 +31,7 @@ export function bodyWriter(settings: Settings): (request: ModelRequest) => Reque
       wire.push(ids.size > 0 ? withIds(wireMessage(message), ids) : wireMessage(message));
     }
     return {
-      ...(tools.length > 0 ? { ...params, tools: tools.map(toWireTool) } : paramsWithoutTools),
+      ...(tools.length > 0 ? { ...params, tools: tools.map(wireTool) } : paramsWithoutTools),
       model,
       messages: wire,
       stream: true,
