@@ -71,6 +71,7 @@ const SLOW = [
   "chaos/chaos",
   "cli/serve",
   "examples/publishers",
+  "examples/verifiers",
   "cli/eval",
   "cluster/storage",
   "machines/random-walk",
