@@ -65,6 +65,8 @@ export function place(step: Step, item: Omit<Waiting, "id">): void {
   const { queue } = step.context;
   step.context.queue = before ? upsert(queue, { id, ...item }) : [...queue, { id, ...item }];
   if (!before) queueSizes.set(step.context.queue, bytesInQueue(queue) + bytesIn(item.event));
+  // As a key, each old copy of a long queue would last until a full garbage collection.
+  queueSizes.delete(queue);
   startJobs(step, { id, ...item });
   // A queue that fills up may hold back a report that a tool awaits, and no event waits for an approval.
   if (step.context.calls.some((call) => call.remote?.owner || awaitsApproval(call)))
