@@ -120,9 +120,9 @@ export interface BusConnection {
   readonly groups: Groups;
   /**
    * For an agent whose delete was refused as `bus_full`: removes its outputs, attachments and read messages, and
-   * with `unread` its other events too.
+   * `also` its unread events, or all of its journal but the last entry. After that it can only be deleted.
    */
-  makeRoom?(agent: AgentKey, options: { unread: boolean }): Promise<void>;
+  makeRoom?(agent: AgentKey, options: { also: "unread" | "journal" | undefined }): Promise<void>;
   /** Resolves once the kind can receive events. From then on `worker` is given agents that have work. */
   serve(kind: string, worker: Worker): Promise<void>;
   /** Gives this connection's workers no more agents and no more requests. */

@@ -36,23 +36,27 @@ export async function haltUnstored(client: Client, agent: AgentKey, refusal: unk
   throw new SafepointError(refusal.code, `${refusal.message} ${outcome}`, { cause: refusal });
 }
 
-/** If the store has no room for the command, what the agents hold is removed first: their unread events last. */
+/** An owner that waits to write may take the room first, and put its backlog in its journal. So there are several tries. */
+const REMOVALS = [undefined, "unread", "unread", "journal", "journal", "journal"] as const;
+
+/** If the store has no room for the command, what the agents hold is removed first: their journals last. */
 export async function deleteAgent(client: Client, agent: AgentKey): Promise<void> {
-  // An owner that waits to write may take the room first, so there are a few more tries.
-  for (const unread of [false, true, true, true]) {
+  // What is left of a journal may no longer name them.
+  const known = new Set<AgentKey>();
+  for (const also of REMOVALS) {
     try {
-      return await deleteTree(client, agent);
+      return await deleteTree(client, agent, known);
     } catch (error) {
       if (!hasCode(error, "bus_full")) throw error;
     }
-    const tree = [agent, ...(await descendantsOf(client, agent))];
+    for (const each of await descendantsOf(client, agent)) known.add(each);
     await new PQueue({ concurrency: AT_ONCE }).addAll(
-      tree.map((each) => async () => client.bus.makeRoom?.(each, { unread })),
+      [agent, ...known].map((each) => async () => client.bus.makeRoom?.(each, { also })),
     );
   }
-  await deleteTree(client, agent).catch((cause: unknown) => {
+  await deleteTree(client, agent, known).catch((cause: unknown) => {
     if (!hasCode(cause, "bus_full")) throw cause;
-    const problem = `The store is still full without the outputs, attachments and events of ${agent}.`;
+    const problem = `The store is still full without the outputs, attachments, events and journal of ${agent}.`;
     throw new SafepointError(
       cause.code,
       `${problem} Delete more or raise the limit, and then delete it again.`,
@@ -62,10 +66,10 @@ export async function deleteAgent(client: Client, agent: AgentKey): Promise<void
 }
 
 /** Each agent passes the command on to its children, so it is done even if this caller dies. */
-async function deleteTree(client: Client, agent: AgentKey): Promise<void> {
+async function deleteTree(client: Client, agent: AgentKey, known: ReadonlySet<AgentKey>): Promise<void> {
   let descendants: AgentKey[] = [];
   await haltAnd(client, agent, { command: "delete" }, async (bus) => {
-    descendants = await descendantsOf(client, agent);
+    descendants = [...new Set([...known, ...(await descendantsOf(client, agent))])];
     // If the bus can take nothing for one of their kinds, that must show before the list of them is erased.
     for (const each of new Map(descendants.map((key) => [kindOf(key), key])).values()) {
       await bus.publish(each, commandMessage({ command: "wake", at: 0 }));

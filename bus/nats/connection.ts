@@ -206,9 +206,9 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
             timeout: QUESTION_TIMEOUT_MS,
           }),
     putBlob: (agent, bytes, how) => putBlob(how?.waits ? patient : streams, agent, bytes),
-    async makeRoom(agent, { unread }) {
+    async makeRoom(agent, { also }) {
       const head = await new Journal(streams, agent).head();
-      await makeRoom(streams, agent, { head, also: unread ? "unread" : undefined });
+      await makeRoom(streams, agent, { head, also });
       if (nats.info?.cluster) await sleep(USAGE_SHARED_MS);
     },
     getBlob: (agent, name) => getBlob(streams, agent, name),

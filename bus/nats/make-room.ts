@@ -22,8 +22,8 @@ interface Options {
    */
   deleted?: Deleted;
   /**
-   * What to remove besides outputs, attachments and read messages. Only an owner that has already read the journal
-   * may remove that.
+   * What to remove besides outputs, attachments and read messages. Whoever removes the journal must first have read
+   * the agent's children from it.
    */
   also?: "unread" | "journal" | undefined;
 }

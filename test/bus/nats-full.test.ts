@@ -43,7 +43,7 @@ async function site(limit, { nodes, current }) {
   const stream = `SAFEPOINT_${limit}_a`;
   return {
     agent: (name) => runtime.agent("a", name),
-    ...{ runtime, pay, errors },
+    ...{ runtime, pay, errors, streams },
     ends: () => news.filter((message) => message.includes("waits for room")),
     async fill() {
       if (!LIMITS[limit])
@@ -141,6 +141,18 @@ describe.skipIf(!hasNats)(`a full store ${NATS}`, () => {
     await expect(flood()).rejects.toMatchObject({ code: "bus_full" });
     await agent("a").delete();
     expect(await runtime.list({ kind: "a" })).toEqual([{ kind: "a", name: "b" }]);
+  });
+
+  test("lets an agent be deleted with its child when only their journals are left to remove", async () => {
+    const { agent, pay, runtime, fill, streams } = await site("server", single);
+    await agent("a").ask("Spawn.");
+    await pay.started();
+    await agent("a").interrupt();
+    for (const text of [LARGE, "Hi."]) await agent("a").ask(text);
+    for (const name of ["INBOX", "OUTPUTS"]) await streams.purge(`SAFEPOINT_${name}_a`, { keep: 1 });
+    await fill();
+    await agent("a").delete();
+    expect(await runtime.list({ kind: "a" })).toEqual([]);
   });
 
   test("says so if a delete could not make enough room", async () => {
