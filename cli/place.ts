@@ -57,7 +57,8 @@ function isServer(server: string): boolean {
 
 export function describePlace({ dir, nats, namespace }: Place): string {
   if (nats === undefined) return `on disk in ${dir}`;
-  const servers = nats.replace(/(\w+:\/\/)?[^,]*@/g, "$1");
+  // As in bus/nats/dial.ts, a comma before an `@` is part of a password, unless a scheme follows it.
+  const servers = nats.replace(/(\w+:\/\/)?(?:(?!,\s*\w+:\/\/).)*@/g, "$1");
   return `on NATS at ${servers}${namespace ? ` in namespace ${namespace}` : ""}`;
 }
 
