@@ -41,7 +41,7 @@ export function writeJson(value: unknown): string {
 /** Any value that JSON can hold. */
 export type Json = z.core.util.JSONType;
 
-/** Of any realm. The check of an early zod 4 refuses an object with a key named `constructor`, or throws. */
+/** Of any realm, and whatever its keys are named. */
 function isPlainObject(value: object): boolean {
   const prototype = Object.getPrototypeOf(value);
   return prototype === null || Object.getPrototypeOf(prototype) === null;
