@@ -66,6 +66,7 @@ const PAGES = {
       target.value = "";
     }
     addEventListener("focusout", report);
+    addEventListener("keydown", ({ ctrlKey }) => ctrlKey && addEventListener("blur", () => fetch("/left")));
     addEventListener("keydown", (event) => event.key === "Enter" && report(event));
   </script>`,
   "/basic": (response) => {
@@ -375,8 +376,10 @@ describe.skipIf(!there)(title, { timeout: 120_000 }, () => {
     await page.keyboard.type("!\n");
     await arrives(`${keys.slice(0, -1)}ê日本!`);
 
-    // The browser's own dialog is no page, and greys the page out.
+    // Chromium offers a shortcut to the page first, and keys that follow go there too until the focus has moved.
     await page.keyboard.press("Control+l");
+    await site.asked("/left");
+    // The browser's own dialog is no page, and greys the page out.
     await page.keyboard.type(`${site.url}/basic\n`);
     await site.asked("/basic");
     await expect.poll(() => pixelsOf(GREY)).toBeGreaterThan(500_000);
