@@ -48,15 +48,15 @@ export const RULES = {
     raises: ["queue.changed"],
   }),
   consumeBatch: rule(queue.consumeBatch, {
-    effects: ["abortRouter", "forgetExpiry", "notify", "append"],
+    effects: ["abortRouter", "forgetExpiry", "notify", "callEnded", "append", "publish"],
     raises: ["review"],
   }),
   consumeAll: rule(queue.consumeAll, {
-    effects: ["abortRouter", "forgetExpiry", "notify", "append"],
+    effects: ["abortRouter", "forgetExpiry", "notify", "callEnded", "append", "publish"],
     raises: ["review"],
   }),
   makeRoom: rule(queue.makeRoom, {
-    effects: ["abortRouter", "forgetExpiry", "notify", "append"],
+    effects: ["abortRouter", "forgetExpiry", "notify", "callEnded", "append", "publish"],
     raises: ["review"],
   }),
   think: rule(turn.think, { effects: ["callModel", "notify", "relay"], raises: ["model.failed"] }),

@@ -1,9 +1,16 @@
 import type { Attachment } from "../../base/attachment.ts";
 import type { Json } from "../../base/json.ts";
 import { clip } from "../../base/text.ts";
-import { type Call, isForeground, isWanted, needsReview, type TaskState } from "../context.ts";
+import {
+  awaitsApproval,
+  type Call,
+  isForeground,
+  isWanted,
+  needsReview,
+  type TaskState,
+} from "../context.ts";
 import type { AgentEvent, CallStatus } from "../event.ts";
-import { ARGUMENT_CHARS, PLACEHOLDERS } from "../markers.ts";
+import { ARGUMENT_CHARS, PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
 import type { Step } from "../step.ts";
 import { type Changes, move, putLast } from "./call-list.ts";
 import { isUndecided, publishDecision } from "./decisions.ts";
@@ -101,6 +108,29 @@ export function finish(step: Step, call: Call, result: Result): void {
   };
   if (isWanted(call) || (succeeded && !call.halted)) step.raise({ type: "queue", event });
   else step.raise({ type: "record", event, note: { type: "quiet" } });
+}
+
+/** The result of a call that a message from the user keeps from starting. */
+export const overruled = ({ attempted }: Call): Result =>
+  attempted
+    ? { status: "unknown", text: PLACEHOLDERS.unknown }
+    : { status: "skipped", text: PLACEHOLDERS.skipped(STOPPED_BY.preempt) };
+
+/**
+ * Closes the tasks that could change something and have not started, and returns their results.
+ * One that awaits approval stays, since a later approval outranks the message.
+ */
+export function overruleTasks(step: Step): AgentEvent[] {
+  const isAtGate = (call: Call): boolean =>
+    (call.phase === "held" || call.phase === "starting") && !call.remote && !awaitsApproval(call);
+  return step.context.calls
+    .filter((call) => call.task === "running" && !call.readOnly && isAtGate(call))
+    .map((call) => {
+      const result = overruled(call);
+      publishStatus(step, call, result);
+      endTask(step, call, "finish", { task: "failed", content: result.text });
+      return resultEvent(call, result.status, result.text);
+    });
 }
 
 type Ending = { task: Exclude<TaskState, "running">; content: Json };

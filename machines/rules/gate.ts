@@ -1,10 +1,10 @@
 import { awaitsApproval, type Call, type StoredContext, type Verdict, type Waiting } from "../context.ts";
 import type { AgentEvent } from "../event.ts";
-import { APPROVED, PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
+import { APPROVED, PLACEHOLDERS } from "../markers.ts";
 import { isInLine, waitsForEarlier } from "../sequence.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
 import { move } from "./call-list.ts";
-import { detach, finish, requestReview, resultEvent } from "./calls.ts";
+import { detach, finish, overruled, requestReview, resultEvent } from "./calls.ts";
 import { publishDecision } from "./decisions.ts";
 import { addNote } from "./queue.ts";
 
@@ -121,8 +121,7 @@ function passesGate(step: Step, call: Call): boolean {
     return false;
   }
   if (call.readOnly || !step.context.queue.some(({ stage }) => stage === "unrouted")) return true;
-  if (call.attempted) finish(step, call, { status: "unknown", text: PLACEHOLDERS.unknown });
-  else finish(step, call, { status: "skipped", text: PLACEHOLDERS.skipped(STOPPED_BY.preempt) });
+  finish(step, call, overruled(call));
   requestReview(step);
   return false;
 }

@@ -5,6 +5,7 @@ import type { Outcome } from "../output.ts";
 import { bytesIn, tokensInEvent } from "../size.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
 import { sideTurn } from "../turn-stamp.ts";
+import { overruleTasks } from "./calls.ts";
 import { applyReadMetadata, dropUnreadMetadata } from "./metadata.ts";
 import { settle, stopAwaiting } from "./settlement.ts";
 
@@ -152,8 +153,18 @@ function consume(step: Step, { takesAll }: { takesAll: boolean }): void {
     hasUnhandled ||= !item.note;
     if (!item.note && !item.event.waitMs && item.stage !== "triage") room--;
   }
-  appendBatch(step, batch);
+  // The gate opens when such a message leaves the queue. The model reads what was skipped with it, and may call again.
+  const results = batch.some(mayObject) ? overruleTasks(step) : [];
+  appendBatch(step, [
+    ...batch,
+    ...results.map((event): Waiting => ({ id: event.id, event, stage: "queued" })),
+  ]);
 }
+
+/** No verdict has said that this message leaves the calls before it alone. */
+const mayObject = ({ stage, verdict }: Waiting): boolean =>
+  stage === "unrouted" ||
+  (stage === "routing" && verdict !== "queue" && verdict !== "parallel" && verdict !== "record");
 
 export function appendBatch(step: Step, batch: readonly Waiting[]): void {
   if (batch.length === 0) return;

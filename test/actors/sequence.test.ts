@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { bySteps } from "../support/family.ts";
-import { calls, manualTool, start } from "../support/harness.ts";
+import { calls, manualStep, manualTool, start, until } from "../support/harness.ts";
 
 const ALERT = { source: "monitor", content: "Disk full." };
 
@@ -73,5 +73,62 @@ describe("a call in a sequence", () => {
     const { agent, second, news } = await inSequence({ needsApproval: true });
     await agent.approve({ callId: (await news.next("approval")).callId, approved: false });
     expect((await second.started()).signal.aborted).toBe(false);
+  });
+});
+
+describe("a task that the gate holds for a message", () => {
+  /** `first` needs approval, `second` follows it, and both are tasks. The model is busy, and the router says nothing. */
+  async function heldForMessage({ before, after }) {
+    const first = manualTool("first", { sequence: "s", needsApproval: true });
+    const second = manualTool("second", { sequence: "s" });
+    const [busy, router] = [manualStep(), manualStep()];
+    const started = await start({
+      tools: [first, second],
+      script: { turn: [calls("first", "second"), busy, "Stopped.", "Noted."], router: [router] },
+    });
+    const { agent, news } = started;
+    const { id } = await agent.send("Go.");
+    const { callId } = await news.next("approval");
+    const all = { ...started, first, second, id, approve: () => agent.approve({ callId, approved: true }) };
+    await agent.send(ALERT);
+    await busy.asked;
+    await before?.(all);
+    const answer = agent.ask("No, not that!");
+    await router.asked;
+    await after?.(all);
+    busy.answer("I see the alert.");
+    await answer;
+    return all;
+  }
+
+  test("never starts if the model reads the message before its verdict, and the model reads that too", async () => {
+    const { second, news, transcript, id } = await heldForMessage({
+      before: ({ approve, first }) => approve().then(() => first.started()),
+      after({ first, news }) {
+        first.runs[0].resolve("one");
+        return news.next("tool", { name: "first", status: "ok" });
+      },
+    });
+    expect(second.runs).toEqual([]);
+    expect(transcript(2).at(-1).text).toMatch(/No, not that!.*second.*never started/s);
+    expect((await news.settled(id)).status).toBe("answered");
+  });
+
+  test("loses its approval in that case", async () => {
+    let approval;
+    const { first, second } = await heldForMessage({
+      after({ agent, approve }) {
+        approval = approve().catch(({ message }) => message);
+        return until(async () => (await agent.status()).calls.length === 0);
+      },
+    });
+    expect(await approval).toMatch(/was closed/);
+    expect([first.runs, second.runs]).toEqual([[], []]);
+  });
+
+  test("can still be approved afterwards, if nobody had decided", async () => {
+    const { approve, first } = await heldForMessage({});
+    await approve();
+    expect((await first.started()).signal.aborted).toBe(false);
   });
 });
