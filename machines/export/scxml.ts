@@ -25,8 +25,14 @@ function script(chart: Outline, actions: readonly string[]): string[] {
   ];
 }
 
-const transition = (chart: Outline, { event, guard, target, actions }: Transition): string[] =>
-  element("transition", { event, cond: guard && `${guard}()`, target }, script(chart, actions));
+function transition(chart: Outline, { event, guard, target, actions }: Transition): string[] {
+  // SCXML matches an event by its prefix, so `reply` would take `reply.lost` too.
+  const isPrefix = [chart, ...chart.states].some(({ transitions }) =>
+    transitions.some((other) => other.event.startsWith(`${event}.`)),
+  );
+  const cond = [isPrefix && `_event.name === '${event}'`, guard && `${guard}()`].filter(Boolean).join(" && ");
+  return element("transition", { event, cond, target }, script(chart, actions));
+}
 
 const bodyOf = (chart: Outline, { entry, exit, transitions }: State): string[] => [
   ...(entry.length > 0 ? element("onentry", {}, script(chart, entry)) : []),

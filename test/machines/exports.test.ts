@@ -66,13 +66,26 @@ test.each(both)(
     expect(inner.states.map(({ name }) => name)).toEqual(["initial", ...Object.keys(chart.states)]);
     const found = [...transitions, ...(inner.transitions ?? [])].filter(({ event }) => event);
     const line = (...parts) => parts.join(" ");
-    expect(found.map(({ from, event, cond, to }) => line(from, event, cond, to)).sort()).toEqual(
+    const guardIn = (cond) => cond?.match(/\w+\(\)/)?.[0];
+    expect(found.map(({ from, event, cond, to }) => line(from, event, guardIn(cond), to)).sort()).toEqual(
       withoutDots(expected)
         .map(({ from, event, guard, target }) => line(from, event, guard && `${guard}()`, target ?? from))
         .sort(),
     );
   },
 );
+
+test("in SCXML, where `go` also matches `go.on`, a transition takes only its own event", () => {
+  const on = { go: [{ guard: "may" }, {}], "go.on": {}, stop: {}, stopped: {} };
+  const text = FORMATS.scxml(outlineOf(createMachine({ initial: "a", states: { a: { on } } })));
+  expect(text.match(/(?<=<transition ).*(?=\/>)/g)).toEqual([
+    `event="go" cond="_event.name === 'go' &#38;&#38; may()"`,
+    `event="go" cond="_event.name === 'go'"`,
+    'event="go.on"',
+    'event="stop"',
+    'event="stopped"',
+  ]);
+});
 
 describe.skipIf(!hasBrowser)(BROWSER, { tags: "integration" }, () => {
   test.each(both)(
