@@ -10,7 +10,9 @@ type Move = string | [name: string, input: object][];
 /** What a model has before it: the newest event's text, and how often it has answered since. */
 type Script = (turn: { asked: string; step: number }) => Move;
 
-const verdictOn = (text: string): string => {
+/** The router's prompt tells of the work so far, and has the new message on its last line. */
+const verdictOn = (prompt: string): string => {
+  const text = prompt.slice(prompt.lastIndexOf("\n") + 1);
   if (/how far/i.test(text)) return "parallel";
   return /first|instead/i.test(text) ? "preempt" : "queue";
 };
@@ -18,7 +20,7 @@ const verdictOn = (text: string): string => {
 function moveFor({ purpose, messages }: ModelRequest, script: Script): Move {
   const index = messages.findLastIndex(({ role }) => role === "user");
   const asked = messages[index]?.text ?? "";
-  if (purpose === "router") return verdictOn(asked.slice(-200));
+  if (purpose === "router") return verdictOn(asked);
   if (purpose !== "turn") return "The work is under way, and nothing has failed so far.";
   return script({ asked, step: messages.slice(index).filter(({ role }) => role === "assistant").length });
 }

@@ -2,9 +2,11 @@ import { readFileSync } from "node:fs";
 import { PassThrough } from "node:stream";
 import { scriptedModel, strictServer } from "safepoint/simulator";
 import { expect, onTestFinished, test } from "vitest";
+import { OFFICE } from "../../cli/demo/office.ts";
 import { playScenes } from "../../cli/demo/play.ts";
 import { SCENES } from "../../cli/demo/scenes.ts";
 import { createPrinter } from "../../cli/view/printer.ts";
+import { routerPrompt } from "../../machines/router-prompt.ts";
 import { call } from "../support/harness.ts";
 import { inRepo, useBuild } from "./project.ts";
 
@@ -54,6 +56,14 @@ test.each([
   const output = new PassThrough();
   expect(await playScenes([scene], createPrinter({ json: false, output }), patienceMs)).toBe(1);
   expect(output.read().toString()).toContain(`FAILED: ${problem}`);
+});
+
+test("the tour's router judges the new message, and not the work before it", async () => {
+  const work = { requests: ["First, the weather.", "How far are you?"], writing: true, calls: [] };
+  const judge = async (message) =>
+    (await OFFICE[0].model.generate({ ...routerPrompt(work, message), onText() {} })).text;
+  const messages = ["And a hotel.", "Rome instead.", `How far? ${"Tell me. ".repeat(30)}`];
+  expect(await Promise.all(messages.map(judge))).toEqual(["queue", "preempt", "parallel"]);
 });
 
 test("with a base URL and no key it chats with a real assistant, whose tools work", async () => {
