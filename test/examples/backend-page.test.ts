@@ -183,6 +183,17 @@ describe.skipIf(!hasBrowser)(`the example's page ${BROWSER}`, () => {
     await visitor.shows().toEqual([]);
   });
 
+  test("a tab stays with its tenant when another tab opens the other's link", async () => {
+    const { acme, labs } = await startService();
+    const first = await open(acme.link);
+    const copy = await first.tab();
+    await (await first.tab(labs.link)).sees("#tenant").toEqual(["Tenant: acme-labs"]);
+    for (const { say } of [first, copy]) await say("Our secret.");
+    await until(async () => [...(await acme.chats()), ...(await labs.chats())].length > 0);
+    expect(await labs.chats()).toEqual([]);
+    await first.sees(".user").toEqual(["Our secret.", "Our secret."]);
+  });
+
   test("a long chat pages back to its start", async () => {
     const { acme, runtime } = await startService();
     const questions = Array.from({ length: 210 }, (_, index) => `Question ${index}.`);

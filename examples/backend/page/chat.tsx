@@ -5,7 +5,7 @@ import { AgentTransport, type ChatData, type ChatMetadata, type ChatState } from
 
 type Message = UIMessage<ChatMetadata, ChatData>;
 
-export const headers = () => ({ authorization: `Bearer ${localStorage.token}` });
+export const headers = () => ({ authorization: `Bearer ${sessionStorage.token}` });
 
 const transport = new AgentTransport({ headers });
 

@@ -50,8 +50,10 @@ function show(): void {
   const [token, id] = [link.get("token"), link.get("chat")];
   // The token comes in the fragment, which no server logs, and leaves the address bar at once.
   if (token) localStorage.token = token;
+  // A new tab takes the newest token. It then keeps its own, so that another tab cannot change its tenant.
+  sessionStorage.token = token || sessionStorage.token || localStorage.token || "";
   if (token || !id) location.replace(newChat());
-  else root.render(<App key={localStorage.token} id={id} />);
+  else root.render(<App key={sessionStorage.token} id={id} />);
 }
 
 addEventListener("hashchange", show);
