@@ -78,8 +78,8 @@ async function firstMessage(chat: AgentHandle): Promise<{ title: string; at: str
     signal: read.signal,
     onCaughtUp: () => read.abort(),
   })) {
-    if (output.type === "input" && output.event.content)
-      return { title: String(output.event.content).slice(0, 80), at: output.at };
+    if (output.type === "input" && output.event.content !== undefined)
+      return { title: String(output.event.content).trim().slice(0, 80) || "Untitled", at: output.at };
   }
   return undefined;
 }

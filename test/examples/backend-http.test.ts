@@ -43,6 +43,14 @@ test("a chat's sub-agents are deleted with it", async () => {
   expect(await runtime.list({ kind: "analyst" })).toEqual([]);
 });
 
+test("a chat whose only message is a file is listed", async () => {
+  const { acme } = await startService();
+  const parts = [{ type: "file", mediaType: "text/plain", url: "data:text/plain;base64,SGk=" }];
+  await acme.call("POST", "/chat", { id: "a", message: { id: "m", role: "user", parts }, stream: false });
+  await acme.reply("a");
+  expect(await acme.chats()).toEqual(["a"]);
+});
+
 test("tokens that are short or shared are refused", () => {
   const token = "t".repeat(24);
   expect(parseTokens(`a=${token}, b=${token}2`)).toEqual({ a: token, b: `${token}2` });
