@@ -8,6 +8,9 @@ import { storedToken } from "./address.js";
 
 /** @typedef {Error & { status?: number }} Failure It has the response's `status`, if there was a response. */
 
+/** The server answers a control within 25 s, and gives up on the bus sooner. A longer silence is a dead connection. */
+const LONGEST_WAIT_MS = 35_000;
+
 /**
  * It rejects with a `Failure`.
  * @param {string} path
@@ -18,6 +21,7 @@ async function request(path, options) {
   // With the page's own policy of no referrer, some browsers would send a POST's origin as "null".
   const response = await fetch(`api/${path}`, {
     ...options,
+    signal: options.signal ?? AbortSignal.timeout(LONGEST_WAIT_MS),
     headers: { authorization },
     referrerPolicy: "same-origin",
   });

@@ -21,7 +21,7 @@ import { useEffect, useState } from "./ui.js";
 
 const RETRY_MS = 1000;
 
-/** The server answers within 5 s, so a longer silence is a dead connection. */
+/** The server answers these requests within 5 s, so a longer silence is a dead connection. */
 const SILENCE_MS = 12_000;
 
 export function useRoster() {

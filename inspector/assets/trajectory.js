@@ -9,9 +9,6 @@ const TONES = { pending: "idle", background: "placeholder", "task news": "late r
 /** @param {string | undefined} mark */
 const toneOf = (mark) => mark && (mark.startsWith("batch") ? "queue" : (TONES[mark] ?? mark));
 
-/** The start of a line that the runtime wrote for the model. Quoted data cannot hold one. */
-const MARKER = /^(\[[A-Z][^\]\n]{2,40}\])/m;
-
 /**
  * `row` has what is being written, while the view is live.
  * @param {{ view: View, row?: Row, turnTo: (page: number) => void, children: ComponentChildren }} props
@@ -44,7 +41,7 @@ export function Trajectory({ view: { transcript, waiting, work }, row, turnTo, c
         page === 0 &&
         waiting.length > 0 &&
         html`<li class="divider">The model reads these at the next safe point</li>
-          ${waiting.map((message) => html`<${Message} ...${message} isQuoted />`)}
+          ${waiting.map((message) => html`<${Message} ...${message} />`)}
           ${work?.queue.items.some(({ state }) => state === "aside") && html`<${Draft} text=${row?.sideDraft} />`}`
       }
     </ol>
@@ -57,15 +54,12 @@ const Draft = ({ text }) =>
   text &&
   html`<li class="draft" data-role="assistant"><span class="role">writing</span><div><p>${text}</p></div></li>`;
 
-/**
- * A text that `isQuoted` is its sender's own, and so has no markers.
- * @param {View["transcript"]["messages"][number] & { isQuoted?: boolean }} props
- */
-function Message({ role, text, marks, tool, calls = [], clipped, isQuoted }) {
-  const isMarked = role === "user" && marks.length > 0 && !isQuoted;
-  const parts = isMarked
-    ? text.split(MARKER).map((part, index) => (index % 2 ? html`<mark>${part}</mark>` : part))
-    : text;
+/** @param {View["transcript"]["messages"][number]} props */
+function Message({ role, text, marks, markers = [], tool, calls = [], clipped }) {
+  const parts = [0, ...markers].map((start, index) => {
+    const part = text.slice(start, markers[index]);
+    return index % 2 ? html`<mark>${part}</mark>` : part;
+  });
   const tags = [...marks, ...(clipped ? ["shortened here"] : [])];
   return html`<li data-role=${role} data-tone=${toneOf(marks[0])}>
     <span class="role">${role}</span>

@@ -68,7 +68,8 @@ export function Tree({ rows, partial, selected, select }) {
       ArrowLeft: () =>
         open ? fold(selected, true) : row?.parent && rows.has(row.parent) && select(row.parent),
     }[event.key];
-    if (!action) return;
+    // With Alt or Command, the arrows are the browser's Back and Forward.
+    if (!action || event.altKey || event.metaKey) return;
     event.preventDefault();
     action();
   }

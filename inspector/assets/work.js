@@ -18,6 +18,9 @@ const LISTS = /** @type {const} */ ([
  */
 export function Work({ view: { work, usage, tokens }, progress = {}, select }) {
   if (!usage) return null;
+  // An event or a timer has the id that its sender chose, which may be a call's, or `__proto__`.
+  /** @param {string} list */
+  const reportsIn = (list) => new Map(list === "calls" || list === "tasks" ? Object.entries(progress) : []);
   const { calls, uncounted } = usage;
   /** @param {number} value */
   const summed = (value) => (!uncounted ? number(value) : uncounted < calls ? `${number(value)}+` : "–");
@@ -33,7 +36,7 @@ export function Work({ view: { work, usage, tokens }, progress = {}, select }) {
       work
         ? LISTS.map(
             ([name, title]) =>
-              html`<${List} title=${title} ...${work[name]} reports=${progress} select=${select} />`,
+              html`<${List} title=${title} ...${work[name]} reports=${reportsIn(name)} select=${select} />`,
           )
         : html`<p class="note">This step is older than the journal's last snapshot, so its queue, tasks and timers are no
             longer kept. Its state and trajectory are worked out from stored outputs.</p>`
@@ -44,7 +47,7 @@ export function Work({ view: { work, usage, tokens }, progress = {}, select }) {
   </section>`;
 }
 
-/** @param {{ title: string, count: number, items: Item[], reports: Record<string, string>, select: (key: string) => void }} props */
+/** @param {{ title: string, count: number, items: Item[], reports: Map<string, string>, select: (key: string) => void }} props */
 const List = ({
   title,
   count,
@@ -58,7 +61,7 @@ const List = ({
     ${items.map(
       ({ id = "", name, text, state, progress, agent, when }) => html`<li key=${id}>
         <b>${name}</b>
-        ${agent ? html`<button type="button" onClick=${() => select(agent)}>${text}</button>` : html`<span title=${text}>${reports[id] ?? progress ?? text}</span>`}
+        ${agent ? html`<button type="button" onClick=${() => select(agent)}>${text}</button>` : html`<span title=${text}>${reports.get(id) ?? progress ?? text}</span>`}
         <${Tag} tone=${state}>${state ? wordsFor(state) : typeof when === "number" ? date(when) : when}<//>
       </li>`,
     )}

@@ -1,4 +1,4 @@
-import { clip } from "../../base/text.ts";
+import { clip, defuse } from "../../base/text.ts";
 import type { Waiting } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
 import { isInbound, textOf } from "../../machines/event.ts";
@@ -13,6 +13,8 @@ export interface Shown {
   role: TrajectoryMessage["role"];
   text: string;
   marks: string[];
+  /** The offsets in `text` at which the runtime's markers, such as `[Event]`, start and end, by turns. */
+  markers?: number[];
   /** The tool whose result it is. */
   tool?: string | undefined;
   calls?: { name: string; arguments: string }[];
@@ -59,8 +61,12 @@ export function transcriptOf(entries: readonly Entry[], wanted: number): Transcr
   const messages = trajectory.messages().map((message, index): Shown => {
     const origin = origins[index];
     const shown = { role: message.role, ...clipped(message.text) };
-    if (message.role === "user")
-      return { ...shown, marks: [...marksOf(origin), ...(message.images ? ["images"] : [])] };
+    if (message.role === "user") {
+      const marks = marksOf(origin);
+      // A lone message may be as it was typed, and then it can hold anything.
+      const markers = origin?.type === "events" && marks.length === 0 ? [] : markersIn(shown.text);
+      return { ...shown, markers, marks: [...marks, ...(message.images ? ["images"] : [])] };
+    }
     if (message.role === "assistant") {
       const calls = message.calls.map((call) => ({
         name: call.name,
@@ -97,6 +103,12 @@ export function rewindPointsIn(entries: readonly Entry[]): { id: string; text: s
     .map(({ event }) => ({ id: event.id, text: excerpt(textOf(event.content), 80) }))
     .reverse();
 }
+
+/** The runtime escapes its own markers in a sender's text, so any that `defuse` would still change is its own. */
+const markersIn = (text: string): number[] =>
+  [...text.matchAll(/^\[[^\]\n]{3,41}\]/gm)].flatMap(({ 0: found, index }) =>
+    defuse(found) === found ? [] : [index, index + found.length],
+  );
 
 function marksOfResult(status: string | undefined): string[] {
   if (status === undefined) return ["pending"];
