@@ -1,22 +1,14 @@
-import type { NatsConnection } from "nats";
 import type { AgentKey } from "../../base/address.ts";
 import { LANES, type Lane } from "../../base/address.ts";
 import type { StoredMessage } from "../bus.ts";
 import type { StoredMsg } from "./encoding.ts";
 import { traceIn } from "./headers.ts";
 import { ID_HEADER, SENT_HEADER } from "./post.ts";
+import { readPage } from "./read-page.ts";
 import type { Place, Streams } from "./streams.ts";
 
 /** A scan of this many messages costs the server about as much as two more requests. */
 const SHORT_SCAN = 64;
-
-/** An agent's message that is this near its last one, and this small, is taken for part of a backlog. */
-const DENSE_GAP = 3;
-const SMALL_BYTES = 16_384;
-/** Each may turn out to take a megabyte, and the server drops a client for which 64 MB wait. */
-const READ_AHEAD = 24;
-/** That limit is for a whole connection, so only one of its agents reads ahead at a time. */
-const readingAhead = new WeakSet<NatsConnection>();
 
 /**
  * Reads one agent's messages from its kind's inbox. The server finds a plain subject by its index, but for a wildcard
@@ -61,10 +53,13 @@ export class InboxReader {
     after: number,
     { lane, withTime }: { lane?: Lane; withTime?: boolean } = {},
   ): Promise<StoredMessage[]> {
-    const first = await this.next(after, lane);
-    if (!first) return [];
-    const isDense = !lane && first.seq - after <= DENSE_GAP && first.data.length <= SMALL_BYTES;
-    const page = [first, ...(isDense ? await this.#following(first.seq) : [])];
+    const source = {
+      nats: this.#streams.nats,
+      next: (from: number) => this.next(from, lane),
+      // Interrupts come singly.
+      horizon: () => (lane ? 0 : this.#horizon),
+    };
+    const page = await readPage(source, after);
     return page.map((message) => this.#decode(message, withTime));
   }
 
@@ -84,19 +79,6 @@ export class InboxReader {
     this.#onlyInputs = { after, through };
     const [first] = [input, ...others].filter((each) => each !== undefined).sort((a, b) => a.seq - b.seq);
     return first && first.seq <= horizon ? first : read("*");
-  }
-
-  /** The messages that follow `seq`. A request finds only one, so this asks from each of the next places at once. */
-  async #following(seq: number): Promise<StoredMsg[]> {
-    const { nats } = this.#streams;
-    const length = Math.min(READ_AHEAD, this.#horizon - seq);
-    if (length <= 0 || readingAhead.has(nats)) return [];
-    readingAhead.add(nats);
-    const reads = Array.from({ length }, (_, index) => this.next(seq + index));
-    const answers = await Promise.all(reads).finally(() => readingAhead.delete(nats));
-    const messages: StoredMsg[] = [];
-    for (let message = answers[0]; message; message = answers[message.seq - seq]) messages.push(message);
-    return messages;
   }
 
   #decode({ seq, subject, header, data, time }: StoredMsg, withTime: boolean | undefined): StoredMessage {

@@ -1,5 +1,4 @@
 import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
 import {
   type ApiError,
   ErrorCode,
@@ -12,7 +11,6 @@ import {
   type StreamConfig,
 } from "nats";
 import { type AgentKey, kindOf } from "../../base/address.ts";
-import { backoff } from "../../base/backoff.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
 import { DEFAULT_API_PREFIX } from "./client-options.ts";
 import type { ApiMessage, StoredMsg } from "./encoding.ts";
@@ -22,28 +20,14 @@ import type { FullStore } from "./full-store.ts";
 import type { AnyStore, Layout, Store } from "./layout.ts";
 import type { Link } from "./link.ts";
 import { Requester } from "./requester.ts";
+import { CLIENT_TIMEOUT_MS, persist, type RetryPolicy } from "./retries.ts";
 import { SoleWriter } from "./sole-writer.ts";
 import { readSubjectPage, type SubjectPage } from "./subject-page.ts";
 
 const REQUEST_MS = 2000;
 
-/** In an election some server still listens. If none has for this long, as when a leaf node has lost its hub, it is down. */
-const UNHEARD_MS = 4000;
-
 /** Pages of subjects go by position, so they overlap. A removal between two would otherwise hide a subject. */
 const PAGE_OVERLAP = 1000;
-
-/** A client's call gives up after this long, which outlasts the election of a leader. */
-const CLIENT_TIMEOUT_MS = 20_000;
-
-interface RetryPolicy {
-  /** Says whether to try again after a passing fault, given how long the call has taken. */
-  lasts(elapsedMs: number): boolean;
-  /** Says whether to try again after a full store has refused a write. Without it the caller is told at once. */
-  whenFull?(): Promise<boolean>;
-  /** With it, a call fails as soon as an outage has lasted longer than a blip. */
-  link?: Link;
-}
 
 type Parts = Pick<
   Streams,
@@ -73,7 +57,7 @@ export class Streams {
     const requester = new Requester(nats, REQUEST_MS);
     return new Streams(
       { nats, layout, manager, client, requester, fullStore, apiPrefix, soleWriter: new SoleWriter() },
-      { lasts: (elapsed) => elapsed < CLIENT_TIMEOUT_MS },
+      { lasts: (elapsed) => elapsed < CLIENT_TIMEOUT_MS, fullStore },
     );
   }
 
@@ -94,7 +78,7 @@ export class Streams {
    * full store.
    */
   while(isWanted: () => boolean, whenFull = async (): Promise<boolean> => true): Streams {
-    return new Streams(this, { lasts: isWanted, whenFull });
+    return new Streams(this, { lasts: isWanted, whenFull, fullStore: this.fullStore });
   }
 
   /** Returns these streams for callers, who would rather hear of an outage than wait for its end. */
@@ -125,33 +109,8 @@ export class Streams {
     return Math.min(this.largestBody, Math.floor(((this.nats.info?.max_payload ?? 2 ** 20) - 4096) * 0.75));
   }
 
-  /** Repeats `attempt` until it ends with anything but a passing fault. */
-  async persist<Result>(doing: string, attempt: () => Promise<Result>): Promise<Result> {
-    const start = Date.now();
-    const { lasts, whenFull, link } = this.#retryPolicy;
-    let heardAt = start;
-    for (let failures = 1; ; failures++) {
-      const blip = link?.afterBlip();
-      const outage = blip && (await blip);
-      if (outage) {
-        const outcome = failures > 1 ? ", and the outcome is unknown" : "";
-        throw new SafepointError(outage.code, `Could not ${doing}${outcome}. ${outage.message}`);
-      }
-      try {
-        const result = await attempt();
-        this.fullStore?.done(doing);
-        return result;
-      } catch (error) {
-        const waits = whenFull !== undefined && isFull(error);
-        if (!(waits || isPassing(error)) || !lasts(Date.now() - start)) throw explainFailure(doing, error);
-        if (codeOf(error) === ErrorCode.Timeout) link?.doubt();
-        if (codeOf(error) !== ErrorCode.NoResponders) heardAt = Date.now();
-        if (link && Date.now() - heardAt > UNHEARD_MS) throw explainFailure(doing, error);
-        if (waits) this.fullStore?.refused(doing, explainFailure(doing, error));
-        if (waits && !(await whenFull())) throw explainFailure(doing, error);
-        await sleep(backoff(failures, { firstMs: 10, maxMs: waits ? 1000 : 250 }));
-      }
-    }
+  persist<Result>(doing: string, attempt: () => Promise<Result>): Promise<Result> {
+    return persist(doing, attempt, this.#retryPolicy);
   }
 
   /** One attempt. Silence may mean that the stream has no leader, or that there is no such stream. */
@@ -275,7 +234,7 @@ export class Streams {
   remove(from: Place, seq: number, { overwrite = false } = {}): Promise<void> {
     const stream = this.layout.stream(from.store, from.agent);
     return this.persist(`remove a message from ${stream}`, async () => {
-      await this.manager.streams.deleteMessage(stream, seq, overwrite).catch((error: unknown) => {
+      await this.api(`STREAM.MSG.DELETE.${stream}`, { seq, no_erase: !overwrite }).catch((error: unknown) => {
         const code = apiCodeOf(error);
         const gone =
           code === API.noSequence || (code === API.deleteFailed && /found|EOF/.test(messageOf(error)));
@@ -292,8 +251,11 @@ export class Streams {
   }
 
   /** One attempt at a request of JetStream's API, such as `STREAM.INFO.<name>`. */
-  async api<Answer>(request: string): Promise<Answer> {
-    const answer = await this.requester.ask<Answer>(`${this.apiPrefix}.${request}`, "");
+  async api<Answer>(request: string, body?: object): Promise<Answer> {
+    const answer = await this.requester.ask<Answer>(
+      `${this.apiPrefix}.${request}`,
+      JSON.stringify(body) ?? "",
+    );
     if (answer.error) throw refusal(answer.error);
     return answer;
   }

@@ -1,6 +1,9 @@
 import { type AgentKey, isWildcard } from "../../base/address.ts";
 import { SafepointError } from "../../base/error.ts";
+import { KeyedQueue } from "../../base/keyed-queue.ts";
+import type { StoredMsg } from "./encoding.ts";
 import { type Head, isAckable, Journal } from "./journal.ts";
+import { readPage } from "./read-page.ts";
 import type { Place, Streams } from "./streams.ts";
 
 const HEADS_REMEMBERED = 10_000;
@@ -36,22 +39,46 @@ export function startTrimmer(shared: Streams, { kind, windowMs, report }: Option
     const { description: identity } = await streams.config("inbox", inbox.agent);
     const journalWindowMs = (await streams.config("journal", inbox.agent)).windowMs;
     const heads = new Map<AgentKey, Head | undefined>();
-    const before = Date.now() - windowMs;
-    for await (const { seq, subject, time } of streams.messages(inbox)) {
-      if (stopped || time.getTime() > before) return;
+
+    async function isDone(agent: AgentKey, seq: number): Promise<boolean> {
+      if (isWildcard(agent)) return true;
+      const journal = new Journal(streams, agent);
+      // One journal that cannot be read must not keep every other agent's messages.
+      if (!heads.has(agent)) heads.set(agent, await headOf(journal, agent));
+      const head = heads.get(agent);
+      if (!head || head.inbox !== identity || !isAckable(seq, head)) return false;
+      // An owner trims the journal only at a snapshot, and a quiet agent writes none. So trim it here, and keep its
+      // last message until that is done.
+      return seq !== head.cursor || journal.trim(head, journalWindowMs);
+    }
+
+    // On a busy worker each round trip waits behind the agents' own, so one at a time would never keep up with them.
+    const byAgent = new KeyedQueue();
+    function trim({ seq, subject }: StoredMsg): Promise<void> {
       const { agent } = streams.layout.parse(subject);
-      if (!isWildcard(agent)) {
-        if (heads.size >= HEADS_REMEMBERED) heads.clear();
-        const journal = new Journal(streams, agent);
-        // One journal that cannot be read must not keep every other agent's messages.
-        if (!heads.has(agent)) heads.set(agent, await headOf(journal, agent));
-        const head = heads.get(agent);
-        if (!head || head.inbox !== identity || !isAckable(seq, head)) continue;
-        // An owner trims the journal only at a snapshot, and a quiet agent writes none. So trim it here, and keep its
-        // last message until that is done.
-        if (seq === head.cursor && !(await journal.trim(head, journalWindowMs))) continue;
-      }
-      await streams.remove(inbox, seq);
+      return byAgent.run(agent, async () => {
+        if (!stopped && (await isDone(agent, seq))) await streams.remove(inbox, seq);
+      });
+    }
+
+    for await (const page of pagesBefore(Date.now() - windowMs)) {
+      if (heads.size >= HEADS_REMEMBERED) heads.clear();
+      await Promise.all(page.map(trim));
+    }
+  }
+
+  async function* pagesBefore(time: number): AsyncGenerator<StoredMsg[]> {
+    const last = await streams.lastSeq(inbox);
+    const source = {
+      nats: streams.nats,
+      next: (after: number) => streams.next(inbox, after),
+      horizon: () => last,
+    };
+    for (let after: number | undefined = 0; after !== undefined && !stopped; ) {
+      const page = await readPage(source, after);
+      const young = page.findIndex((message) => message.time.getTime() > time);
+      yield young < 0 ? page : page.slice(0, young);
+      after = young < 0 ? page.at(-1)?.seq : undefined;
     }
   }
 

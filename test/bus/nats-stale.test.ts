@@ -109,6 +109,6 @@ describeNats("what is stale or damaged", (server) => {
     const errors = [];
     await start({ bus, errors, name: "bob" });
     await expect.poll(async () => (await streams.manager.streams.info(inbox)).state.messages).toBe(1);
-    expect(errors[0]).toMatchObject({ code: "unreadable_journal" });
+    await expect.poll(() => errors[0]).toMatchObject({ code: "unreadable_journal" });
   });
 });

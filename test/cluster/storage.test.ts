@@ -78,6 +78,29 @@ for (const nodes of [1, 3]) {
       await expect.poll(inbox).toEqual([]);
     });
 
+    test("loses the read events of a crowd, and keeps the unread ones that lie among them", async () => {
+      const site = await open();
+      await shortenWindows(site, "assistant");
+      const work = manualTool("work");
+      const script = ({ messages }) => (messages.at(-1).text === "Work." ? call("work") : "Hello.");
+      const { runtime, agent } = await start({
+        bus: site.bus(),
+        ...{ router: false, tools: [work], script, limits: { queueSize: 1 } },
+      });
+      await agent.send("Work.");
+      await work.started();
+      const unread = Array.from({ length: 8 }, (_, index) => `unread-${index}`);
+      for (const id of unread) {
+        const others = Array.from({ length: 6 }, (_, index) =>
+          runtime.agent("assistant", `${id}-${index % 4}`),
+        );
+        await Promise.all([agent.send(id, { id }), ...others.map((other) => other.send("Hi."))]);
+      }
+      const inbox = async () =>
+        (await messagesIn(site, site.stream("INBOX", "assistant"))).map((each) => each.string());
+      await expect.poll(inbox).toEqual(unread.map((id) => expect.stringContaining(id)));
+    });
+
     test("holds nothing of an agent or its child after a delete over the wire", async () => {
       const site = await open();
       await shortenWindows(site, "boss");
