@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { PluginAgent } from "../../actors/index.ts";
-import type { News } from "./protocol.ts";
-import { saidSchema } from "./protocol.ts";
+import { asJson, type News, saidSchema } from "./protocol.ts";
 
 const STAGES = [
   "new", // it is to be dialled
@@ -54,5 +53,5 @@ export function updateCall(agent: CallAgent, changes: Partial<Call>): void {
 }
 
 export function announce(agent: CallAgent, { name, data }: News): void {
-  agent.emit({ type: "plugin", name, data: JSON.parse(JSON.stringify(data)) });
+  agent.emit({ type: "plugin", name, data: asJson(data) });
 }

@@ -95,10 +95,20 @@ const ofLine = <Name extends "turn" | "heartbeat" | "filler" | "done">(
     if (call?.line?.session === body.session) run(agent, body, call);
   });
 
-export const commandsFor = (limitMs: number): Record<CommandName, Handler> => ({
-  incoming: checked("incoming", (agent, { id, from }) =>
-    openCall(agent, { direction: "inbound", number: from, id, limitMs }),
-  ),
+export const commandsFor = (
+  limitMs: number,
+  report: (error: unknown) => void,
+): Record<CommandName, Handler> => ({
+  incoming: checked("incoming", (agent, { id, from, metadata }) => {
+    try {
+      // Two callers at once both find the agent free. Only the one who gets it may set its metadata.
+      if (metadata && !callOf(agent)) agent.send({ source: { type: "system" }, metadata });
+    } catch (error) {
+      // A new agent has nobody who reads its outputs.
+      return report(error);
+    }
+    openCall(agent, { direction: "inbound", number: from, id, limitMs });
+  }),
   connected: checked("connected", connected),
   ended: checked("ended", ended),
   turn: ofLine("turn", takeTurn),

@@ -1,6 +1,6 @@
 import type { Json, PluginHost } from "../../actors/index.ts";
 import type { Checkpoint } from "../../machines/call/context.ts";
-import { CHECKPOINTS } from "./protocol.ts";
+import { asJson, CHECKPOINTS } from "./protocol.ts";
 
 /**
  * Holds speech back until the checkpoint that tells of it is stored. So after a crash the next worker knows all that
@@ -19,7 +19,7 @@ export class LineWriter {
   }
 
   store(checkpoint: Checkpoint & { after: string | undefined }): void {
-    this.#checkpoint = JSON.parse(JSON.stringify(checkpoint));
+    this.#checkpoint = asJson(checkpoint);
     this.#schedule();
   }
 

@@ -7,7 +7,7 @@ import { HangUps } from "./hang-ups.ts";
 import { advance, type Dialler, endCall, openCall } from "./lifetime.ts";
 import { lineTools } from "./line-tools.ts";
 import type { Settings } from "./options.ts";
-import { CHECKPOINTS, PLUGIN } from "./protocol.ts";
+import { asJson, CHECKPOINTS, PLUGIN } from "./protocol.ts";
 import { Session } from "./session.ts";
 import { noteMessage } from "./transcript.ts";
 import { REASONS, renderInstructions } from "./wording.ts";
@@ -26,8 +26,7 @@ function linkFor(host: PluginHost, plugin: Plugin<Call>, { answer }: Settings): 
       const agent = agentOf(name);
       const [isBusy, { parked }] = await Promise.all([agent.query(plugin, "isBusy", id), agent.status()]);
       if (isBusy || parked) return undefined;
-      if (taken.metadata) await agent.setMetadata(taken.metadata);
-      await agent.command(PLUGIN, "incoming", { id, from });
+      await agent.command(PLUGIN, "incoming", asJson({ id, from, metadata: taken.metadata ?? undefined }));
       return name;
     },
     connected: (call, line) => new Session(host, call, line).hear,
@@ -41,6 +40,7 @@ export function phonePlugin(settings: Settings): Plugin<Call> {
     (typeof transferTo === "function" ? await transferTo({ address, root, metadata }) : transferTo) ?? {};
   const hangUps = new HangUps(carrier);
   const dialler: Dialler = { dial: (call) => carrier.dial(call), hangUp: (id) => hangUps.request(id) };
+  let newestHost: PluginHost | undefined;
   const plugin: Plugin<Call> = {
     name: PLUGIN,
     schema: callSchema,
@@ -50,6 +50,7 @@ export function phonePlugin(settings: Settings): Plugin<Call> {
         const problem = `This phone's plugin is for the kind ${kind}, and not ${host.kind}. Give createPhone that kind.`;
         throw new SafepointError("invalid_config", problem);
       }
+      newestHost = host;
       hangUps.start(host);
       host.onServing(async () => carrier.listen(linkFor(host, plugin, settings)));
     },
@@ -57,7 +58,7 @@ export function phonePlugin(settings: Settings): Plugin<Call> {
     beforeModel: (agent, signal) => agent.until(() => (callOf(agent)?.stage ?? "live") === "live", signal),
     prompt: async (agent) => ({ system: renderInstructions(Object.keys(await targetsOf(agent))) }),
     tools: async (agent) => lineTools(agent, await targetsOf(agent)),
-    commands: commandsFor(limitMs),
+    commands: commandsFor(limitMs, (error) => newestHost?.report(error)),
     // A carrier may tell of the same call twice.
     queries: { isBusy: (id, records) => records.some(({ data }) => data.id !== id) },
     on: {

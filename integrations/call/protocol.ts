@@ -1,8 +1,12 @@
 // What passes between a line's session, on the worker that has the connection, and the plugin, where the agent runs.
 
 import { z } from "zod";
+import type { Json } from "../../actors/index.ts";
 
 export const PLUGIN = "phone";
+
+/** A copy without the fields that are `undefined`. */
+export const asJson = (value: object): Json => JSON.parse(JSON.stringify(value));
 
 /** How often a session says that its line is open. If its worker dies, nothing else may say that it is not. */
 export const HEARTBEAT_MS = 15_000;
@@ -14,7 +18,11 @@ const fromSession = z.object({ session: z.string() });
 
 /** The plugin's commands. They are stored, so none holds a secret. */
 export const COMMANDS = {
-  incoming: z.object({ id: z.string(), from: z.string() }),
+  incoming: z.object({
+    id: z.string(),
+    from: z.string(),
+    metadata: z.record(z.string(), z.unknown()).optional(),
+  }),
   connected: fromSession.extend({
     id: z.string(),
     /** The id for the event that tells the model. */

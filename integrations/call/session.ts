@@ -1,13 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { createActor } from "xstate";
 import { z } from "zod";
-import type { AgentHandle, Json, PluginHost } from "../../actors/index.ts";
+import type { AgentHandle, PluginHost } from "../../actors/index.ts";
 import { callChart } from "../../machines/call/chart.ts";
 import type { CallEffect, LineAction, Speech } from "../../machines/call/context.ts";
 import type { LineEvent } from "../../machines/call/line-event.ts";
 import type { CallOutcome, CallRef, Line } from "./carrier.ts";
 import { LineWriter } from "./line-writer.ts";
 import {
+  asJson,
   CHECKPOINTS,
   type CommandBody,
   HEARTBEAT_MS,
@@ -180,7 +181,7 @@ export class Session {
   }
 
   #command<Name extends SessionCommand>(name: Name, body: Omit<CommandBody<Name>, "session">): void {
-    const json: Json = JSON.parse(JSON.stringify({ ...body, session: this.#id }));
+    const json = asJson({ ...body, session: this.#id });
     const stored = this.#agent.command(PLUGIN, name, json).catch((error: unknown) => this.#fail(error));
     // A checkpoint counts from its turn, so it must not be stored before that is.
     this.#writer.after(stored);

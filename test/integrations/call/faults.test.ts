@@ -2,7 +2,8 @@ import { createRuntime, memoryBus, reliableModel } from "safepoint";
 import { createPhone } from "safepoint/call";
 import { manualClock, scriptedModel } from "safepoint/simulator";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { call, manualTool, mortal, pass, record, until } from "../../support/harness.ts";
+import { z } from "zod";
+import { call, deferred, manualTool, mortal, pass, record, until } from "../../support/harness.ts";
 import { BANK, replies, setUp, wholeText } from "./rig.ts";
 
 test("a call's end withdraws its open approvals, which would hold up the summary for a week", async () => {
@@ -24,6 +25,33 @@ test("a second caller gets the busy signal, and does not change the first one's 
   const second = await rig.twilio.call({ from: "+12025550102" });
   const { metadata } = await rig.runtime.agent("call", "desk").status();
   expect([second.status, metadata]).toEqual(["busy", { from: "+12025550101" }]);
+});
+
+test("of two callers at once, the one who gets through has their own metadata, from the start", async () => {
+  const [bothAsked, asked, created] = [deferred(), [], []];
+  async function answer({ from }) {
+    if (asked.push(from) === 2) bothAsked.resolve();
+    await bothAsked.promise;
+    return { name: "desk", metadata: { from } };
+  }
+  const hooks = { onCreate: ({ metadata }) => void created.push(metadata) };
+  const rig = await setUp(replies([/Greet/, "Hello."]), { phone: { answer }, hooks });
+  const numbers = ["+12025550101", "+12025550102"];
+  const lines = await Promise.all(numbers.map((from) => rig.twilio.call({ from })));
+  await rig.wait(1000);
+  const greeted = numbers.filter((_, index) => lines[index].heard.length > 0).map((from) => ({ from }));
+  const { metadata } = await rig.runtime.agent("call", "desk").status();
+  expect([[metadata], created]).toEqual([greeted, greeted]);
+});
+
+test("a caller whose metadata fails the kind's schema is not spoken to, and that is logged", async () => {
+  const [errors, metadata] = [[], z.object({ plan: z.string() })];
+  const phone = { answer: () => ({ metadata: { plan: 7 } }) };
+  const rig = await setUp(replies([/Greet/, "Hello."]), { phone, metadata, errors });
+  const line = await rig.twilio.call();
+  await rig.wait(1000);
+  expect([line.heard, line.status, rig.turns()]).toEqual([[], "completed", []]);
+  expect(errors).toMatchObject([{ message: expect.stringContaining("plan") }]);
 });
 
 test("the app's functions may give null for nothing", async () => {
