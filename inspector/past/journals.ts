@@ -76,7 +76,7 @@ export class Journals {
 
   async #before(agent: AgentKey, snapshot: Commit, known: JournalHistory): Promise<Followed> {
     const last = snapshot.seq - snapshot.outputs.length;
-    // The store has the say on where the past begins: a delete, or retention, may have moved that.
+    // Ask the store for its oldest output, since a delete or retention may have removed some.
     const [oldest] = await this.#bus.outputs(agent, { after: Math.max(last - EARLIER_OUTPUTS, 0), limit: 1 });
     const start = oldest?.seq ?? last + 1;
     const kept = known.outputs.filter(({ seq }) => seq >= start && seq <= last);

@@ -21,7 +21,7 @@ type Of<Type> = Extract<Output, { type: Type }>;
 
 /**
  * Works out spans and states from outputs, which do not record when a model call began. Where the journal
- * has a step, its state corrects the reckoning.
+ * has a step, its stored state corrects the inferred one.
  */
 export class Timeline {
   readonly steps: Step[] = [];

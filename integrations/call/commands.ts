@@ -8,7 +8,7 @@ import { COMMANDS, type CommandBody, type CommandName, HEARTBEAT_MS } from "./pr
 import { giveTurn, note } from "./transcript.ts";
 import { OPENINGS, REASONS, RESUME, renderTransferEnd, SILENCE } from "./wording.ts";
 
-/** How long a call goes on with no word from a line, or with no model. */
+/** How long a call goes on with no heartbeat from a line, or with no model. */
 const PATIENCE_MS = 60_000;
 
 const lostAt = (agent: CallAgent, { deadline }: Call): number =>

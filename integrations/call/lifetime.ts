@@ -7,7 +7,7 @@ import type { Carrier } from "./carrier.ts";
 import { giveTurn, note } from "./transcript.ts";
 import { REASONS, renderEnd } from "./wording.ts";
 
-/** Carriers give up sooner, and say so. This is for when that word is lost. */
+/** Carriers give up sooner, and say so. This is in case their report is lost. */
 const RINGING_MS = 120_000;
 /** How long the summary waits for the line to say how much of the last reply was heard. */
 const LAST_REPORT_MS = 1000;

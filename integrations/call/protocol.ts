@@ -8,10 +8,10 @@ export const PLUGIN = "phone";
 /** A copy without the fields that are `undefined`. */
 export const asJson = (value: object): Json => JSON.parse(JSON.stringify(value));
 
-/** How often a session says that its line is open. If its worker dies, nothing else may say that it is not. */
+/** How often a session reports that its line is open. A missing heartbeat may be the only sign that its worker has died. */
 export const HEARTBEAT_MS = 15_000;
 
-const outcomeSchema = z.enum(["completed", "busy", "no-answer", "failed"]);
+export const outcomeSchema = z.enum(["completed", "busy", "no-answer", "failed"]);
 export const saidSchema = z.array(z.object({ id: z.string(), text: z.string() }));
 
 const fromSession = z.object({ session: z.string() });

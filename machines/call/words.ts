@@ -6,7 +6,7 @@ const LETTER = /[\p{L}\p{N}]/u;
 export const isSpeakable = (text: string): boolean => LETTER.test(text);
 
 /** Only the letters and digits, since a carrier reports text in its own spelling. */
-const lettersOf = (text: string): string => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
+export const lettersOf = (text: string): string => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
 
 /** How many of the given letters the played ones reach. A carrier may report only the sentence that it stopped in. */
 function lettersPlayed(given: string, played: string): number {

@@ -1,12 +1,13 @@
 // A worker keeps nothing about a call between requests. It is all in the URL, which Twilio signs.
 import { z } from "zod";
+import { outcomeSchema } from "../protocol.ts";
 
 const stateSchema = z.object({
   reference: z.string(),
   /** The call's SID, which is unknown until the call has been created. */
   id: z.string().optional(),
   /** How the transfer before this session ended. */
-  transfer: z.enum(["completed", "busy", "no-answer", "failed"]).optional(),
+  transfer: outcomeSchema.optional(),
   /** How many sessions in a row have failed. */
   failures: z.number().optional(),
 });

@@ -1,4 +1,4 @@
-const letters = (text: string): string => text.replace(/[^\p{L}\p{N}]/gu, "").toLowerCase();
+import { lettersOf } from "../../../machines/call/words.ts";
 
 /** Works out from Twilio's reports how much of one utterance has been played. */
 export class Utterance {
@@ -26,7 +26,7 @@ export class Utterance {
   }
 
   add(text: string, last: boolean): void {
-    const added = letters(text);
+    const added = lettersOf(text);
     this.#sent += added;
     this.#isComplete = last;
     if (added) this.#isDrained = false;
@@ -44,7 +44,7 @@ export class Utterance {
 
   /** The speech also stops when it has caught up with the text, while more of that is on its way. */
   stopped(): void {
-    const heard = letters(this.#parts.join(""));
+    const heard = lettersOf(this.#parts.join(""));
     const isBehind = this.#parts.length > 0 && this.#sent.startsWith(heard);
     this.#isDrained = heard.endsWith(this.#sent) || (this.#hasStarted && !isBehind);
     // That was the end of what an earlier connection sent.
@@ -54,7 +54,7 @@ export class Utterance {
   /** The text that was heard. An interrupt's own text may be all of that, or only its last part. */
   heard(untilInterrupt = ""): string {
     const parts = this.#parts.join(" ");
-    const [reported, last] = [letters(parts), letters(untilInterrupt)];
+    const [reported, last] = [lettersOf(parts), lettersOf(untilInterrupt)];
     if (reported.endsWith(last)) return parts;
     return last.startsWith(reported) ? untilInterrupt : `${parts} ${untilInterrupt}`;
   }
