@@ -17,7 +17,8 @@ const ISOLATED = ["test/simulation/interleaving.test.ts", "test/actors/faults.te
 
 const files = readdirSync(source("test"), { recursive: true, encoding: "utf8" })
   .map((path) => `test/${path.replaceAll(sep, "/")}`)
-  .filter((path) => path.endsWith(".test.ts") && path !== INSTALL);
+  // `npm run test:next` installs packages below `test`, and some bring their own tests.
+  .filter((path) => path.endsWith(".test.ts") && path !== INSTALL && !path.includes("/node_modules/"));
 const unitFiles = files.filter((path) => UNIT.test(path));
 /** Unit files that hand some of their suites to the integration project, as test/support/runner.ts explains. */
 const splitFiles = unitFiles.filter((path) =>
