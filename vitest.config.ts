@@ -89,6 +89,9 @@ class SlowFirst extends BaseSequencer {
   }
 }
 
+/** How long a test waits for a condition. A real model is slow. */
+const waitMs = (mode: string): number => (mode === "live" ? 300_000 : 30_000);
+
 export default defineConfig(({ mode }) => ({
   resolve: {
     alias: {
@@ -120,6 +123,7 @@ export default defineConfig(({ mode }) => ({
     // Generous on purpose: tests wait for conditions, and none asserts a speed.
     testTimeout: 60_000,
     hookTimeout: 60_000,
-    expect: { requireAssertions: true, poll: { timeout: mode === "live" ? 300_000 : 30_000, interval: 5 } },
+    expect: { requireAssertions: true, poll: { timeout: waitMs(mode), interval: 25 } },
+    provide: { waitMs: waitMs(mode) },
   },
 }));

@@ -1,9 +1,10 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { createRuntime, defineTool, memoryBus } from "safepoint";
 import { scriptedModel } from "safepoint/simulator";
-import { expect, onTestFinished } from "vitest";
+import { expect, inject, onTestFinished } from "vitest";
 import { z } from "zod";
 import { systemClock } from "../../base/clock.ts";
 import { deferred } from "./deferred.ts";
@@ -16,11 +17,25 @@ export function tempDir(parent = tmpdir()) {
   return dir;
 }
 
-/** Resolves with the first truthy value of `read`. */
+/**
+ * Resolves with the first truthy value of `read`, which may throw until then. It looks less and less often, since a
+ * long wait for another process would otherwise take the CPU from that process.
+ */
 export async function until(read) {
-  let value;
-  await expect.poll(async () => (value = await read()), { message: `waiting for ${read}` }).toBeTruthy();
-  return value;
+  const start = performance.now();
+  for (;;) {
+    const waited = performance.now() - start;
+    try {
+      const value = await read();
+      if (value || waited > inject("waitMs")) {
+        expect(value, `waiting for ${read}`).toBeTruthy();
+        return value;
+      }
+    } catch (error) {
+      if (waited > inject("waitMs")) throw error;
+    }
+    await sleep(Math.min(2 + waited / 10, 100));
+  }
 }
 
 /** A tool that the test finishes by hand. It stops on abort, unless it is `stubborn`. */
