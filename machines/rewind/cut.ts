@@ -113,6 +113,10 @@ type CallOutput = Extract<Output, { type: "tool" }>;
 
 const isCall = (output: Output): output is CallOutput => output.type === "tool" && !output.parallel;
 
+/** A sub-agent that a tool awaits is in no message. Its id is that of the tool's call, and a number. */
+const ownerOf = ({ callId, name }: CallOutput): string =>
+  name === "spawn_agent" ? callId.replace(/-\d+$/, "") : callId;
+
 /** The calls that started and can change things, in order. */
 function effectsIn(outputs: readonly CallOutput[]): Effect[] {
   const effects = new Map<string, Effect>();
@@ -165,7 +169,7 @@ function keptOf(
   const sideAnswers = new Set(answers);
   return outputs.filter((output) => {
     if (output.dropped) return false;
-    if (isCall(output)) return !calls.has(output.callId);
+    if (isCall(output)) return !calls.has(output.callId) && !calls.has(ownerOf(output));
     if (output.type === "reply")
       return output.parallel ? sideAnswers.has(output.text) : !gone.has(output.messageId);
     if (output.type === "heard") return !gone.has(output.messageId);

@@ -2,7 +2,8 @@ import { defineTool, memoryBus } from "safepoint";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { describeBuses } from "../support/buses.ts";
-import { call, manualStep, manualTool, mortal, start, until } from "../support/harness.ts";
+import { family } from "../support/family.ts";
+import { call, manualStep, manualTool, mortal, record, start, until } from "../support/harness.ts";
 
 const tool = (name, options = {}) =>
   defineTool({ name, description: name, input: z.looseObject({}), run: () => `${name} done`, ...options });
@@ -425,4 +426,21 @@ test.each([
   const { agent, runtime } = await start();
   await expect(agent.seed({ messages })).rejects.toThrow(problem);
   expect(await runtime.list({ kind: "assistant" })).toEqual([]);
+});
+
+test("the result of a sub-agent that a dropped call awaited is dropped with it, in a rewind and in a fork", async () => {
+  const delegate = tool("delegate", { run: (_, { spawn }) => spawn({ agent: "helper", task: "Help." }) });
+  const { root } = await family({
+    boss: { subagents: ["helper"], tools: [delegate], script: ["A", call("delegate"), "B", "C", "D"] },
+    helper: { script: ["Helped."] },
+  });
+  for (const id of ["a", "b"]) await say(root, id);
+  const fork = await root.fork({ name: "copy", before: "b" });
+  await root.rewind({ before: "b" });
+  for (const agent of [root, fork]) {
+    const news = record(agent, { after: 0 });
+    await say(agent, "c");
+    await news.settled("c");
+    expect(news.of("tool").filter(({ copied, dropped }) => copied && !dropped)).toEqual([]);
+  }
 });

@@ -68,8 +68,11 @@ function checkReports({ ledger, callers, fault, count }) {
     // A parent that has stopped waiting for a child may have forgotten it, and then rejects its report.
     const gaveUp = parent.outputs.some(({ callId, status }) => callId === task && status === "unknown");
     // So does one that acted on the report while a rewind held its inbox, since the rewind drops the ended call.
-    const ended = parent.outputs.findIndex(({ confirmed }) => confirmed?.includes(task));
-    const rewound = ended >= 0 && parent.outputs.slice(ended).some(({ type }) => type === "rewind");
+    // The `stopped` output that shows this may wait for other calls, and so come after the rewind.
+    const started = parent.outputs.findIndex(({ callId }) => callId === task);
+    const rewound =
+      parent.outputs.some(({ confirmed }) => confirmed?.includes(task)) &&
+      parent.outputs.slice(started).some(({ type }) => type === "rewind");
     const cameLate = (gaveUp || rewound) && parent.settled.has(`agent:report:${task}`);
     const least = cameLate || deleted.some((name) => child.startsWith(name)) ? 0 : 1;
     if (reports.length < least || reports.length > 1) fault(`${child} reported ${reports.length} times`);
