@@ -61,9 +61,10 @@ export function startTrimmer(shared: Streams, { kind, windowMs, report }: Option
       });
     }
 
-    for await (const page of pagesBefore(Date.now() - windowMs)) {
+    const pages = pagesBefore(Date.now() - windowMs);
+    for (let page = await pages.next(); !page.done; ) {
       if (heads.size >= HEADS_REMEMBERED) heads.clear();
-      await Promise.all(page.map(trim));
+      [page] = await Promise.all([pages.next(), ...page.value.map(trim)]);
     }
   }
 
