@@ -83,17 +83,20 @@ export function startTrimmer(shared: Streams, { kind, windowMs, report }: Option
     }
   }
 
-  // At random times, so that workers seldom sweep together.
-  function wait(): void {
+  // At random times, so that workers seldom sweep together. A long sweep means a backlog, so the next follows at once.
+  function waitFrom(start: number): void {
     if (stopped || streams.nats.isClosed()) return;
-    const run = (): unknown =>
-      sweep()
-        .catch((error: unknown) => stopped || report(error))
-        .then(wait);
-    timer = setTimeout(run, windowMs * (0.25 + Math.random() / 2)).unref();
+    const due = start + windowMs * (0.25 + Math.random() / 2);
+    timer = setTimeout(run, Math.max(due - performance.now(), 0)).unref();
   }
 
-  wait();
+  async function run(): Promise<void> {
+    const start = performance.now();
+    await sweep().catch((error: unknown) => stopped || report(error));
+    waitFrom(start);
+  }
+
+  waitFrom(performance.now());
   return () => {
     stopped = true;
     clearTimeout(timer);
