@@ -199,7 +199,7 @@ const MEASURES: Record<string, () => Promise<string>> = {
 
 console.log(`${machine}\n\n| Measure | Result |\n|---|---|`);
 for (const [name, measure] of Object.entries(MEASURES)) {
-  // A million agents take the better part of an hour, so they run only when asked for.
+  // A million agents take over a quarter of an hour, so they run only when asked for.
   const wanted = process.argv[2] ? name.startsWith(process.argv[2]) : !name.startsWith("million");
   if (wanted) console.log(`| ${name} | ${await measure()} |`);
 }
