@@ -123,7 +123,7 @@ export const commandsFor = (
   filler: ofLine("filler", (agent, { text }, call) =>
     agent.send({ ...fromParty(call, text), strategy: "record", replaces: "filler" }),
   ),
-  done: ofLine("done", (agent, { id }, { actions }) => {
-    if (actions[id]) updateCall(agent, { actions: { ...actions, [id]: "done" } });
+  done: ofLine("done", (agent, { id, dropped }, { actions }) => {
+    if (actions[id]) updateCall(agent, { actions: { ...actions, [id]: dropped ? "dropped" : "done" } });
   }),
 });

@@ -33,8 +33,13 @@ async function act(agent: CallAgent, { callId: id, signal }: ToolContext, type: 
   updateCall(agent, { actions: { ...actions, [id]: "pending" } });
   const data = { id, type, session: line.session, sealed: seal(text, line.publicKey) };
   announce(agent, { name: "action", data });
-  await agent.until(() => callOf(agent)?.actions[id] !== "pending", signal);
-  signal.throwIfAborted();
+  const hasEnded = (): boolean => callOf(agent)?.actions[id] !== "pending";
+  await agent.until(hasEnded, signal);
+  if (!hasEnded()) {
+    // Only the line knows whether it is too late to stop.
+    announce(agent, { name: "withdrawn", data: { id } });
+    await agent.until(hasEnded);
+  }
   const { [id]: end = "unknown", ...others } = callOf(agent)?.actions ?? {};
   updateCall(agent, { actions: others });
   return end === "done" ? "Done." : refuse(ACTION_FAILURES[end === "dropped" ? end : "unknown"]);

@@ -43,7 +43,7 @@ export const COMMANDS = {
   }),
   heartbeat: fromSession,
   filler: fromSession.extend({ text: z.string() }),
-  done: fromSession.extend({ id: z.string() }),
+  done: fromSession.extend({ id: z.string(), dropped: z.boolean().optional() }),
   closed: fromSession.extend({
     said: saidSchema,
     action: z.object({ id: z.string(), type: z.string() }).optional(),
@@ -66,6 +66,8 @@ export const newsSchema = z.discriminatedUnion("name", [
       sealed: z.string(),
     }),
   }),
+  /** The tool that asked for this action was aborted. */
+  z.object({ name: z.literal("withdrawn"), data: z.object({ id: z.string() }) }),
   z.object({ name: z.literal("ended"), data: z.object({ id: z.string().optional() }) }),
 ]);
 export type News = z.infer<typeof newsSchema>;

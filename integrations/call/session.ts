@@ -108,7 +108,8 @@ export class Session {
     } else if (name === "connected") {
       if (data.session === this.#id) this.#isAccepted = true;
       else if (this.#isAccepted) this.#line.release();
-    } else if (name === "action" && data.session === this.#id && this.#replies.isCurrent)
+    } else if (name === "withdrawn") this.#chart.send({ type: "action.withdrawn", id: data.id });
+    else if (name === "action" && data.session === this.#id && this.#replies.isCurrent)
       this.#chart.send({ type: "action", action: this.#open(data) });
   }
 
@@ -129,7 +130,7 @@ export class Session {
     record: ({ text }) => this.#command("filler", { text: hideReadBack(text, this.#secrets) }),
     partial: ({ text }) => this.#passOnPartial(text),
     heard: ({ messageId, chars }) => this.#watch(this.#agent.heard({ messageId, chars })),
-    done: ({ id }) => this.#command("done", { id }),
+    done: ({ id, dropped }) => this.#command("done", { id, dropped }),
     close: (effect) => this.#watch(this.#close(effect)),
     timer: ({ event, ms }) => this.#setTimer(event, ms, () => this.#chart.send({ type: event })),
   };

@@ -54,6 +54,6 @@ export const renderEnd = (reason: string): string =>
 
 export const ACTION_FAILURES = {
   dropped:
-    "Not done, or not in full: the other party spoke first, or the line closed. Do it again if it is still needed.",
+    "Not done, or not in full: it was cancelled, the other party spoke first, or the line closed. Do it again if it is still needed.",
   unknown: "The line was lost just then, so this may or may not have been done.",
 };

@@ -58,6 +58,7 @@ export type CallEvent =
   | { type: "reply"; id: string; text: string; complete: boolean }
   | { type: "reply.lost"; id: string }
   | { type: "action"; action: LineAction | Speech }
+  | { type: "action.withdrawn"; id: string }
   | { type: "agent"; state: AgentState }
   | { type: "timeout" }
   | { type: "keys.timeout" }
@@ -76,7 +77,8 @@ export type CallEffect =
   | { type: "record"; text: string }
   | { type: "partial"; text: string }
   | { type: "heard"; messageId: string; chars: number }
-  | { type: "done"; id: string }
+  /** An action is over: it has been carried out, or `dropped` because its tool withdrew it. */
+  | { type: "done"; id: string; dropped?: boolean }
   /** The line has closed, or this action is to close it. */
   | { type: "close"; said: Said[]; action?: LineAction | undefined }
   /** Answers with that event, unless the same timer is set again first. */

@@ -70,6 +70,15 @@ export function addAction(step: CallStep, { action }: CallEventOf<"action">): vo
   step.review();
 }
 
+/** A secret that the carrier has is played to its end, and so is `done`. */
+export function dropAction(step: CallStep, { id }: CallEventOf<"action.withdrawn">): void {
+  const { context } = step;
+  if (!context.waiting.some((each) => each.id === id)) return;
+  context.waiting = context.waiting.filter((each) => each.id !== id);
+  step.do({ type: "done", id, dropped: true });
+  step.review();
+}
+
 /** Keys wait for the agent's own speech, but not for a pause: a menu listens while it talks. */
 export const hasKeys = ({ playing, waiting: [next] }: CallContext): boolean =>
   !playing && next?.type === "keys";

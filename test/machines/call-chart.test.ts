@@ -34,7 +34,9 @@ function possible({ value, context }) {
     ...["idle", "tool-running"].map((state) => ({ type: "agent", state })),
     ...(isNew ? [reply("One", false), reply("...", true)] : []),
     ...(message && !message.complete ? [reply("One two.", true), { type: "reply.lost", id: "m" }] : []),
-    ...(items.some((item) => item?.id === "a") ? [] : actions.map((action) => ({ type: "action", action }))),
+    ...(items.some((item) => item?.id === "a")
+      ? [{ type: "action.withdrawn", id: "a" }]
+      : actions.map((action) => ({ type: "action", action }))),
   ];
 }
 

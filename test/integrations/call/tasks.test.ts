@@ -143,6 +143,24 @@ describe("what a tool does on the line", () => {
     expect(wholeText(rig.lastTurn())).toContain("Not done");
   });
 
+  test.each([
+    ["press_keys", { keys: "2" }],
+    ["hang_up", {}],
+    ["transfer_call", { to: "user" }],
+  ])("%s does not happen if it is cancelled while it waits for the speech", async (name, input) => {
+    const rig = await setUp(replies([/offer/, says("Yes, I will take it.", name, input)]), {
+      phone: { transferTo: { user: "+12025550111" } },
+    });
+    const { line, say, agent } = await rig.connect();
+    const news = record(agent);
+    await say("Do you want the offer?");
+    await rig.wait(WORD_MS);
+    await agent.send("Not yet.", { strategy: "cancel" });
+    await rig.wait(5000);
+    expect([line.keys, line.status, rig.twilio.calls.length]).toEqual(["", "in-progress", 1]);
+    expect(news.of("stopped")).toMatchObject([{ confirmed: [expect.any(String)], unconfirmed: [] }]);
+  });
+
   describe("a transfer", () => {
     async function transferring(to = "User") {
       const script = replies(
@@ -228,6 +246,27 @@ describe("a secret code", () => {
     const all = JSON.stringify([stored, rig.model.requests, rig.parentModel.requests, rig.news.all]);
     expect(all).toContain("That was");
     expect(all).not.toMatch(/493817|4 9 3|8 1 7|8-1-7|four nine/);
+  });
+
+  test.each([
+    ["while it waits, is not given", 1, [], "Not done"],
+    ["while it is being said, is reported as given", 4, ["4 9 3 8 1 7"], "Done."],
+  ])("that is cancelled %s", async (_, words, heard, told) => {
+    const script = replies(
+      [/^secret:\w+/m, (_, [secret]) => says("Here it is.", "give_secret", { secret, by: "voice" })],
+      [/your code/, call("ask_user", { question: "The code?", secret: true })],
+    );
+    const rig = await setUp(script);
+    const { line, say, agent } = await rig.connect();
+    await say("And your code?");
+    const [{ id }] = (await rig.parent.status()).questions;
+    await rig.parent.answer({ id, text: "493817" });
+    await rig.wait(words * WORD_MS);
+    await agent.send("Keep it to yourself.", { strategy: "cancel" });
+    await rig.wait(5000);
+    await say("Hello?");
+    expect(line.heard).toEqual(["Here it is.", ...heard]);
+    expect(wholeText(rig.lastTurn())).toContain(told);
   });
 
   test.each([
