@@ -24,6 +24,8 @@ export const sideTurn = (eventId: string): Required<TurnStamp> => ({
   answers: [eventId],
 });
 
+export const isOfSideTurn = ({ turnId }: TurnStamp): boolean => turnId?.startsWith("side:") ?? false;
+
 export const stamped = (output: OutputBody, turn: TurnStamp | undefined): OutputBody =>
   turn && OF_A_TURN.has(output.type) ? { ...output, ...turn } : output;
 

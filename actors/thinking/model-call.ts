@@ -32,11 +32,16 @@ interface Request
   before?: PromptSize | undefined;
 }
 
+interface Reply extends Generated {
+  /** A job that goes on after it has published the text calls this, or an interrupt would discard that text. */
+  taken(): void;
+}
+
 /**
  * One call to the agent's model or router. It streams the text, reports the usage, and reports what
  * was streamed as discarded if no message comes of it. It rejects as soon as the signal aborts.
  */
-export async function callModel(agent: Agent, request: Request): Promise<Generated> {
+export async function callModel(agent: Agent, request: Request): Promise<Reply> {
   const { purpose, instructions, signal, maxTokens, resume, onProgress, tools, without, before } = request;
   const { definition, clock, ref } = agent;
   const [model, messages, budget, tenant] = await Promise.all([
@@ -109,6 +114,8 @@ export async function callModel(agent: Agent, request: Request): Promise<Generat
     };
     const abort = (): void => fail(signal.reason);
     signal.addEventListener("abort", abort);
+    /** An interrupt can still come between the end of the stream and the output that holds its text. */
+    const cutOff = (): unknown => signal.reason instanceof Interruption && stream.discard(signal.reason);
 
     const hear = (write: () => void): void => {
       notice.end();
@@ -140,13 +147,9 @@ export async function callModel(agent: Agent, request: Request): Promise<Generat
       checkReply(reply, { ...request, specs, window: agent.limits.contextTokens });
       const generated = toGenerated(stream.finish(), reply);
       Object.assign(generated.message, prompt && { prompt }, refusedTools && { refusedTools });
-      resolve(generated);
+      resolve({ ...generated, taken: () => signal.removeEventListener("abort", cutOff) });
       end("finished");
-      // The job is not aborted once its result has been taken.
-      signal.addEventListener(
-        "abort",
-        () => signal.reason instanceof Interruption && stream.discard(signal.reason),
-      );
+      if (stream.isShown) signal.addEventListener("abort", cutOff);
       // A model need not stream.
       onProgress?.({ reasoning: reply.reasoning ?? stream.reasoning, text: reply.text });
     };

@@ -21,12 +21,12 @@ export interface StreamOptions extends Pick<ModelRequest, "purpose"> {
  * together, as in one read from the network, go as one delta. None waits for a later one.
  */
 export class TextStream {
+  readonly isShown: boolean;
   readonly #agent: Agent;
   readonly #purpose: StreamOptions["purpose"];
-  readonly #isShown: boolean;
   readonly #onProgress: StreamOptions["onProgress"];
   #draft: Draft | undefined;
-  /** An interrupt can still come between the end of the stream and the chart. */
+  /** Kept so that `discard` works after `finish` too. */
   #finished: Draft | undefined;
   #text = "";
   #unsent = { reasoning: "", text: "" };
@@ -35,7 +35,7 @@ export class TextStream {
   constructor(agent: Agent, { purpose, isTrial, onProgress }: StreamOptions) {
     this.#agent = agent;
     this.#purpose = purpose;
-    this.#isShown = !isTrial && (purpose === "turn" || purpose === "side");
+    this.isShown = !isTrial && (purpose === "turn" || purpose === "side");
     this.#onProgress = onProgress;
   }
 
@@ -92,7 +92,7 @@ export class TextStream {
   }
 
   #show(part: Part, text: string): void {
-    if (text === "" || !this.#isShown) return;
+    if (text === "" || !this.isShown) return;
     if (this.#unsent[part] === "") queueMicrotask(() => this.#send());
     this.#unsent[part] += text;
   }

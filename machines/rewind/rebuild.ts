@@ -4,6 +4,7 @@ import { withHeard } from "../heard.ts";
 import { type BatchItem, PLACEHOLDERS } from "../markers.ts";
 import type { Output } from "../output.ts";
 import { senderOf } from "../rules/queue.ts";
+import { isOfSideTurn } from "../turn-stamp.ts";
 import { entryOf, unpromptedNote } from "./notes.ts";
 
 type Of<Type extends Output["type"]> = Extract<Output, { type: Type }>;
@@ -65,15 +66,18 @@ class Builder {
         this.#verdict(output);
         return;
       case "message":
-        this.#message = { type: "assistant", id: output.messageId, text: output.text, calls: [] };
+        if (!isOfSideTurn(output))
+          this.#message = { type: "assistant", id: output.messageId, text: output.text, calls: [] };
         return;
       case "reply":
         if (output.parallel) this.#sideAnswer = output.text;
         else this.#say({ type: "assistant", id: output.messageId, text: output.text, calls: [] });
         return;
       case "discarded":
-        if (output.kept && this.#awaited.size === 0)
-          this.#entries.push({ type: "cutoff", id: output.messageId, text: output.text });
+        if (output.kept && this.#awaited.size === 0) {
+          const { messageId: id, text } = output;
+          this.#entries.push({ type: "cutoff", id, text, ...(isOfSideTurn(output) && { parallel: true }) });
+        }
         return;
       case "heard":
         for (const entry of this.#entries)

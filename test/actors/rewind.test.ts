@@ -292,6 +292,30 @@ test("an event that a summary has replaced is rewound to from the stored outputs
   expect(transcript()).toEqual(before);
 });
 
+test("a rewind from the stored outputs does not give a side session's words to the main turn", async () => {
+  const step = manualStep();
+  const { agent, transcript, news } = await start({
+    tools: [tool("mail"), manualTool("look", { readOnly: true, timeoutMs: 1 })],
+    script: {
+      turn: (request) => (request.messages.at(-1).text === "a" ? step(request) : "fine"),
+      side: [{ text: "Let me look.", ...call("look") }, "Not far."],
+      summary: () => "the summary",
+    },
+    limits: { contextTokens: 4000 },
+  });
+  await agent.send("a", { id: "a" });
+  await step.asked;
+  await agent.ask("How far?", { strategy: "parallel" });
+  step.answer(call("mail"));
+  await news.settled("a");
+  await say(agent, "b");
+  for (let index = 0; index < 8; index++) await agent.ask("long ".repeat(400));
+  expect(all(transcript())).toMatch(/the summary/);
+  await agent.rewind({ before: "b" });
+  await say(agent, "b");
+  expect(transcript().filter(({ calls }) => calls?.length)).toMatchObject([{ text: "" }]);
+});
+
 test("an id that is unknown, or from before a reset, is refused, and the work goes on", async () => {
   const step = manualStep();
   const { agent } = await start({ script: ["A", step] });
