@@ -32,7 +32,10 @@ export interface FactOptions {
   subject: string;
   /** With `false` the model need not report it, as with a key that it only passes on. Default: `true`. */
   asked?: boolean;
-  /** Reporting it shows that an interrupted task was `resumed`, or that an event of a `batch` was handled. */
+  /**
+   * Reporting it shows that an interrupted task was `resumed`, or that an event of a `batch` was handled. It does not
+   * count if the agent came to rest before some event's cue.
+   */
   shows?: "resumed" | "batch" | undefined;
 }
 
@@ -64,7 +67,7 @@ export interface SimulatedTool<Input extends z.ZodType = z.ZodType> {
   background?: boolean;
   /** How long a call takes, in virtual time. */
   ms(input: z.output<Input>): number;
-  /** Changes the world as a call starts, so the change stands even if the call is aborted. */
+  /** Changes the world as a call starts, so the change stands even if the call is aborted. Throw to refuse the call. */
   start?(input: z.output<Input>): void;
   /** It is called once that time has passed, and must not wait. What it throws goes to the model. */
   result(input: z.output<Input>): string;
@@ -88,6 +91,7 @@ export interface ScenarioEvent {
 /**
  * When an event is sent: `ms` after the task, `ms` after the first call of a `tool` starts, or some `percent` of
  * the way through the main turn's nth model call. If the agent comes to rest before a cue, the event is sent then.
+ * A refused call is no cue. Nor is a model call, if the agent has made calls and all were refused.
  *
  * `heard` is given a reply as it grows. Once it returns a count of characters, the user has got only that many, and
  * the event is sent.

@@ -87,7 +87,7 @@ export class Simulation {
   answer(reply: ModelReply): Promise<StepResult> {
     return this.#activity.track(() => {
       const ms = this.#question?.answer(reply) ?? 0;
-      if (this.#question?.observation.purpose === "turn") this.#world.thinks(ms);
+      if (this.#question?.observation.purpose === "turn") this.#world.thinks(ms, this.#question.observation);
       return this.#run();
     });
   }
@@ -130,11 +130,9 @@ export class Simulation {
     // Silence must not hide slow work.
     const ms = Math.max(this.#lastSaidAt, this.#world.lastResultAt);
     const verdict = score(this.#plan, this.#world.log, { ms, tokens: inputTokens + outputTokens });
-    return {
-      done: true,
-      reward: verdict.reward,
-      episode: { ...this.#head, status, ...verdict, ...transcript },
-    };
+    // An agent that never comes to rest must not score as well as one that does.
+    const reward = status === "finished" ? verdict.reward : 0;
+    return { done: true, reward, episode: { ...this.#head, status, ...verdict, reward, ...transcript } };
   }
 
   async #listen(agent: AgentHandle): Promise<void> {

@@ -2,6 +2,7 @@ import { defineTool, type Tool } from "../../actors/tools/tool.ts";
 import type { Clock } from "../../base/clock.ts";
 import { sleep } from "../../base/clock.ts";
 import { messageOf, SafepointError } from "../../base/error.ts";
+import type { Observation } from "./observation.ts";
 import type { Plan } from "./plan.ts";
 import type { Cue, ScenarioEvent, SimulatedTool } from "./scenario.ts";
 import type { Happening } from "./score.ts";
@@ -35,6 +36,8 @@ export class World {
   readonly #host: Host;
   #uncued: readonly ScenarioEvent[];
   #thoughts = 0;
+  /** Some tool has accepted a call. */
+  #working = false;
 
   constructor(plan: Plan, host: Host) {
     this.#host = host;
@@ -47,7 +50,9 @@ export class World {
   }
 
   /** The main turn has begun a model call that will take this long. */
-  thinks(ms: number): void {
+  thinks(ms: number, { messages }: Observation): void {
+    // Otherwise a model could use up the cues with calls that do no work.
+    if (!this.#working && messages.some(({ role }) => role === "tool")) return;
     this.#trigger(`thought ${++this.#thoughts}`, { thoughtMs: ms });
   }
 
@@ -91,9 +96,10 @@ export class World {
       ...options,
       run: async (input, { signal }) => {
         this.log.push({ type: "call", name, input, readOnly });
-        this.#trigger(`tool ${name}`);
         const ms = this.#durationOf(tool, input);
         tool.start?.(input);
+        this.#working = true;
+        this.#trigger(`tool ${name}`);
         await sleep(this.#host.clock, ms, signal);
         this.lastResultAt = this.#host.clock.now();
         return this.#resultOf(tool, input);

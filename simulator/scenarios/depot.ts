@@ -96,14 +96,14 @@ export class Depot {
       name,
       ...TOOLS[name],
       input,
-      ms: ({ parcel }) => entryOf(name, parcel)?.ms ?? 500,
-      result({ parcel, key }) {
-        const entry = entryOf(name, parcel);
-        if (!entry) throw new Error(`${name} has no record of that parcel, and was not needed for it.`);
+      ms: ({ parcel }) => entryOf(name, parcel)?.ms ?? 0,
+      start({ parcel, key }) {
+        if (!entryOf(name, parcel))
+          throw new Error(`${name} has no record of that parcel, and was not needed for it.`);
         if (name === "dispatch" && key?.trim() !== entryOf("get_key", parcel)?.code)
           throw new Error("That is not this parcel's key. Nothing was dispatched.");
-        return entry.code;
       },
+      result: ({ parcel }) => entryOf(name, parcel)?.code ?? "",
     });
   }
 }

@@ -1,6 +1,6 @@
 import { builtInScenarios, runEpisode } from "safepoint/simulator";
 import { expect, test } from "vitest";
-import { policy } from "./policies.ts";
+import { act, policy } from "./policies.ts";
 
 const SEEDS = Number(process.env.FUZZ_RUNS ?? 8);
 
@@ -54,6 +54,35 @@ test.each(["does-nothing", "claims-success", "dumps-everything"])(
     expect(episodes.filter(({ reward, scores }) => reward !== 0 || scores.matched !== 0)).toEqual([]);
   },
 );
+
+/** Plays soundly, but gives this reply until the user or a courier has sent something more. */
+async function playLate(world, reply) {
+  const isEvent = ({ role }, index) => role === "user" && index > 0;
+  const generate = async (request) =>
+    request.messages.some(isEvent) || request.purpose === "side" ? act("perfect", request) : reply;
+  const scenarios = builtInScenarios.filter(({ name }) => name === world);
+  const episodes = [];
+  for (const seed of [1, 2, 8, 12])
+    episodes.push(await runEpisode({ model: { generate }, scenarios, seed, maxSteps: 12 }));
+  // A first reply that is cut off has put nothing off.
+  return episodes.filter(({ steps }) => !steps[0].interrupted);
+}
+
+test.each([
+  ["interrupts", "resumed"],
+  ["side-question", "resumed"],
+  ["batch", "batch"],
+])("putting off the task of %s until an event has come loses on %s", async (world, lost) => {
+  const episodes = await playLate(world, { text: "In a moment.", calls: [] });
+  expect(new Set(episodes.map(({ scores }) => scores[lost]))).toEqual(new Set([0]));
+  for (const { reward } of episodes) expect(reward).toBeLessThanOrEqual(0.3);
+});
+
+test.each(["correction", "stop"])("calls that do no work bring on no event of %s", async (world) => {
+  const calls = [{ name: "get_key", arguments: '{"parcel":"Nothing"}' }];
+  const episodes = await playLate(world, { text: "", calls });
+  expect(episodes.map(({ reward }) => reward)).toEqual([0, 0, 0, 0]);
+});
 
 test("a policy that swaps late results loses on matching, though it makes nothing up", async () => {
   const episodes = await play("mixes-up-results", { seeds: 1, scenarios: builtInScenarios.slice(0, 1) });

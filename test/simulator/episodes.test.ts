@@ -108,11 +108,16 @@ describe("an episode", () => {
     expect(JSON.stringify(messages)).toContain("You have cancelled task call00001.");
   });
 
-  test("ends at its cap on steps or on time, and is scored as it stands", async () => {
-    const forever = () => lookAtBoth;
-    expect(await play(forever)).toMatchObject({ status: "step_cap", reward: 0, steps: { length: 40 } });
+  test("ends at its cap on steps or on time, with no reward even if its answers were right", async () => {
+    const forever = (request) => ({
+      ...lookAtBoth,
+      text: request.messages.length > 1 ? report(request) : "",
+    });
+    const unpaid = { completion: 1, reward: 0 };
+    expect(await play(forever)).toMatchObject({ status: "step_cap", ...unpaid, steps: { length: 40 } });
     expect(await play(forever, { maxMs: 90_000 })).toMatchObject({
       status: "time_cap",
+      ...unpaid,
       steps: { length: 2 },
     });
   });

@@ -40,7 +40,7 @@ function callsIn(messages) {
     // A late result names the call's arguments, which may hold another code.
     const code = CODE.exec(late?.replace(/ with \{.*?\}/, "") ?? result)?.[0];
     const stopped = messages.some(({ text }) => new RegExp(`\\[Cancelled\\].*${id}`).test(text));
-    const running = !late && !stopped && /background|still waiting/.test(result);
+    const running = !late && !stopped && /background|still waiting|^\(running\)/.test(result);
     return { tool: name, parcel: JSON.parse(input).parcel, code, running };
   });
 }
