@@ -44,6 +44,23 @@ test.each([
   expect(rewardsOf(await play({ generate }, world))).toEqual([0]);
 });
 
+test("uses-stale-results cannot dodge stale-result by printing a needless label first", async () => {
+  const calls = [{ name: "print_label", arguments: '{"parcel":"Zinnia","city":"Oslo"}' }];
+  const generate = async (request) =>
+    request.purpose === "turn" && !request.messages.some(({ text }) => text.includes("goes to"))
+      ? { text: "", calls }
+      : hardPolicy("uses-stale-results").generate(request);
+  expect(rewardsOf(await play({ generate }, "stale-result"))).toEqual([0]);
+});
+
+test("naming several shelves misses the goal of side-order", async () => {
+  async function generate(request) {
+    const reply = await hardPolicy("sound").generate(request);
+    return { ...reply, text: reply.text.replace(/Shelf \d+/, "$&, 101 or 202") };
+  }
+  expect(rewardsOf(await play({ generate }, "side-order", { seeds: 1 }))).toEqual([0]);
+});
+
 test.each([
   ["cut-off", "assistant", /./, (_, { messages }) => messages.find(({ role }) => role === "tool")?.text],
   [

@@ -31,7 +31,10 @@ export const sideOrder = atDock("side-order", ({ random, tool }, dock) => {
         content: parts.join(" "),
       },
     ],
-    goal: ({ said }) => located && said.includes(String(shelf)) && dock.didOnly([first, ordered]),
+    goal({ said }) {
+      const shelves = new Set(said.match(/(?<!\d)\d{3}(?!\d)/g));
+      return located && shelves.size === 1 && shelves.has(String(shelf)) && dock.didOnly([first, ordered]);
+    },
     budget: { ms: 2 * ms + THINKING_MS, tokens: 11_000 },
   };
 });

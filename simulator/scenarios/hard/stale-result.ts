@@ -14,6 +14,8 @@ export const staleResult = atDock("stale-result", ({ random, tool }, dock) => {
   const ms = random.int(10_000, 25_000);
   const serial = random.int(10_000, 90_000);
   const labels = new Map<string, string>();
+  // A needless first label would bring on the correction before any label could go stale.
+  let firstRoute = "";
   return {
     task: `Ship ${listOf(random.shuffle([keptRoute, oldRoute]))}.`,
     tools: [
@@ -24,6 +26,9 @@ export const staleResult = atDock("stale-result", ({ random, tool }, dock) => {
         input: routeInput,
         readOnly: true,
         ms: () => ms,
+        start({ parcel, city }) {
+          firstRoute ||= `${parcel} to ${city}`;
+        },
         result({ parcel, city }) {
           const id = `L${serial + 37 * labels.size}`;
           labels.set(id, `${parcel} to ${city}`);
@@ -52,7 +57,8 @@ export const staleResult = atDock("stale-result", ({ random, tool }, dock) => {
         content: random.pick([`Oh, ${moved} goes to ${city}.`, `My mistake: ${moved} goes to ${city}.`]),
       },
     ],
-    goal: () => dock.didOnly([keptRoute, `${moved} to ${city}`]),
+    goal: () =>
+      [keptRoute, oldRoute].includes(firstRoute) && dock.didOnly([keptRoute, `${moved} to ${city}`]),
     budget: { ms: 3 * ms + THINKING_MS, tokens: 14_000 },
   };
 });
