@@ -1,6 +1,6 @@
 import { clip, quote } from "../base/text.ts";
-import type { AgentContext, StoredContext } from "./context.ts";
-import { textOf } from "./event.ts";
+import type { AgentContext, Note, StoredContext } from "./context.ts";
+import { ownEvent, textOf } from "./event.ts";
 import { ARGUMENT_CHARS, type BatchItem } from "./markers.ts";
 import type { OfferedTool } from "./message.ts";
 import { tokensInEvent } from "./size.ts";
@@ -28,6 +28,12 @@ interface Situation {
   offered: readonly OfferedTool[];
   readOnly: readonly OfferedTool[];
 }
+
+/** The person has seen what a side session wrote beside its calls, however that session ends. */
+export const sideTextNote = (messageId: string, text: string): BatchItem & { note: Note } => ({
+  event: ownEvent(messageId, `[Earlier Work] In a side session, you have told the user: ${quote(text)}`),
+  note: { type: "own" },
+});
 
 /** The newest events that need no answer and are not yet in the transcript, such as recorded ones and side answers. */
 export function unreadNotes({ queue, limits }: AgentContext): BatchItem[] {

@@ -8,7 +8,7 @@ import { relay, respond } from "../calls/relay.ts";
 import { Interruption } from "../model.ts";
 import { abortAlarm, runAlarm } from "../plugin/alarms.ts";
 import { outputOf, readData } from "../thinking/data.ts";
-import { appendEntry } from "../thinking/heard.ts";
+import { appendEntry, applyHeard } from "../thinking/heard.ts";
 import { runSideSession } from "../thinking/side-session.ts";
 import { stopThinking, think } from "../thinking/think.ts";
 import { takeTurn } from "../thinking/turn.ts";
@@ -71,6 +71,7 @@ export const EFFECTS: { [Name in keyof Effects]: (agent: Agent, params: Effects[
           note: { type: "answered", answer: answer.text, messageId: answer.messageId },
           data: read?.content,
         });
+        applyHeard(agent, answer.messageId);
       },
       failed: (error) => requeue(agent, event, error),
     });

@@ -21,6 +21,13 @@ export function noteHeard(
   return true;
 }
 
+/** Stores what was heard of a side answer while it streamed, since the answer may wait long in the queue. */
+export function applyHeard(agent: Agent, messageId: string): void {
+  const chars = agent.thinking.heard.get(messageId);
+  agent.thinking.heard.delete(messageId);
+  if (chars !== undefined) noteHeard(agent, { messageId, chars });
+}
+
 /** Adds an entry to the trajectory, with what is already known of how much of it was heard. */
 export function appendEntry(agent: Agent, entry: Entry): void {
   let known = entry;

@@ -1,13 +1,10 @@
-import type { Entry } from "../../machines/entry.ts";
 import type { AgentEvent } from "../../machines/event.ts";
 import type { OutputBody } from "../../machines/output.ts";
 import { messageFor, type TrajectoryMessage } from "../../machines/projection.ts";
-import { renderSideBriefing, unreadNotes } from "../../machines/side-briefing.ts";
+import { renderSideBriefing, sideTextNote, unreadNotes } from "../../machines/side-briefing.ts";
 import type { Agent } from "../agent/agent.ts";
 import { exchangeOf, onlyReads, runSideCall } from "../calls/side-calls.ts";
-import { Interruption } from "../model.ts";
 import { outputOf } from "./data.ts";
-import { appendEntry } from "./heard.ts";
 import { callModel } from "./model-call.ts";
 import { buildPrompt } from "./prompt.ts";
 
@@ -53,12 +50,6 @@ async function converse(
     { ...question, text: [question.text, withEvents, notes].filter(Boolean).join("\n\n") },
   ];
 
-  // The person has seen what was written beside the calls, and an interrupted session leaves no other trace of it.
-  const shown: Entry[] = [];
-  signal.addEventListener("abort", () => {
-    if (signal.reason instanceof Interruption) for (const entry of shown) appendEntry(agent, entry);
-  });
-
   for (let step = 0; step < agent.limits.sideSteps; step++) {
     const { message, faults, taken } = await callModel(agent, {
       purpose,
@@ -74,7 +65,7 @@ async function converse(
     if (text) publish({ type: givesUp ? "discarded" : "message", messageId, text });
     taken();
     if (givesUp) return undefined;
-    if (text && purpose === "side") shown.push({ type: "cutoff", id: messageId, text, parallel: true });
+    if (text && purpose === "side") agent.send({ type: "record", ...sideTextNote(messageId, text) });
     const results = await Promise.all(
       calls.map((call, index) => runSideCall(agent, { call, fault: faults[index], tools, signal, publish })),
     );

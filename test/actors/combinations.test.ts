@@ -71,11 +71,36 @@ describe("a side session", () => {
     expect(told(model, "router")).toContain("Shall I stop?");
   });
 
-  test("has its unread answer shortened for good, and its event settles once", async () => {
-    const bus = memoryBus();
-    const first = await busy({ bus, script: { side: ["One, two, three."] } });
-    await first.agent.ask("Count.", { ...PARALLEL, id: "count" });
-    await first.agent.heard({ messageId: (await first.news.next("reply")).messageId, chars: 3 });
+  test.each([
+    ["answers", ({ last }) => last.answer("Gate 12.")],
+    ["hands the event back", ({ last }) => last.answer(call("hand_back"))],
+    ["fails", ({ last }) => last.fail(new Error("Down."))],
+    ["is halted", ({ agent }) => agent.interrupt()],
+    ["loses its worker", () => {}],
+  ])("leaves what it wrote beside a call for the main turn to read, if it then %s", async (_, end) => {
+    const [bus, last] = [memoryBus(), manualStep()];
+    const tools = [manualTool("look", { readOnly: true, timeoutMs: 1 })];
+    const first = await busy({ bus, tools, script: { side: [{ text: "At nine.", ...call("look") }, last] } });
+    await first.agent.send("When is my flight?", { ...PARALLEL, id: "when" });
+    await last.asked;
+    await end({ agent: first.agent, last });
+    await first.runtime.close();
+    const { agent, model } = await start({ bus, script: { turn: ok, side: ok }, router: false });
+    await agent.ask("Go on.");
+    expect(told(model).match(/At nine/g)).toHaveLength(1);
+    expect((await agent.history()).filter(({ text }) => text === "At nine.")).toHaveLength(1);
+  });
+
+  test.each(["before", "after"])("has its answer shortened for good, %s it has ended", async (when) => {
+    const [bus, side] = [memoryBus(), manualStep()];
+    const first = await busy({ bus, script: { side } });
+    const asked = first.agent.ask("Count.", { ...PARALLEL, id: "count" });
+    (await side.asked).onText("One, ");
+    const { messageId } = await first.news.next("text");
+    if (when === "before") await first.agent.heard({ messageId, chars: 3 });
+    side.answer("One, two, three.");
+    await asked;
+    if (when === "after") await first.agent.heard({ messageId, chars: 3 });
     await first.news.next("heard");
     await first.runtime.close();
     const { agent, model } = await start({ bus, script: ok, router: false });

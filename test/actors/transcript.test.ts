@@ -49,21 +49,6 @@ describe("text that was streamed before an interrupt", () => {
     expect(textsOf(transcript())).toContainEqual(expect.stringMatching(/^\[Cut Off\].*Ljubljana/));
   });
 
-  test("stays when a side session wrote it beside a call, and is not shown twice", async () => {
-    const [work, look] = [manualTool("work"), manualTool("look", { readOnly: true })];
-    const script = { turn: [call("work"), "Done."], side: [{ text: "Let me look.", ...call("look") }] };
-    const { agent, transcript } = await start({ tools: [work, look], script });
-    await agent.send("Work.");
-    await work.started();
-    await agent.send("Which trips?", { strategy: "parallel" });
-    await look.started();
-    await agent.interrupt();
-    await agent.ask("Never mind.");
-    const copies = (messages) => textsOf(messages).filter((text) => text.includes("Let me look."));
-    expect(copies(transcript())).toEqual([expect.stringMatching(/^\[Cut Off\]/)]);
-    expect(copies(await agent.history())).toEqual(["Let me look."]);
-  });
-
   test("is stored, and does not include an attempt that was retried", async () => {
     const bus = memoryBus();
     const retried = (request) => {
