@@ -4,6 +4,7 @@ import type { Entry } from "../entry.ts";
 import { isInbound } from "../event.ts";
 import { type BatchItem, PLACEHOLDERS } from "../markers.ts";
 import type { Output } from "../output.ts";
+import { isOfSideTurn } from "../turn-stamp.ts";
 import { type Effect, entryOf, lateNoteId, REWIND_NOTE, rewindNote } from "./notes.ts";
 import { rebuild } from "./rebuild.ts";
 
@@ -30,8 +31,12 @@ const itemsIn = (entries: readonly Entry[]): BatchItem[] =>
 const callsIn = (entries: readonly Entry[]) =>
   entries.flatMap((entry) => (entry.type === "assistant" ? entry.calls : []));
 
+/** The note on a side session's message has that message's id. */
 const messageIdsIn = (entries: readonly Entry[]): Set<string> =>
-  new Set(entries.flatMap((entry) => ("id" in entry ? entry.id : [])));
+  new Set([
+    ...entries.flatMap((entry) => ("id" in entry ? entry.id : [])),
+    ...itemsIn(entries).flatMap(({ event, note }) => (note?.type === "own" ? event.id : [])),
+  ]);
 
 export const withQueue = ({ entries, queue }: Omit<Conversation, "outputs">): Entry[] => [
   ...entries,
@@ -55,7 +60,8 @@ export function cutAt(conversation: Conversation, from: number): Cut {
   const isWhole = outputs.some(
     (output) => output.type === "input" && !output.dropped && output.seq <= from && held.has(output.id),
   );
-  const { head, tail } = split(isWhole ? withQueue(conversation) : rebuild(outputs), events);
+  const whole = isWhole ? withQueue(conversation) : rebuild(outputs);
+  const { head, tail } = split(withoutSideText(whole, { later, events }), events);
 
   const calls = new Set(callsIn(tail).map(({ id }) => id));
   const scope = isWhole ? later : outputs;
@@ -68,7 +74,42 @@ export function cutAt(conversation: Conversation, from: number): Cut {
     !arrived.has(event.id) && (isInbound(event) || note?.type === "own");
   const before = [...withoutTasks(head, calls), ...entryOf(itemsIn(tail).filter(stays))];
   const note = rewindNote({ dropped, ended: endedSince(before, later) });
-  return { entries: [...before, ...entryOf(note)], kept: keptOf(later, { before, tail, calls }), calls };
+  return {
+    entries: [...before, ...haltFor(before, later), ...entryOf(note)],
+    kept: keptOf(later, { before, tail, calls }),
+    calls,
+  };
+}
+
+/** What a side session wrote goes with its event, though it may have entered the trajectory before that. */
+function withoutSideText(
+  entries: readonly Entry[],
+  { later, events }: { later: readonly Output[]; events: readonly string[] },
+): Entry[] {
+  const gone = new Set(
+    later.flatMap((output) =>
+      "answers" in output &&
+      "messageId" in output &&
+      isOfSideTurn(output) &&
+      output.answers?.some((id) => events.includes(id))
+        ? output.messageId
+        : [],
+    ),
+  );
+  return entries.flatMap((entry) => {
+    if (entry.type !== "events") return "id" in entry && gone.has(entry.id) ? [] : entry;
+    const items = entry.items.filter(({ event }) => !gone.has(event.id));
+    return items.length < entry.items.length ? entryOf(items) : entry;
+  });
+}
+
+/** The last event that stays may have been stopped in the dropped part, or by the rewind itself. Its sender was told so. */
+function haltFor(entries: readonly Entry[], later: readonly Output[]): Entry[] {
+  const since = entries.findLastIndex(({ type }) => type === "stop" || type === "failure");
+  const last = itemsIn(entries.slice(since + 1)).findLast(({ event, note }) => !note && isInbound(event));
+  const end = later.find((output) => output.type === "settled" && output.id === last?.event.id);
+  const wasStopped = end?.type === "settled" && (end.status === "interrupted" || end.status === "failed");
+  return wasStopped ? [{ type: "stop", mode: "halt", tasks: [] }] : [];
 }
 
 /** The result of a question is the person's answer, which goes with the event that gave it. */

@@ -7,6 +7,7 @@ import { hasWork, isForeground, isWanted, type StoredContext } from "../context.
 import { type Entry, entrySchema } from "../entry.ts";
 import { type AgentEvent, metadataSchema } from "../event.ts";
 import { type Output, type OutputBody, outputSchema } from "../output.ts";
+import { isOfSideTurn } from "../turn-stamp.ts";
 import { type Conversation, cutAt, withQueue } from "./cut.ts";
 import { entryOf, forkNote, STAYS_WITH_SOURCE } from "./notes.ts";
 import { rebuild } from "./rebuild.ts";
@@ -97,10 +98,11 @@ export function forkOf(source: Conversation & { context: StoredContext }, from?:
   };
 }
 
-/** The copy has an inbox of its own, and counts its turns from the start. */
+/** The copy has an inbox of its own, and counts its main turns from the start. */
 function relabelled(output: Output): Output {
   if (output.type === "input") return { ...output, receipt: undefined };
-  return "turnId" in output && output.turnId ? { ...output, turnId: `copy:${output.turnId}` } : output;
+  const isCounted = "turnId" in output && output.turnId && !isOfSideTurn(output);
+  return isCounted ? { ...output, turnId: `copy:${output.turnId}` } : output;
 }
 
 function attachmentsIn(entry: Entry): Attachment[] {

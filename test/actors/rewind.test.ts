@@ -1,5 +1,5 @@
 import { defineTool, memoryBus } from "safepoint";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { describeBuses } from "../support/buses.ts";
 import { family } from "../support/family.ts";
@@ -292,28 +292,114 @@ test("an event that a summary has replaced is rewound to from the stored outputs
   expect(transcript()).toEqual(before);
 });
 
-test("a rewind from the stored outputs does not give a side session's words to the main turn", async () => {
-  const step = manualStep();
-  const { agent, transcript, news } = await start({
-    tools: [tool("mail"), manualTool("look", { readOnly: true, timeoutMs: 1 })],
-    script: {
-      turn: (request) => (request.messages.at(-1).text === "a" ? step(request) : "fine"),
-      side: [{ text: "Let me look.", ...call("look") }, "Not far."],
-      summary: () => "the summary",
-    },
-    limits: { contextTokens: 4000 },
+describe.each([
+  ["a rewind", (agent, before) => agent.rewind({ before }).then(() => agent)],
+  ["a fork", (agent, before) => agent.fork({ name: "copy", before })],
+])("%s", (_, goBack) => {
+  async function halted() {
+    const [work, step] = [manualTool("work"), manualStep()];
+    const started = await start({
+      tools: [work, tool("look", { readOnly: true })],
+      script: { turn: [call("work"), "Hi."], side: [{ text: "Side words.", ...call("look") }, step] },
+    });
+    const { agent, news } = started;
+    await agent.send("a", { id: "a" });
+    await work.started();
+    await agent.send("q", { id: "q", strategy: "parallel" });
+    (await step.asked).onText("Side draft");
+    await news.next("text", { text: "Side draft" });
+    await agent.send("b", { id: "b", strategy: "queue" });
+    await agent.interrupt();
+    await news.settled("b");
+    return started;
+  }
+
+  test.each([
+    ["q", null],
+    ["b", ["Side draft", "Side words"]],
+  ])("to before %s keeps a side session's text only with its event", async (before, kept) => {
+    const { agent, transcript } = await halted();
+    const back = await goBack(agent, before);
+    await say(back, "c");
+    for (const seen of [transcript(), await back.history()])
+      expect(
+        all(seen)
+          .match(/Side (draft|words)/g)
+          ?.sort() ?? null,
+      ).toEqual(kept);
   });
-  await agent.send("a", { id: "a" });
-  await step.asked;
-  await agent.ask("How far?", { strategy: "parallel" });
-  step.answer(call("mail"));
-  await news.settled("a");
-  await say(agent, "b");
-  for (let index = 0; index < 8; index++) await agent.ask("long ".repeat(400));
-  expect(all(transcript())).toMatch(/the summary/);
-  await agent.rewind({ before: "b" });
-  await say(agent, "b");
-  expect(transcript().filter(({ calls }) => calls?.length)).toMatchObject([{ text: "" }]);
+
+  test("still tells the model that an earlier event was halted", async () => {
+    const { agent, transcript } = await halted();
+    await say(await goBack(agent, "b"), "c");
+    expect(texts(transcript()).at(-2)).toMatch(/^\[Halted]/);
+  });
+});
+
+describe("a rewind from the stored outputs", () => {
+  /** Returns the transcript after such a rewind, to just after what `play` has done. */
+  async function rebuilt({ turn, side, tools }, play, reach = (agent) => agent) {
+    const steps = [...turn];
+    const script = {
+      turn: (request) => (steps.shift() ?? (() => "fine"))(request),
+      side,
+      summary: () => "Notes.",
+    };
+    const started = await start({ tools, script, router: false, limits: { contextTokens: 4000 } });
+    await play(started);
+    await say(started.agent, "b");
+    const agent = await reach(started.agent);
+    for (let index = 0; index < 8; index++) await agent.ask("long ".repeat(400));
+    expect(all(started.transcript())).toMatch(/Notes/);
+    await agent.rewind({ before: "b" });
+    await say(agent, "b");
+    return started.transcript();
+  }
+
+  test.each([
+    ["the agent", undefined],
+    ["a fork", (agent) => agent.fork({ name: "copy" })],
+  ])("of %s keeps what a side session said, and how much of it was heard", async (_, reach) => {
+    const [step, last] = [manualStep(), manualStep()];
+    const side = [{ text: "Let me look.", ...call("look") }, last];
+    const play = async ({ agent, news }) => {
+      await agent.send("a", { id: "a" });
+      await step.asked;
+      const asked = agent.ask("How far?", { strategy: "parallel" });
+      await last.asked;
+      step.answer(call("mail"));
+      await news.settled("a");
+      last.answer("Not far at all.");
+      await asked;
+      await agent.heard({ messageId: (await news.next("reply", { parallel: true })).messageId, chars: 7 });
+    };
+    const tools = [tool("mail"), tool("look", { readOnly: true })];
+    const transcript = await rebuilt({ turn: [step], side, tools }, play, reach);
+    expect(texts(transcript).join("\n")).toMatch(/"Not far" \(cut off.*Let me look/s);
+    expect(texts(transcript.filter(({ role }) => role === "assistant"))).toEqual(["", "fine"]);
+  });
+
+  test("keeps the denial of a call, and the text beside it", async () => {
+    const turn = [() => ({ text: "I will pay.", ...call("pay") })];
+    const tools = [tool("pay", { needsApproval: true })];
+    const transcript = await rebuilt({ turn, tools }, async ({ agent, news }) => {
+      const asked = say(agent, "a");
+      await agent.approve({ callId: (await news.next("approval")).callId, approved: false, reason: "Dear." });
+      await asked;
+    });
+    expect(transcript.slice(1, 3)).toMatchObject([
+      { text: "I will pay." },
+      { text: expect.stringContaining("Dear.") },
+    ]);
+  });
+
+  test("puts a message before its reply, if it joined an event that waited", async () => {
+    const transcript = await rebuilt({ turn: [] }, async ({ agent }) => {
+      await agent.send({ source: "sensor", content: "reading", waitMs: 3_600_000 });
+      await say(agent, "a");
+    });
+    expect(texts(transcript).slice(-3)).toEqual(["a", "fine", "b"]);
+  });
 });
 
 test("an id that is unknown, or from before a reset, is refused, and the work goes on", async () => {
