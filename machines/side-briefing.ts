@@ -31,7 +31,10 @@ interface Situation {
 
 /** The person has seen what a side session wrote beside its calls, however that session ends. */
 export const sideTextNote = (messageId: string, text: string): BatchItem & { note: Note } => ({
-  event: ownEvent(messageId, `[Earlier Work] In a side session, you have told the user: ${quote(text)}`),
+  event: ownEvent(
+    messageId,
+    `[Earlier Work] Before any answer, your side session told the user: ${quote(text)}`,
+  ),
   note: { type: "own" },
 });
 
