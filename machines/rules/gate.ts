@@ -16,8 +16,10 @@ const isGateClosed = (call: Call, { closing, queue, calls }: StoredContext): boo
   (!call.readOnly && queue.some(({ stage }) => stage === "routing"));
 
 /** Stores a verdict. It is ignored if the model has already read the message. */
-export function storeVerdict(step: Step, { id, verdict }: ChartEventOf<"router.done">): void {
+export function storeVerdict(step: Step, { id, verdict: given }: ChartEventOf<"router.done">): void {
   const item = step.context.queue.find((each) => each.id === id);
+  // The router does not see that an event asks for data, which only a reply can give.
+  const verdict = given === "record" && item?.event.output ? "queue" : given;
   // The main turn must read a message that answers its question.
   const staysQueued = item?.event.task && (verdict === "parallel" || verdict === "record");
   if (item?.stage === "triage") applyTriage(step, item.event, verdict);

@@ -110,6 +110,18 @@ describe("a side session", () => {
   });
 });
 
+test.each(["user", "sensor"])("the router cannot record a request for data from a %s", async (source) => {
+  const step = manualStep();
+  const script = { turn: [step, '{"ok":true}'], router: ["record"] };
+  const { agent, news } = await start({ triage: true, script });
+  await agent.send("Work.");
+  await step.asked;
+  const asked = agent.ask({ source, content: "All is well." }, { output: z.object({ ok: z.boolean() }) });
+  await news.next("verdict");
+  step.answer("Done.");
+  expect(await asked).toMatchObject({ status: "answered", data: { ok: true } });
+});
+
 test("a heartbeat reads a recorded event that has a key, and is not held to the definition's output", async () => {
   const clock = manualClock();
   const { agent, model } = await start({
