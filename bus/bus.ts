@@ -40,6 +40,9 @@ export interface BusMessage {
 /** A message in an inbox. `seq` rises with each one, though not always by 1. */
 export type StoredMessage = BusMessage & { seq: number };
 
+/** A message that was sent with no id is known by its place in the inbox. */
+export const idOf = ({ id, seq }: Pick<StoredMessage, "id" | "seq">): string => id ?? `inbox:${seq}`;
+
 /** Tells a listener that live updates may have been lost. */
 export const GAP = "gap";
 export type Listener = (update: Output | Delta | typeof GAP) => void;

@@ -1,7 +1,7 @@
 import type { AgentKey } from "../base/address.ts";
 import { within } from "../base/clock.ts";
 import type { Taken } from "../machines/status.ts";
-import type { BusConnection } from "./bus.ts";
+import { type BusConnection, idOf } from "./bus.ts";
 import { decodeBody } from "./envelope.ts";
 
 /** So many ids fit in one question. */
@@ -82,8 +82,9 @@ export class RepeatChecker {
     backlog.through = Math.max(backlog.through, after);
     while (backlog.through < through) {
       const page = await this.#bus.messages(agent, backlog.through);
-      for (const { lane, body, seq, id = `inbox:${seq}` } of page) {
-        const decoded = lane === "control" ? undefined : decodeBody(body, { lane, id });
+      for (const message of page) {
+        const { lane, body, seq } = message;
+        const decoded = lane === "control" ? undefined : decodeBody(body, { lane, id: idOf(message) });
         if (decoded && "event" in decoded && !backlog.first.has(decoded.id))
           backlog.first.set(decoded.id, seq);
       }

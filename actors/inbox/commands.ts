@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { StoredMessage } from "../../bus/bus.ts";
+import { idOf, type StoredMessage } from "../../bus/bus.ts";
 import { decodeCommand } from "../../bus/command.ts";
 import type { DecodedEvent } from "../../bus/envelope.ts";
 import { lastActivity } from "../../bus/last-activity.ts";
@@ -20,10 +20,11 @@ const isRelayed = (agent: Agent, id: string): boolean =>
 /** Carries out a message from the `control` lane. */
 export function handleCommand(
   agent: Agent,
-  { body, seq, id = `inbox:${seq}` }: StoredMessage,
+  message: StoredMessage,
   { early = false, inject }: { early?: boolean; inject(event: DecodedEvent): void },
 ): "pending" | undefined {
-  const given = agent.restored.seen.has(id) ? undefined : decodeCommand(body);
+  const id = idOf(message);
+  const given = agent.restored.seen.has(id) ? undefined : decodeCommand(message.body);
   if (!given || (early && !("body" in given) && !MAY_OVERTAKE.has(given.command))) return undefined;
   const { send, journal, thinking } = agent;
   agent.write();
@@ -50,7 +51,7 @@ export function handleCommand(
       break;
     }
     case "relay":
-      receiveRelay(agent, given, seq);
+      receiveRelay(agent, given, message.seq);
       break;
     case "reply":
       if (openQuestions(agent.context()).some(({ id }) => id === given.id))

@@ -1,7 +1,8 @@
 // Turns an inbox message into an event that this agent may take, with its secrets masked, or says what is wrong with it.
+
 import { addressSchema, exactAddressOf, keyOf } from "../../base/address.ts";
 import { messageOf } from "../../base/error.ts";
-import type { StoredMessage } from "../../bus/bus.ts";
+import { idOf, type StoredMessage } from "../../bus/bus.ts";
 import {
   AGENT_MESSAGE_ID,
   CHANNEL_MESSAGE_ID,
@@ -15,7 +16,9 @@ import { onlySetsMetadata, refusalOf } from "../../machines/routing.ts";
 import type { Agent } from "../agent/agent.ts";
 import { childName } from "../calls/children.ts";
 
-export function decode(agent: Agent, { body, lane, seq, id = `inbox:${seq}` }: StoredMessage): Decoded {
+export function decode(agent: Agent, message: StoredMessage): Decoded {
+  const { body, lane } = message;
+  const id = idOf(message);
   const { eventBytes } = agent.limits;
   const fromAgent = id.startsWith(AGENT_MESSAGE_ID);
   if (body.length > eventBytes && !fromAgent) return { id, problem: tooLarge(body.length, eventBytes) };

@@ -1,8 +1,10 @@
 // A delete makes a few writes before it erases anything. In a full store those would fail, so some data has to be
 // erased first.
+
 import { z } from "zod";
 import type { AgentKey } from "../../base/address.ts";
 import { LANES } from "../../base/address.ts";
+import { idOf } from "../bus.ts";
 import { MARKS } from "../catalog.ts";
 import { decodeCommand } from "../command.ts";
 import { decodeJson } from "./encoding.ts";
@@ -84,7 +86,7 @@ export async function pendingDelete(
   const past = new Set<string>();
   for await (const message of streams.messages(new InboxReader(streams, agent).place("control"))) {
     if (decodeCommand(message.data)?.command !== "delete") continue;
-    const id = message.header.get(ID_HEADER) || `inbox:${message.seq}`;
+    const id = idOf({ id: message.header.get(ID_HEADER) || undefined, seq: message.seq });
     if (isAckable(message.seq, head)) past.add(id);
     else if (!past.has(id)) return { seq: message.seq, time: message.time };
   }

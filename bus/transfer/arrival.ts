@@ -5,7 +5,7 @@ import type { StoredRecord } from "../../machines/context.ts";
 import type { Entry } from "../../machines/entry.ts";
 import { arrivedId, arrivedOutput, arrivedSnapshot, reservation } from "../../machines/journal/transfer.ts";
 import type { BusConnection, BusMessage, Lease, SharedValues } from "../bus.ts";
-import { unreadMessages } from "../bus.ts";
+import { idOf, unreadMessages } from "../bus.ts";
 import type { Command } from "../command.ts";
 import { unpackMessage } from "../format.ts";
 import type { BusHolder } from "./export.ts";
@@ -129,9 +129,9 @@ export class Arrival {
       `${lane} ${blobName(body)} ${arrivedId(id, this.#staged)}`;
     const waiting = new Map<string, number[]>();
     const inbox = { read: (after: number) => this.#bus.messages(agent, after) };
-    for await (const { seq, id = `inbox:${seq}`, ...message } of unreadMessages(inbox, this.#cursor)) {
-      const name = nameOf({ ...message, id });
-      waiting.set(name, [...(waiting.get(name) ?? []), seq]);
+    for await (const message of unreadMessages(inbox, this.#cursor)) {
+      const name = nameOf({ ...message, id: idOf(message) });
+      waiting.set(name, [...(waiting.get(name) ?? []), message.seq]);
     }
     const put = async (message: BusMessage): Promise<number> =>
       waiting.get(nameOf(message))?.shift() ?? this.#bus.publish(agent, message, { mayWait: true });

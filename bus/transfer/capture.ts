@@ -1,9 +1,10 @@
 // Reads the journals and inboxes of a tree of agents that may be at work, so that no message between them is lost.
+
 import type { AgentKey } from "../../base/address.ts";
 import { hasCode, SafepointError } from "../../base/error.ts";
 import { readRecord } from "../../base/format.ts";
 import { commitSchema, type JournalEntry } from "../../machines/journal/commit.ts";
-import type { BusConnection } from "../bus.ts";
+import { type BusConnection, idOf } from "../bus.ts";
 import { packMessage } from "../format.ts";
 import type { Body } from "./records.ts";
 import type { Kept, Spool } from "./spool.ts";
@@ -70,9 +71,9 @@ export async function captureTree(bus: BusConnection, root: AgentKey, spool: Spo
     for (;;) {
       const page = await bus.messages(known.agent, known.through);
       if (page.length === 0) return;
-      const unread = page.map(({ seq, id = `inbox:${seq}`, ...message }): Unread => {
+      const unread = page.map(({ seq, id, ...message }): Unread => {
         known.through = seq;
-        return { type: "unread", seq, message: packMessage({ ...message, id }) };
+        return { type: "unread", seq, message: packMessage({ ...message, id: idOf({ id, seq }) }) };
       });
       known.inbox.push(await spool.keep(unread));
     }
