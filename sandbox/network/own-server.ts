@@ -29,6 +29,8 @@ export async function routeToOwnServer(sandbox: Sandbox, wanted: Wanted): Promis
     server.destroy();
     return redirect(wanted);
   }
+  // The tunnel and the proxy together listen for its close 11 times, and Node warns above 10.
+  request.socket.setMaxListeners(20);
   const tunnel = createServer().removeAllListeners("connection");
   return {
     httpAgent: Object.assign(new Agent(), { createConnection: () => server }),
