@@ -219,6 +219,11 @@ function toEvent(envelope: z.infer<typeof envelopeSchema>, lane: Lane, id: strin
       problem: 'Bad envelope. withdraws: only a halt takes it. To send new content, use "replaces".',
     };
   }
+  if (fields.output && strategy === "record")
+    return {
+      id,
+      problem: 'Bad envelope. output: it needs a reply, and the strategy "record" asks for none.',
+    };
   const event = {
     ...fields,
     id,

@@ -46,6 +46,14 @@ test("the caller checks refinements, and refuses a schema that no model could re
     await expect(agent.ask("When?", { output: bad })).rejects.toMatchObject({ code: "invalid_event" });
 });
 
+test("a request for data that is only to be recorded is refused", async () => {
+  const { agent } = await start({ script: [] });
+  await expect(agent.ask("How many?", { output: count, strategy: "record" })).rejects.toMatchObject({
+    code: "invalid_event",
+    message: expect.stringContaining("it needs a reply"),
+  });
+});
+
 test("requests that wait together get a turn each, in order, and none joins a turn under way", async () => {
   const work = manualTool("work");
   const script = [call("work"), "Done.", '{"count":1}', '{"count":2}', "Hello."];
