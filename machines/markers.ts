@@ -208,7 +208,7 @@ export const renderCutOff = (isEmpty: boolean): string =>
     : "[Cut Off] Your reply above was cut off. The user got that much of it and no more, and may refer to it. If you go on with it, do not repeat it.";
 
 export const renderSideCutOff = (text: string): string =>
-  `[Cut Off] A side session had begun to answer a message that follows, and was cut off. The user got only this: ${quote(text)}`;
+  `[Cut Off] A side session had begun to answer a message, and was cut off. That message follows, unless it was withdrawn. The user got only this: ${quote(text)}`;
 
 export const renderFailure = (code: string): string =>
   `[Failed] Your turn failed here, for a technical reason (${word(code)}), and whoever was waiting was told that it failed. ` +

@@ -91,6 +91,21 @@ describe("a side session", () => {
     expect((await agent.history()).filter(({ text }) => text === "At nine.")).toHaveLength(1);
   });
 
+  test("that is cut off promises the main turn no question that was withdrawn", async () => {
+    const [step, side] = [manualStep(), manualStep()];
+    const { agent, model, news } = await start({ router: false, script: { turn: [step, ok, ok], side } });
+    await agent.send("Work.");
+    await step.asked;
+    await agent.send("Count.", { ...PARALLEL, id: "count" });
+    (await side.asked).onText("One, ");
+    await news.next("text");
+    await agent.interrupt(undefined, { withdraws: "count" });
+    step.answer("Done.");
+    await agent.ask("Go on.");
+    expect(told(model)).not.toContain("Count.");
+    expect(told(model)).toMatch(/unless it was withdrawn.*"One, "/);
+  });
+
   test.each(["before", "after"])("has its answer shortened for good, %s it has ended", async (when) => {
     const [bus, side] = [memoryBus(), manualStep()];
     const first = await busy({ bus, script: { side } });
