@@ -1,4 +1,5 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -13,7 +14,8 @@ export { deferred };
 
 export function tempDir(parent = tmpdir()) {
   const dir = mkdtempSync(join(parent, "safepoint-"));
-  onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
+  // `start` closes its runtime without waiting for tools, so one may still be logging its end here.
+  onTestFinished(() => rm(dir, { recursive: true, force: true, maxRetries: 5 }));
   return dir;
 }
 
