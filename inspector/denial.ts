@@ -1,4 +1,4 @@
-import { PLACEHOLDERS } from "../machines/markers.ts";
+import { PLACEHOLDERS } from "../machines/placeholders.ts";
 import { excerpt } from "./commit.ts";
 
 const DENIED = PLACEHOLDERS.denied();

@@ -3,7 +3,8 @@
 import type { Attachment } from "../base/attachment.ts";
 import { isImage } from "../base/attachment.ts";
 import type { Entry, Omission } from "./entry.ts";
-import { type BatchItem, OMITTED } from "./markers.ts";
+import type { BatchItem } from "./markers.ts";
+import { OMITTED } from "./placeholders.ts";
 
 /** A copy of the entries, each still in its place. */
 export function withOmissions(entries: readonly Entry[], omissions: readonly Omission[]): Entry[] {

@@ -6,8 +6,8 @@ import type { Call, StoredContext, StoredRecord, TaskState } from "./context.ts"
 import { type AgentState, awaitsApproval, isForeground } from "./context.ts";
 import { isInbound, type Metadata } from "./event.ts";
 import type { RestoredState } from "./journal/replay.ts";
-import { PROGRESS_CHARS, UNAPPROVED } from "./markers.ts";
 import type { Draft } from "./output.ts";
+import { PROGRESS_CHARS, UNAPPROVED } from "./placeholders.ts";
 import type { Inquiry, OpenQuestion } from "./relay.ts";
 import { openQuestions } from "./typed-answer.ts";
 

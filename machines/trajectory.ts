@@ -5,7 +5,6 @@ import { withHeard } from "./heard.ts";
 import {
   type BatchItem,
   closeThought,
-  PLACEHOLDERS,
   renderCutOff,
   renderFailure,
   renderSideCutOff,
@@ -13,6 +12,7 @@ import {
   renderSummary,
 } from "./markers.ts";
 import { withOmissions } from "./omission.ts";
+import { PLACEHOLDERS } from "./placeholders.ts";
 import {
   imagesOf,
   messageFor,

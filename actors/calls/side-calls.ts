@@ -2,9 +2,9 @@
 
 import type { AssistantEntry } from "../../machines/entry.ts";
 import type { CallStatus } from "../../machines/event.ts";
-import { PLACEHOLDERS } from "../../machines/markers.ts";
 import type { ToolCall } from "../../machines/message.ts";
 import type { OutputBody } from "../../machines/output.ts";
+import { PLACEHOLDERS } from "../../machines/placeholders.ts";
 import type { TrajectoryMessage } from "../../machines/projection.ts";
 import { imagesOf, resultOf } from "../../machines/projection.ts";
 import type { Agent } from "../agent/agent.ts";

@@ -6,7 +6,7 @@ import { clip, toText } from "../../base/text.ts";
 import { readOptions } from "../../base/validation.ts";
 import { isForeground, wakes, wantsOwnTurn } from "../../machines/context.ts";
 import type { AgentEvent } from "../../machines/event.ts";
-import { PROGRESS_CHARS } from "../../machines/markers.ts";
+import { PROGRESS_CHARS } from "../../machines/placeholders.ts";
 import { isQueueFull } from "../../machines/rules/queue.ts";
 import { listTasks } from "../../machines/status.ts";
 import type { Agent } from "../agent/agent.ts";

@@ -1,6 +1,6 @@
 import { asSafepointError, messageOf } from "../../base/error.ts";
 import type { Call } from "../../machines/context.ts";
-import { PLACEHOLDERS, STOPPED_BY } from "../../machines/markers.ts";
+import { PLACEHOLDERS, STOPPED_BY } from "../../machines/placeholders.ts";
 import { metadataOfCall } from "../../machines/rules/metadata.ts";
 import type { Agent } from "../agent/agent.ts";
 import { emitError, withMetadata } from "../agent/agent.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { UNAPPROVED } from "../../machines/markers.ts";
+import { UNAPPROVED } from "../../machines/placeholders.ts";
 import type { Task } from "../../machines/status.ts";
 import { describeTask } from "../../machines/status.ts";
 import { defineTool, type Tasks } from "./tool.ts";

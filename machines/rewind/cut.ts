@@ -2,8 +2,9 @@
 
 import type { Entry } from "../entry.ts";
 import { isInbound } from "../event.ts";
-import { type BatchItem, PLACEHOLDERS } from "../markers.ts";
+import type { BatchItem } from "../markers.ts";
 import type { Output } from "../output.ts";
+import { PLACEHOLDERS } from "../placeholders.ts";
 import { isOfSideTurn } from "../turn-stamp.ts";
 import { type Effect, entryOf, lateNoteId, REWIND_NOTE, rewindNote } from "./notes.ts";
 import { rebuild } from "./rebuild.ts";

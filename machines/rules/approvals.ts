@@ -1,5 +1,5 @@
 import { awaitsApproval, type Call, isForeground, type StoredContext, wakes } from "../context.ts";
-import { PLACEHOLDERS } from "../markers.ts";
+import { PLACEHOLDERS } from "../placeholders.ts";
 import { waitsForEarlier } from "../sequence.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { find, move, update } from "./call-list.ts";

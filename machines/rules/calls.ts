@@ -10,7 +10,8 @@ import {
   type TaskState,
 } from "../context.ts";
 import type { AgentEvent, CallStatus } from "../event.ts";
-import { ARGUMENT_CHARS, PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
+import { ARGUMENT_CHARS } from "../markers.ts";
+import { PLACEHOLDERS, STOPPED_BY } from "../placeholders.ts";
 import type { Step } from "../step.ts";
 import { type Changes, move, putLast } from "./call-list.ts";
 import { isUndecided, publishDecision } from "./decisions.ts";

@@ -1,6 +1,6 @@
 import { awaitsApproval, type Call, type StoredContext, type Verdict, type Waiting } from "../context.ts";
 import type { AgentEvent } from "../event.ts";
-import { APPROVED, PLACEHOLDERS } from "../markers.ts";
+import { APPROVED, PLACEHOLDERS } from "../placeholders.ts";
 import { isInLine, waitsForEarlier } from "../sequence.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
 import { move } from "./call-list.ts";

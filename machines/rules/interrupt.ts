@@ -1,6 +1,6 @@
 import { type Call, hasWork, isForeground, isWanted } from "../context.ts";
-import { PLACEHOLDERS, STOPPED_BY } from "../markers.ts";
 import type { Outcome } from "../output.ts";
+import { PLACEHOLDERS, STOPPED_BY } from "../placeholders.ts";
 import { isInLine } from "../sequence.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { update } from "./call-list.ts";

@@ -1,6 +1,6 @@
 import { newContext } from "../context.ts";
 import { ownEvent } from "../event.ts";
-import { PARKED, PLACEHOLDERS } from "../markers.ts";
+import { PARKED, PLACEHOLDERS } from "../placeholders.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { move } from "./call-list.ts";
 import { finish } from "./calls.ts";

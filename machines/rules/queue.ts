@@ -1,7 +1,7 @@
 import { type AgentContext, awaitsApproval, type Waiting, wantsOwnTurn } from "../context.ts";
 import { type AgentEvent, isFromUser, isInbound } from "../event.ts";
-import { PARKED } from "../markers.ts";
 import type { Outcome } from "../output.ts";
+import { PARKED } from "../placeholders.ts";
 import { bytesIn, tokensInEvent } from "../size.ts";
 import { type ChartEventOf, type Step, upsert } from "../step.ts";
 import { sideTurn } from "../turn-stamp.ts";

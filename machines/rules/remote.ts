@@ -4,7 +4,7 @@
 import { clip } from "../../base/text.ts";
 import { type AgentContext, type Call, isForeground, isWanted, type Waiting } from "../context.ts";
 import { textOf } from "../event.ts";
-import { PLACEHOLDERS, PROGRESS_CHARS, STOPPED_BY } from "../markers.ts";
+import { PLACEHOLDERS, PROGRESS_CHARS, STOPPED_BY } from "../placeholders.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { add, find, move, update } from "./call-list.ts";
 import {

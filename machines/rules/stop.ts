@@ -1,5 +1,5 @@
 import type { Call } from "../context.ts";
-import { PLACEHOLDERS } from "../markers.ts";
+import { PLACEHOLDERS } from "../placeholders.ts";
 import type { Step } from "../step.ts";
 import { finish, requestReview } from "./calls.ts";
 

@@ -1,5 +1,5 @@
 import { textOf } from "../event.ts";
-import { STOPPED_BY } from "../markers.ts";
+import { STOPPED_BY } from "../placeholders.ts";
 import type { ChartEventOf, Step } from "../step.ts";
 import { find, update } from "./call-list.ts";
 import { abandon, finish, publishStatus, requestReview, resultEvent, timeOut } from "./calls.ts";
