@@ -92,10 +92,10 @@ export interface BusConnection {
   observe(observer: BusObserver): () => void;
   /** Passes on what the owner emits from now on, in order. Returns a function that stops it. */
   listen(agent: AgentKey, listener: Listener): () => void;
-  /** The stored outputs with a `seq` above `after`, oldest first. */
+  /** The stored outputs with a `seq` above `after`, oldest first. It waits for any that a listener may have heard. */
   outputs(agent: AgentKey, range: { after: number; limit: number }): Promise<Output[]>;
-  /** The `seq` of the newest stored output, or 0. */
-  lastOutput(agent: AgentKey): Promise<number>;
+  /** The `seq` of the newest stored output, or 0. It waits as `outputs` does, unless it `mayLag`. */
+  lastOutput(agent: AgentKey, options?: { mayLag: boolean }): Promise<number>;
   /** The entries from the last snapshot on. */
   journal(agent: AgentKey): Promise<JournalEntry[]>;
   /**

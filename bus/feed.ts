@@ -53,12 +53,13 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
   #wake: (() => void) | undefined;
 
   constructor(options: Options) {
-    const { bus, agent, after } = options;
+    const { bus, agent, after, inspect } = options;
     this.#options = options;
     this.#last = after;
     this.#stale = after !== undefined;
     this.#stopListening = bus.listen(agent, (update) => this.#hear(update));
-    const newest = bus.lastOutput(agent);
+    // A reader with no deltas waits for one output, by its id, and so does not mind a few from before it came.
+    const newest = bus.lastOutput(agent, { mayLag: after !== undefined || !inspect });
     newest.catch(() => {}); // The reader gets the error, if there ever is one.
     this.#updates = this.#read(newest);
   }

@@ -34,7 +34,6 @@ import { sharedValues } from "./shared.ts";
 import { Streams } from "./streams.ts";
 import { startTrimmer } from "./trimmer.ts";
 
-const QUESTION_TIMEOUT_MS = 1000;
 const FLUSH_TIMEOUT_MS = 2000;
 /** The nodes of a cluster tell each other what an account uses every 1.5 s. */
 const USAGE_SHARED_MS = 2000;
@@ -174,7 +173,7 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
       notes: agentsShared,
       updateShared: agentsUpdate,
       outputs: (agent, range) => readOutputs(steady, agent, range),
-      lastOutput: (agent) => lastOutput(steady, agent),
+      lastOutput: (agent, how) => lastOutput(steady, agent, how),
       putBlob: (agent, bytes, how) => putBlob(how?.waits ? patient : steady, agent, bytes),
       getBlob: (agent, name) => getBlob(steady, agent, name),
     },
@@ -195,16 +194,11 @@ export async function connectBus(options: NatsBusOptions, host: Host): Promise<B
     observe: (observer) => observers.add(observer),
     listen,
     outputs: (agent, range) => readOutputs(streams, agent, range),
-    lastOutput: (agent) => lastOutput(streams, agent),
+    lastOutput: (agent, how) => lastOutput(streams, agent, how),
     journal: (agent) => new Journal(streams, agent).read(),
     journalAfter: (agent, position) => journalAfter(streams, agent, position),
     askOwner: async (agent, question) =>
-      link.fault
-        ? undefined
-        : callOwner(streams, agent, {
-            message: { type: "question", question },
-            timeout: QUESTION_TIMEOUT_MS,
-          }),
+      link.fault ? undefined : callOwner(streams, agent, { message: { type: "question", question } }),
     putBlob: (agent, bytes, how) => putBlob(how?.waits ? patient : streams, agent, bytes),
     async makeRoom(agent, { also }) {
       const head = await new Journal(streams, agent).head();

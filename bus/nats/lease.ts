@@ -283,6 +283,8 @@ export class NatsLease implements Lease {
       respond(true);
     } else if (message?.type === "question") {
       void Promise.resolve(this.#owner?.answer(message.question)).then(respond);
+    } else if (message?.type === "outputs") {
+      void this.#outputs.settled().then(() => respond(true));
     } else if (message?.type === "claimed" && message.seq > this.#head.seq && this.#owner) {
       this.evict(takenOver(this.agent));
     }

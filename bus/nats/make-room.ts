@@ -57,7 +57,7 @@ export async function makeRoom(streams: Streams, agent: AgentKey, options: Optio
     if (chunk && (isAbandoned || !deleted || chunk.time <= deleted.time)) await remove(blobs, chunk.seq);
   }
 
-  await removeOutputs(streams, agent, (await lastOutput(streams, agent)) - 1);
+  await removeOutputs(streams, agent, (await lastOutput(streams, agent, { mayLag: true })) - 1);
 
   const { windowMs } = await streams.config("inbox", agent);
   for (const lane of LANES) {

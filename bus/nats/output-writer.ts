@@ -13,9 +13,16 @@ const CLIPPED_CHARS = 2000;
 /** The most that is sent without waiting for a receipt. */
 const BURST = { updates: 64, bytes: 2 ** 20 };
 
-type Encoded = { seq: number; body: Uint8Array };
+type Encoded = { seq: number; body: Uint8Array; isClipped?: true };
 
 const isEncoded = (update: Encoded | Delta): update is Encoded => "body" in update;
+
+/** A listener reads a clipped output from the store, so it must not hear a later one while that may still be refused. */
+function fitInBurst(updates: readonly (Encoded | Delta)[]): boolean {
+  const outputs = updates.filter(isEncoded);
+  const bytes = outputs.reduce((sum, { body }) => sum + body.length, 0);
+  return bytes <= BURST.bytes && !outputs.some(({ isClipped }) => isClipped);
+}
 
 /** The newest message of an agent's outputs: its place in the stream, and its own `seq`. */
 interface End {
@@ -35,6 +42,7 @@ export class OutputWriter {
   readonly #streams: Streams;
   readonly #place: Place;
   #end: End | undefined;
+  #sending: Promise<void> | undefined;
 
   constructor(streams: Streams, agent: AgentKey) {
     this.#streams = streams;
@@ -43,15 +51,19 @@ export class OutputWriter {
 
   /** Each delta keeps its place among the outputs. */
   async emit(updates: readonly (Output | Delta)[]): Promise<void> {
-    const streams = this.#streams;
     if (updates.find(isOutput)?.seq === 1) this.#end ??= { position: 0, seq: 0 };
     for (let start = 0; start < updates.length; start += BURST.updates) {
       const unsent: (Encoded | Delta)[] = [];
       for (const each of updates.slice(start, start + BURST.updates))
-        unsent.push(isOutput(each) ? { seq: each.seq, body: await this.#bodyOf(each) } : each);
-      while (unsent.length > 0)
-        await streams.persist(`store a message on ${this.#place.subject}`, () => this.#sendSome(unsent));
+        unsent.push(isOutput(each) ? await this.#encode(each) : each);
+      this.#sending = this.#sendAll(unsent);
+      await this.#sending;
     }
+  }
+
+  /** Resolves once each output that a listener may have heard is stored, or has been given up. */
+  async settled(): Promise<void> {
+    await this.#sending?.catch(() => {});
   }
 
   emitDelta(delta: Delta): void {
@@ -59,6 +71,11 @@ export class OutputWriter {
     const body = encodeJson(delta);
     if (body.length <= streams.largestBody)
       notify(streams, streams.layout.wire("delta", this.#place.agent), body);
+  }
+
+  async #sendAll(unsent: (Encoded | Delta)[]): Promise<void> {
+    while (unsent.length > 0)
+      await this.#streams.persist(`store a message on ${this.#place.subject}`, () => this.#sendSome(unsent));
   }
 
   /** One attempt. It takes what has gone out of `unsent`. */
@@ -72,9 +89,7 @@ export class OutputWriter {
     if (first.seq <= end.seq) return void unsent.shift();
 
     this.#end = undefined;
-    const fits =
-      unsent.reduce((sum, each) => sum + (isEncoded(each) ? each.body.length : 0), 0) <= BURST.bytes;
-    const burst = unsent.splice(0, fits && streams.mayChain(place) ? unsent.length : 1);
+    const burst = unsent.splice(0, fitInBurst(unsent) && streams.mayChain(place) ? unsent.length : 1);
     const outputs = burst.filter(isEncoded);
     const id = (seq: number): string => `${place.agent}:${seq}`;
     const opening = streams.publishAfter(place, first.body, { after: end.position, id: id(first.seq) });
@@ -100,17 +115,16 @@ export class OutputWriter {
     }
   }
 
-  async #bodyOf(output: Output): Promise<Uint8Array> {
+  async #encode(output: Output): Promise<Encoded> {
+    const { seq } = output;
     const body = encodeJson(output);
-    if (body.length <= this.#streams.largestStored) return body;
+    if (body.length <= this.#streams.largestStored) return { seq, body };
     const short = Object.entries(output).flatMap(([key, value]) => {
       if (typeof value === "string") return [[key, clip(value, CLIPPED_CHARS)]];
       return typeof value === "object" ? [] : [[key, value]];
     });
-    return encodeJson({
-      ...Object.fromEntries(short),
-      blob: await putBlob(this.#streams, this.#place.agent, body, { overflow: true }),
-    });
+    const blob = await putBlob(this.#streams, this.#place.agent, body, { overflow: true });
+    return { seq, body: encodeJson({ ...Object.fromEntries(short), blob }), isClipped: true };
   }
 
   async #findEnd(): Promise<End> {

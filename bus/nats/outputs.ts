@@ -2,6 +2,7 @@ import type { AgentKey } from "../../base/address.ts";
 import type { Output } from "../../machines/output.ts";
 import { getBlob } from "./blobs.ts";
 import { decodeJson, type StoredMsg } from "./encoding.ts";
+import { callOwner } from "./owner-line.ts";
 import type { Place, Streams } from "./streams.ts";
 
 /** An output that does not fit in a message is sent clipped, and `blob` names the whole. */
@@ -18,8 +19,25 @@ export function readOutput(bytes: Uint8Array): WireOutput | undefined {
   return typeof output?.seq === "number" ? output : undefined;
 }
 
-export async function lastOutput(streams: Streams, agent: AgentKey): Promise<number> {
-  return seqOf(await streams.last(placeOf(streams, agent)));
+/**
+ * The newest stored output. A server passes a message to subscribers before it has stored it, so a listener could hear
+ * of an output and then not find it. Unless the store has reached `wanted`, this first waits for the owner's receipts.
+ */
+async function newest(streams: Streams, agent: AgentKey, wanted: number): Promise<StoredMsg | undefined> {
+  const place = placeOf(streams, agent);
+  const last = await streams.last(place);
+  if (seqOf(last) >= wanted) return last;
+  // The store can be read without the owner, and that read reports a broken connection.
+  await callOwner(streams, agent, { message: { type: "outputs" } }).catch(() => {});
+  return streams.last(place);
+}
+
+export async function lastOutput(
+  streams: Streams,
+  agent: AgentKey,
+  { mayLag = false } = {},
+): Promise<number> {
+  return seqOf(await newest(streams, agent, mayLag ? 0 : Number.POSITIVE_INFINITY));
 }
 
 const seqOf = (message: StoredMsg | undefined): number => (message && readOutput(message.data)?.seq) ?? 0;
@@ -30,7 +48,7 @@ export async function readOutputs(
   { after, limit }: { after: number; limit: number },
 ): Promise<Output[]> {
   const place = placeOf(streams, agent);
-  const last = await streams.last(place);
+  const last = await newest(streams, agent, after + limit);
   if (!last || seqOf(last) <= after) return [];
 
   // An agent's `seq` rises with the stream's, so a binary search finds where to start.

@@ -6,6 +6,8 @@ import { decodeJson, encodeJson } from "./encoding.ts";
 import { explainFailure, isPassing } from "./errors.ts";
 import type { Streams } from "./streams.ts";
 
+const ANSWER_MS = 1000;
+
 const deliverySchema = z.object({
   seq: z.int(),
   lane: z.enum(LANES),
@@ -19,6 +21,8 @@ export type Delivery = z.infer<typeof deliverySchema>;
 export const ownerMessageSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("deliveries"), deliveries: z.array(deliverySchema) }),
   z.object({ type: z.literal("question"), question: z.unknown() }),
+  // Answered once the outputs that the owner has sent are stored.
+  z.object({ type: z.literal("outputs") }),
   z.object({ type: z.literal("claimed"), seq: z.int() }),
 ]);
 export type OwnerMessage = z.infer<typeof ownerMessageSchema>;
@@ -27,7 +31,7 @@ export type OwnerMessage = z.infer<typeof ownerMessageSchema>;
 export async function callOwner(
   { nats, layout }: Streams,
   agent: AgentKey,
-  { message, timeout }: { message: OwnerMessage; timeout: number },
+  { message, timeout = ANSWER_MS }: { message: OwnerMessage; timeout?: number },
 ): Promise<unknown> {
   try {
     return decodeJson(

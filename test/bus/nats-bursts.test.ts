@@ -20,8 +20,9 @@ describeNats("requests that do not wait for each other", (server) => {
     const nats = await connect({ servers: server.url() });
     onTestFinished(() => nats.close());
     const streams = await Streams.open(nats, layout);
-    const { inbox, outputs } = layout.streamConfigs("assistant");
-    for (const config of [inbox, { ...outputs, ...outputsConfig }]) await streams.manager.streams.add(config);
+    const { inbox, blobs, outputs } = layout.streamConfigs("assistant");
+    for (const config of [inbox, blobs, { ...outputs, ...outputsConfig }])
+      await streams.manager.streams.add(config);
 
     const requests = { open: 0, most: 0, before: undefined };
     const request = streams.requester.request.bind(streams.requester);
@@ -64,6 +65,17 @@ describeNats("requests that do not wait for each other", (server) => {
     const outputs = [output(1), output(2), output(3, "x".repeat(5000)), output(4)];
     await expect(writer.emit(outputs)).rejects.toMatchObject({ code: "bus_full" });
     expect(await stored()).toEqual([1, 2]);
+  });
+
+  test("nothing is heard behind a clipped output that found no room", async () => {
+    const { nats, layout, writer } = await open({ max_bytes: 1000 });
+    const heard = [];
+    nats.subscribe(layout.wire("output", ALICE), {
+      callback: (_, message) => heard.push(message.json().seq),
+    });
+    const outputs = [output(1), output(2, "x".repeat(800_000)), output(3)];
+    await expect(writer.emit(outputs)).rejects.toMatchObject({ code: "bus_full" });
+    expect(heard).toEqual([1, 2]);
   });
 
   test("a backlog is read in pages, each message once and in order, among those of other agents and lanes", async () => {
