@@ -72,13 +72,20 @@ export function manualStep() {
 export const call = (name, input = {}) => ({ calls: [{ name, input }] });
 export const calls = (...names) => ({ calls: names.map((name) => ({ name })) });
 
-/** Gathers what an agent emits. */
+/** Gathers what an agent emits. If the reading fails, as when a test breaks the bus, only asking for its results throws. */
 export function record(agent, options) {
   const all = [];
   const done = (async () => {
     for await (const news of agent.outputs(options)) all.push(news);
   })();
-  const of = (type) => all.filter((news) => news.type === type);
+  let failure: unknown;
+  done.catch((error) => {
+    failure = error;
+  });
+  const of = (type) => {
+    if (failure) throw failure;
+    return all.filter((news) => news.type === type);
+  };
   return {
     all,
     done,
