@@ -58,7 +58,7 @@ export class Feed implements AsyncIterableIterator<Output | Delta> {
     this.#last = after;
     this.#stale = after !== undefined;
     this.#stopListening = bus.listen(agent, (update) => this.#hear(update));
-    // A reader with no deltas waits for one output, by its id, and so does not mind a few from before it came.
+    // Only a reader from now on must get no earlier output. One with no deltas looks for an id, and skips the rest.
     const newest = bus.lastOutput(agent, { mayLag: after !== undefined || !inspect });
     newest.catch(() => {}); // The reader gets the error, if there ever is one.
     this.#updates = this.#read(newest);

@@ -72,20 +72,13 @@ export function manualStep() {
 export const call = (name, input = {}) => ({ calls: [{ name, input }] });
 export const calls = (...names) => ({ calls: names.map((name) => ({ name })) });
 
-/** Gathers what an agent emits. If the reading fails, as when a test breaks the bus, only asking for its results throws. */
+/** Gathers what an agent emits. */
 export function record(agent, options) {
   const all = [];
   const done = (async () => {
     for await (const news of agent.outputs(options)) all.push(news);
   })();
-  let failure: unknown;
-  done.catch((error) => {
-    failure = error;
-  });
-  const of = (type) => {
-    if (failure) throw failure;
-    return all.filter((news) => news.type === type);
-  };
+  const of = (type) => all.filter((news) => news.type === type);
   return {
     all,
     done,
@@ -122,6 +115,10 @@ export async function start({
   });
   const agent = runtime.agent("assistant", name);
   const news = record(agent);
+  // A test that expects errors may take the bus away while this reader is still opening.
+  news.done.catch((error) => {
+    if (!errors || !["unknown_kind", "bus_unreachable"].includes(error.code)) throw error;
+  });
   onTestFinished(async () => {
     await runtime.close();
     if (!errors) expect(logged).toEqual([]);
